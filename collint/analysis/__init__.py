@@ -1,0 +1,1 @@
+"""Whole-program abstract interpretation that finds where ranks can part ways."""

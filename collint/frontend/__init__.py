@@ -1,0 +1,1 @@
+"""Turns source bytes into the IR. Only `parse` and what it imports know LibCST."""

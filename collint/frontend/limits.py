@@ -1,0 +1,80 @@
+"""Keeps pathological input from crashing the process.
+
+LibCST's native parser recurses without a check, and a deeply nested expression overflows the
+stack. So work runs on a large stack, and a file that could exceed even that is refused.
+"""
+
+from __future__ import annotations
+
+import gc
+import sys
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+MAX_FILE_BYTES = 2_000_000
+_STACK_BYTES = 255 << 20
+_USABLE_STACK_BYTES = 230 << 20
+_RECURSION_LIMIT = 20_000
+# Measured upper bounds on the parser's stack use for each level that a token can open.
+_BYTES_PER_BRACKET = 12_000
+_BYTES_PER_OPERATOR = 3_000
+_OPERATORS = (*(bytes([byte]) for byte in b".+-*/%@&|^~<>:"), b"if", b"or", b"and", b"not")
+
+
+class UnreadableSource(Exception):
+    """A file that cannot be analysed. The message names the cause."""
+
+    def __init__(self, message: str, line: int = 1, column: int = 1) -> None:
+        super().__init__(message, line, column)
+        self.message, self.line, self.column = message, line, column
+
+
+def refuse_if_too_large(data: bytes) -> None:
+    if len(data) > MAX_FILE_BYTES:
+        raise UnreadableSource(
+            f"the file has {len(data):,} bytes, over the limit of {MAX_FILE_BYTES:,}"
+        )
+    brackets = sum(map(data.count, (b"(", b"[", b"{")))
+    operators = sum(map(data.count, (*_OPERATORS, b"await", b"yield")))
+    if brackets * _BYTES_PER_BRACKET + operators * _BYTES_PER_OPERATOR > _USABLE_STACK_BYTES:
+        raise UnreadableSource(
+            f"the file has {brackets:,} brackets and {operators:,} operators, "
+            "over the nesting limit of what can be parsed safely"
+        )
+
+
+def run_with_deep_stack(work: Callable[[], T]) -> T:
+    """Call `work` on a thread with a large stack, without the cyclic garbage collector.
+
+    Parsing and analysis allocate millions of objects that hold no garbage, and scanning them
+    would take a third of the time.
+    """
+    results: list[T] = []
+    failures: list[BaseException] = []
+
+    def run() -> None:
+        try:
+            results.append(work())
+        except BaseException as error:
+            failures.append(error)
+
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+    collecting = gc.isenabled()
+    gc.disable()
+    previous = threading.stack_size(_STACK_BYTES)
+    try:
+        thread = threading.Thread(target=run, name="collint", daemon=True)
+        thread.start()
+    finally:
+        threading.stack_size(previous)
+    try:
+        thread.join()
+    finally:
+        if collecting:
+            gc.enable()
+    if failures:
+        raise failures[0]
+    return results[0]
