@@ -1,0 +1,9 @@
+"""How reports name files."""
+
+from pathlib import Path
+
+
+def shown_path(path: str) -> str:
+    """Relative to the working directory where the file lies below it, and with "/"."""
+    full, here = Path(path), Path.cwd()
+    return (full.relative_to(here) if full.is_relative_to(here) else full).as_posix()

@@ -1,0 +1,108 @@
+"""Every use of private torch API, and nothing else.
+
+DDP issues its collectives from C++, so patching `torch.distributed` misses them. They all pass
+through the dispatcher's `c10d::*` operators, though, and the `BackendSelect` key of those is free
+to take a kernel that looks at the arguments and passes the call on.
+"""
+
+import functools
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from .errors import RecorderError
+
+Observer = Callable[[Sequence[Any]], None]
+
+_NEEDED = (
+    "_C._current_graph_task_id",
+    "_C._dispatch_get_all_op_names",
+    "_C._dispatch_keyset_full_after",
+    "_C.DispatchKey.BackendSelect",
+    "_ops.OpOverload.redispatch",
+    "distributed.ProcessGroup.unbox",
+    "distributed.ProcessGroup.group_name",
+    "distributed.ProcessGroup.shutdown",
+)
+_torch: Any = torch  # The stubs leave out most of what is used here.
+_libraries: list[object] = []  # Kernels are unregistered when their library is collected.
+
+
+def intercept(
+    operators: Collection[str], observer_for: Callable[[str, Sequence[str]], Observer]
+) -> None:
+    """Show the arguments of each of these `c10d` operators to an observer before it runs.
+
+    `observer_for` gets an operator's name and the names of its arguments. The dispatcher leaves
+    out trailing arguments that have their default value.
+    """
+    for path in _NEEDED:
+        try:
+            functools.reduce(getattr, path.split("."), torch)
+        except AttributeError:
+            raise _unsupported(f"it has no torch.{path}") from None
+    registered = set(_torch._C._dispatch_get_all_op_names())
+    present = [name for name in operators if f"c10d::{name}" in registered]
+    if not present:
+        raise _unsupported("it has no c10d operators")
+    try:
+        library = _torch.library.Library("c10d", "IMPL")
+        _libraries.append(library)
+        for name in present:
+            operator = getattr(_torch.ops.c10d, name).default
+            observer = observer_for(name, [each.name for each in operator._schema.arguments])
+            library.impl(name, _kernel(operator, observer), "BackendSelect", with_keyset=True)
+    except (AttributeError, RuntimeError, TypeError, ValueError) as error:
+        raise _unsupported(f"its c10d operators cannot be intercepted ({error})") from error
+
+
+def before_shutdown(callback: Callable[[dist.ProcessGroup], None]) -> None:
+    """Call back for each group that `destroy_process_group` is about to close."""
+    shutdown = _torch.distributed.ProcessGroup.shutdown
+
+    def announced(group: dist.ProcessGroup) -> None:
+        callback(group)
+        shutdown(group)
+
+    _torch.distributed.ProcessGroup.shutdown = announced
+
+
+def unbox_group(boxed: object) -> dist.ProcessGroup:
+    """The group behind an operator's `process_group` argument."""
+    group: dist.ProcessGroup = _torch.distributed.ProcessGroup.unbox(boxed)
+    return group
+
+
+def group_name(group: dist.ProcessGroup) -> str:
+    """A name that is the same on every member."""
+    return str(group.group_name)
+
+
+def reduction_code(boxed: Any) -> int:
+    """The `ReduceOp.RedOpType` value behind an operator's `reduce_op` argument."""
+    return int(boxed.op())
+
+
+def in_backward() -> bool:
+    """Whether this thread is working for the autograd engine."""
+    return bool(_torch._C._current_graph_task_id() != -1)
+
+
+def _kernel(operator: Any, observer: Observer) -> Callable[..., object]:
+    below = _torch._C._dispatch_keyset_full_after(_torch._C.DispatchKey.BackendSelect)
+    redispatch = operator.redispatch
+
+    def kernel(keys: Any, *arguments: object) -> object:
+        observer(arguments)
+        return redispatch(keys & below, *arguments)
+
+    return kernel
+
+
+def _unsupported(reason: str) -> RecorderError:
+    return RecorderError(
+        f"cannot record on torch {torch.__version__}: {reason}. "
+        "The recorder rests on private torch API and is tested with torch 2.13."
+    )
