@@ -1,0 +1,147 @@
+"""All communication: a cheap vote for every step, and a slower exchange for rare events."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
+
+import torch
+import torch.distributed as dist
+
+from ._errors import OutOfStepError, PeerFailedError, listing
+
+if TYPE_CHECKING:
+    from torch.distributed.device_mesh import DeviceMesh
+
+T = TypeVar("T")
+Group: TypeAlias = "dist.ProcessGroup | DeviceMesh | None"
+
+# Three counters share one int64, as gloo takes longer over several elements than over one.
+_BITS = 20
+_MASK = (1 << _BITS) - 1
+YES = 1
+NO = 1 << _BITS
+TALK = 1 << 2 * _BITS  # Asks every rank to follow the vote with an exchange.
+
+
+class Tally(NamedTuple):
+    yes: int
+    talk: int
+
+
+def is_distributed() -> bool:
+    return dist.is_available() and dist.is_initialized()
+
+
+def open_channel(group: Group) -> Channel | None:
+    """Return a channel to the ranks of `group`, or None if there is nobody to agree with."""
+    if not is_distributed():
+        return None
+    channel = Channel(_process_group(group))
+    return channel if channel.size > 1 else None
+
+
+def _process_group(group: object) -> dist.ProcessGroup:
+    if group is None:
+        group = dist.group.WORLD
+    if isinstance(group, dist.ProcessGroup):
+        return group
+
+    from torch.distributed.device_mesh import DeviceMesh
+
+    if isinstance(group, DeviceMesh):
+        if group.ndim != 1:
+            raise ValueError(
+                f"group must be a one-dimensional DeviceMesh, but this one has {group.ndim} "
+                "dimensions; pass the one that the data is split over, such as mesh['dp']"
+            )
+        if group.get_coordinate() is not None:
+            return group.get_group()
+    elif group != dist.GroupMember.NON_GROUP_MEMBER:
+        raise TypeError(f"group must be a ProcessGroup or a DeviceMesh, not {type(group).__name__}")
+    raise ValueError(f"rank {dist.get_rank()} is not a member of the group that it passed")
+
+
+@functools.cache
+def vote_device(backend_config: str) -> torch.device:
+    """Choose from a configuration such as "cpu:gloo,cuda:nccl".
+
+    The CPU comes first, as reading a result from an accelerator waits for its queued work. A
+    device without an index means the current one.
+    """
+    kinds = [pair.partition(":")[0] for pair in backend_config.split(",")]
+    return torch.device("cpu" if "cpu" in kinds else kinds[0])
+
+
+class Channel:
+    """The ranks of one process group. Every method is a collective."""
+
+    def __init__(self, group: dist.ProcessGroup) -> None:
+        self.group = group
+        self.size = group.size()
+        self._device = vote_device(dist.get_backend_config(group))
+
+    def vote(self, ballot: int) -> Tally:
+        """Count the ballots, each YES, NO or TALK, in one single-element all-reduce."""
+        box = torch.full((1,), ballot, dtype=torch.int64, device=self._device)
+        dist.all_reduce(box, group=self.group)
+        total = int(box.item())
+        yes, no, talk = total & _MASK, total >> _BITS & _MASK, total >> 2 * _BITS
+        if yes + no + talk != self.size:
+            raise OutOfStepError(
+                f"a vote on rank {dist.get_rank()} was paired with some other collective; look "
+                "for a break, continue, return or branch that only some ranks take"
+            )
+        return Tally(yes, talk)
+
+    def count(self, flag: bool) -> int:
+        """Return on how many ranks `flag` is true, or raise if a peer reports a failure."""
+        tally = self.vote(YES if flag else NO)
+        if tally.talk:
+            self.exchange(None)
+            raise OutOfStepError(
+                f"a vote on rank {dist.get_rank()} was paired with that of a lockstep block; "
+                "forwards must be the only collectives inside one"
+            )
+        return tally.yes
+
+    def exchange(self, value: T) -> dict[int, T]:
+        """Return each global rank's `value`, or raise if a peer reports a failure."""
+        replies = self._gather(value, None)
+        failures = {rank: failure for rank, _, failure in replies if failure is not None}
+        if failures:
+            causes = [f"rank {rank} raised {failure}" for rank, failure in failures.items()]
+            raise PeerFailedError(listing(causes, "; "), list(failures))
+        return {rank: value for rank, value, _ in replies}
+
+    def report(self, error: Exception) -> None:
+        """Take this rank's turn in the next vote, to make the peers raise PeerFailedError."""
+        # The caller re-raises `error`, which says more than a failure to deliver it would.
+        with contextlib.suppress(RuntimeError):
+            self.vote(TALK)
+            self._gather(None, f"{type(error).__name__}: {error}"[:1000])
+
+    def attempt(self, work: Callable[[], T]) -> T:
+        """Do some local `work` on every rank. If it raises on one, all of them raise."""
+        try:
+            result = work()
+        except Exception as error:
+            self.report(error)
+            raise
+        self.count(True)
+        return result
+
+    def broadcast(self, data: bytes | None, source: int) -> bytes:
+        box: list[Any] = [data]
+        with torch.inference_mode(False):
+            dist.broadcast_object_list(box, src=source, group=self.group)
+        return bytes(box[0])
+
+    def _gather(self, value: T, failure: str | None) -> list[tuple[int, T, str | None]]:
+        replies: list[Any] = [None] * self.size
+        # gloo fills its buffers on another thread, which may not write to inference tensors.
+        with torch.inference_mode(False):
+            dist.all_gather_object(replies, (dist.get_rank(), value, failure), group=self.group)
+        return replies

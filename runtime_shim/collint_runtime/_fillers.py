@@ -1,0 +1,84 @@
+"""Forwards whose only purpose is to serve a peer's all-gathers."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+
+from ._standins import snapshot
+from ._transformers import is_decoder, one_token_forward
+
+
+@dataclass(frozen=True)
+class Modes:
+    """The settings round a real forward, which may have ended by the time that a filler runs."""
+
+    inference: bool
+    autocast: torch.dtype | None
+
+    @classmethod
+    def current(cls, device: torch.device) -> Modes:
+        autocasting = torch.is_autocast_enabled(device.type)
+        dtype = torch.get_autocast_dtype(device.type) if autocasting else None
+        return cls(torch.is_inference_mode_enabled(), dtype)
+
+    @contextlib.contextmanager
+    def restored(self, device: torch.device) -> Iterator[None]:
+        accelerators = [] if device.type == "cpu" else [device]
+        with (
+            torch.inference_mode(self.inference),
+            torch.no_grad(),
+            torch.autocast(device.type, self.autocast, enabled=self.autocast is not None),
+            # Dropout in a filler must not change what this rank samples next.
+            torch.random.fork_rng(accelerators, device_type=device.type),
+        ):
+            yield
+
+
+class Filler:
+    """Stands in for a call to one module: by `custom`, by one token, or by repeating a call."""
+
+    def __init__(self, module: nn.Module, custom: Callable[[], object] | None = None) -> None:
+        self.module = module
+        self.custom = custom
+        self.last_call: tuple[tuple[Any, ...], dict[str, Any]] | None = None
+        self._is_decoder = is_decoder(module)
+        self._device = _compute_device(module)
+        self.modes = Modes.current(self._device)
+
+    @property
+    def ready(self) -> bool:
+        return self.custom is not None or self._is_decoder or self.last_call is not None
+
+    def observe(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.modes = Modes.current(self._device)
+        if not self._is_decoder:
+            self.last_call = _copy_call(args, kwargs)
+
+    def run(self) -> None:
+        with self.modes.restored(self._device):
+            if self.custom is not None:
+                self.custom()
+            elif self.last_call is None:
+                one_token_forward(self.module)
+            else:
+                args, kwargs = _copy_call(*self.last_call)
+                self.module(*args, **kwargs)
+
+
+def _copy_call(
+    args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    return snapshot(args), {name: snapshot(value) for name, value in kwargs.items()}
+
+
+def _compute_device(module: nn.Module) -> torch.device:
+    # Offloaded parameters rest on the CPU, although the forward runs on the accelerator.
+    if torch.cuda.is_available() and torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        return torch.device("cuda", torch.cuda.current_device())
+    return next((parameter.device for parameter in module.parameters()), torch.device("cpu"))

@@ -1,0 +1,56 @@
+"""`generate` on a sharded model, where ranks may stop at different steps."""
+
+from typing import Any, Literal
+
+from ._channel import Group
+from ._encoder_decoder import generate_with_synced_gpus
+from ._fixed_length import generate_fixed_length
+from ._lockstep import in_lockstep, keep_in_step
+from ._sharding import as_module, channel_for, is_fsdp, is_sharded, with_root_gathered
+from ._transformers import generators, is_encoder_decoder
+from ._watch import layers_of_wrapping
+
+
+def synced_generate(
+    model: Any,
+    /,
+    *args: Any,
+    group: Group = None,
+    strategy: Literal["lockstep", "pad"] = "lockstep",
+    **kwargs: Any,
+) -> Any:
+    """Return what `model.generate(*args, **kwargs)` would if `model` were not sharded.
+
+    Every rank must call, unless inside `lockstep`. "lockstep" votes at each step and stops once
+    all ranks have finished. "pad" decodes to the length limit without voting, and refuses options
+    under which that would change the result. `group` defaults to the one that `model` is sharded
+    over; if there is none, this is a plain call.
+    """
+    if strategy not in ("lockstep", "pad"):
+        raise ValueError(f'strategy must be "lockstep" or "pad", not {strategy!r}')
+    module = as_module(model)
+    wrapping = [] if module is None else layers_of_wrapping(module)
+    owner: Any = next((each for each in (model, *wrapping) if hasattr(each, "generate")), None)
+    if owner is None:
+        raise TypeError(f"{type(model).__name__} has no generate method")
+    if module is None or (channel := channel_for(module, group)) is None:
+        return owner.generate(*args, **kwargs)
+    if in_lockstep(module, channel):
+        # The peers may be running fillers, so forwards are all that this rank may do.
+        with keep_in_step(module, channel):
+            return owner.generate(*args, **kwargs)
+
+    candidates = generators(module)
+    generator = next(filter(is_sharded, candidates), candidates[0] if candidates else None)
+
+    def generate() -> Any:
+        if strategy == "pad":
+            return generate_fixed_length(owner, generator, channel, args, kwargs)
+        if generator is not None and is_encoder_decoder(generator):
+            return generate_with_synced_gpus(owner, generator, channel, args, kwargs)
+        with keep_in_step(module, channel, first=generator):
+            return owner.generate(*args, **kwargs)
+
+    root = next(filter(is_fsdp, wrapping), None)
+    calls_root = generator is None or (root is generator and not is_encoder_decoder(generator))
+    return with_root_gathered(root, generate, calls_root=calls_root)

@@ -1,0 +1,199 @@
+"""Let ranks make different numbers of forwards through a sharded model."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch.distributed as dist
+from torch import nn
+
+from ._channel import NO, TALK, YES, Channel, Group
+from ._errors import OutOfStepError, name_ranks
+from ._fillers import Filler
+from ._sharding import as_module, channel_for
+from ._standins import borrow
+from ._transformers import is_encoder_decoder, is_generator, stop_test
+from ._watch import Watch, entry_points, whole_models
+
+# Blocks that vote in one group share a session, or one's votes would pair with another's.
+_sessions: dict[dist.ProcessGroup, _Session] = {}
+
+
+@contextlib.contextmanager
+def lockstep(
+    model: object, *, filler: Callable[[], object] | None = None, group: Group = None
+) -> Iterator[None]:
+    """Keep a rank that leaves the block running filler forwards until all ranks have left.
+
+    Every rank must enter the block, and forwards without a backward must be its only collectives.
+    `filler()` makes one forward through the same sharded modules as a real one. By default that
+    is a single token for a transformers decoder, and a repeat of the last call for other modules.
+    `group` defaults to the one that `model` is sharded over; if there is none, this does nothing.
+    """
+    module = as_module(model)
+    if module is None:
+        raise TypeError(f"lockstep needs a torch.nn.Module, not {type(model).__name__}")
+    if filler is not None and not callable(filler):
+        raise TypeError(f"filler must be a function of no arguments, not {type(filler).__name__}")
+    channel = channel_for(module, group)
+    with contextlib.nullcontext() if channel is None else keep_in_step(module, channel, filler):
+        yield
+
+
+def in_lockstep(model: nn.Module, channel: Channel) -> bool:
+    return _open_session(model, channel) is not None
+
+
+@contextlib.contextmanager
+def keep_in_step(
+    model: nn.Module,
+    channel: Channel,
+    filler: Callable[[], object] | None = None,
+    first: nn.Module | None = None,
+) -> Iterator[None]:
+    """Open a session, or join the enclosing one. `first` is the module likely to be called."""
+    session = _open_session(model, channel)
+    if session is not None:
+        session.add(model, filler)
+        yield
+        return
+    session = _sessions[channel.group] = _Session(channel)
+    try:
+        with session.cleanup:
+            try:
+                session.add(model, filler, first)
+                yield
+            except GeneratorExit:  # The block is in a generator whose consumer has had enough.
+                session.finish()
+                raise
+            except Exception as error:
+                session.report(error)
+                raise
+            session.finish()
+    finally:
+        del _sessions[channel.group]
+
+
+def _open_session(model: nn.Module, channel: Channel) -> _Session | None:
+    watching = (session for session in _sessions.values() if model in session.names)
+    return next(watching, _sessions.get(channel.group))
+
+
+class _Session:
+    """Agrees, before each forward, on which module all ranks call next.
+
+    All ranks expect the same module: the one that last followed the module just called. So a step
+    usually costs one vote, YES to call it or NO for having finished. A rank that wants another
+    module, or has no filler for this one, asks to TALK, and an exchange settles the step.
+    """
+
+    def __init__(self, channel: Channel) -> None:
+        self.cleanup = contextlib.ExitStack()
+        self.names: dict[nn.Module, str] = {}  # The same on every rank.
+        self._channel = channel
+        self._watch = Watch(self._before_forward)
+        self._fillers: dict[str, Filler] = {}
+        self._previous = ""
+        self._successors: dict[str, str] = {}
+        self._failure: Exception | None = None
+
+    def add(
+        self, model: nn.Module, filler: Callable[[], object] | None, first: nn.Module | None = None
+    ) -> None:
+        """Watch `model` until the outermost block ends, as peers may call it until then."""
+        entries = entry_points(model)
+        if not entries:
+            raise TypeError(f"{type(model).__name__} has no forward to keep in step")
+        for module in entries:
+            if module not in self.names:
+                name = self.names[module] = f"{type(module).__name__} #{len(self.names)}"
+                self._fillers[name] = Filler(module)
+                self.cleanup.enter_context(self._watch.over(module))
+                if is_generator(module):
+                    self.cleanup.enter_context(stop_test(module, _local_stop_test(module)))
+        if filler is not None:
+            for module in whole_models(model):
+                self._fillers[self.names[module]].custom = filler
+        self._successors.setdefault("", self.names[entries[0] if first is None else first])
+
+    def finish(self) -> None:
+        with self._watch.paused():
+            self._fill_until(None)
+
+    def report(self, error: Exception) -> None:
+        if self._failure is None and not self._watch.interrupted:
+            self._channel.report(error)
+
+    def _before_forward(
+        self, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
+        name = self.names[module]
+        self._fillers[name].observe(args, kwargs)
+        self._fill_until(name)
+
+    def _fill_until(self, wanted: str | None) -> None:
+        """Serve the peers until the next call is `wanted`; None waits for all to finish."""
+        if self._failure is not None:  # The block caught it, but the peers have stopped voting.
+            raise self._failure
+        try:
+            while (chosen := self._choose(wanted)) != wanted and chosen is not None:
+                self._fillers[chosen].run()
+        except Exception as error:
+            self._failure = error
+            raise
+
+    def _choose(self, wanted: str | None) -> str | None:
+        expected = self._successors.get(self._previous, self._previous)
+        if wanted == expected:
+            ballot = YES
+        else:
+            ballot = NO if wanted is None and self._fillers[expected].ready else TALK
+        tally = self._channel.vote(ballot)
+        chosen = self._negotiate(wanted) if tally.talk else expected if tally.yes else None
+        if chosen is not None:
+            self._successors[self._previous] = chosen
+            self._previous = chosen
+        return chosen
+
+    def _negotiate(self, wanted: str | None) -> str | None:
+        ready = {name: filler.ready for name, filler in self._fillers.items()}
+        replies = self._channel.exchange((wanted, ready))
+        if None in replies.values():
+            raise OutOfStepError(
+                "some ranks are in another vote; forwards must be the only collectives inside a "
+                "lockstep block"
+            )
+        requests = [(rank, name) for rank, (name, _) in replies.items() if name is not None]
+        if not requests:
+            return None
+        caller, chosen = requests[0]
+        strangers = [rank for rank, (_, known) in replies.items() if chosen not in known]
+        if strangers:
+            raise OutOfStepError(
+                f"rank {caller} is calling a model ({chosen}) that {name_ranks(strangers)} never "
+                "passed to lockstep; name each model up front: `with lockstep(a), lockstep(b):`"
+            )
+        if not all(known[chosen] for _, known in replies.values()):
+            filler = self._fillers[chosen]
+            call = filler.last_call, filler.modes
+            loan = borrow(self._channel, caller, call, wanted=not filler.ready)
+            if loan is not None:
+                filler.last_call, filler.modes = loan
+        return chosen
+
+
+def _local_stop_test(generator: nn.Module) -> Callable[[bool], bool]:
+    """Switch `synced_gpus` off: a rank that is running fillers would miss its all-reduce."""
+
+    def go_on(finished: bool) -> bool:
+        if is_encoder_decoder(generator):
+            raise ValueError(
+                "an encoder-decoder cannot generate inside lockstep, since its first step visits "
+                "other layers than the rest; loop with synced_iter or padded_iter instead, and "
+                "call synced_generate"
+            )
+        return not finished
+
+    return go_on

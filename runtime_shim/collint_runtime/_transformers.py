@@ -1,0 +1,60 @@
+"""What the shim knows about transformers models. It recognises them by their attributes."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import nn
+
+# Every decoding loop asks this private method whether to go on. It is where `synced_gpus`
+# all-reduces, always over WORLD.
+_STOP_TEST = "_has_unfinished_sequences"
+
+
+def is_generator(module: nn.Module) -> bool:
+    """Say whether `module` itself runs transformers' decoding loops, as a wrapper does not."""
+    return hasattr(type(module), _STOP_TEST)
+
+
+def generators(model: nn.Module) -> list[nn.Module]:
+    return list(filter(is_generator, model.modules()))
+
+
+def is_encoder_decoder(model: object) -> bool:
+    return bool(getattr(getattr(model, "config", None), "is_encoder_decoder", False))
+
+
+def is_decoder(model: Any) -> bool:
+    """Say whether `model` is a text decoder, or a wrapper that passes attributes on to one."""
+    if not hasattr(model, _STOP_TEST):
+        return False
+    # Ask the model itself: the `config` of a DeepSpeed engine is DeepSpeed's.
+    inner: Any = next(filter(is_generator, model.modules()), model)
+    reads_tokens = inner.can_generate() and inner.main_input_name == "input_ids"
+    return reads_tokens and not is_encoder_decoder(inner)
+
+
+def one_token_forward(decoder: nn.Module) -> None:
+    """Visit the same layers as a real step, at the least cost and without touching a cache."""
+    device = next(decoder.parameters()).device
+    decoder(input_ids=torch.zeros((1, 1), dtype=torch.long, device=device), use_cache=False)
+
+
+@contextlib.contextmanager
+def stop_test(generator: nn.Module, go_on: Callable[[bool], bool]) -> Iterator[None]:
+    """Have `go_on(this_rank_has_finished)` decide whether `generate` takes another step."""
+
+    def replacement(this_peer_finished: object, *args: object, **kwargs: object) -> bool:
+        return go_on(bool(this_peer_finished))
+
+    attributes = vars(generator)
+    previous = attributes.get(_STOP_TEST)
+    attributes[_STOP_TEST] = replacement
+    try:
+        yield
+    finally:
+        if previous is None:
+            del attributes[_STOP_TEST]
+        else:
+            attributes[_STOP_TEST] = previous
