@@ -1,0 +1,1 @@
+"""Turns the fixes that rules describe into changes to source files."""
