@@ -28,6 +28,11 @@ def wrap_in_with(tree: Tree, loop: cst.For | cst.While, manager: str) -> list[Te
     return edits
 
 
+def is_managed_by(tree: Tree, loop: cst.For | cst.While, manager: str) -> bool:
+    blocks = (block for block in tree.nodes(cst.With) if loop in block.body.body)
+    return any(tree.source(item.item) == manager for block in blocks for item in block.items)
+
+
 def _suppressing_lines(loop: cst.For | cst.While) -> int:
     """How many lines above the loop have to move with it, for a suppression there to reach it."""
     comments = takewhile(bool, (line.comment for line in reversed(loop.leading_lines)))

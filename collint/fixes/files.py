@@ -13,6 +13,8 @@ from pathlib import Path
 from collint.fixes.errors import FixError
 from collint.fixes.text import difference
 
+CHANGED = "the file changed after it was checked; run the command again"
+
 
 def read(path: Path) -> bytes:
     try:
@@ -24,7 +26,7 @@ def read(path: Path) -> bytes:
 def decode(data: bytes) -> str:
     """The text, with its line ends and any byte-order mark as they are."""
     try:
-        return data.decode(_encoding(data))
+        return data.decode(encoding_of(data))
     except (SyntaxError, LookupError, UnicodeError) as error:
         raise FixError(f"cannot decode the file: {error}") from None
 
@@ -34,7 +36,7 @@ def encode_like(data: bytes, new: str) -> bytes:
 
     Only what changed is encoded, because some encodings have two spellings for one character.
     """
-    encoding, old = _encoding(data), decode(data)
+    encoding, old = encoding_of(data), decode(data)
     pieces: list[bytes] = []
     read_to = byte = 0
     try:
@@ -51,7 +53,7 @@ def encode_like(data: bytes, new: str) -> bytes:
     return result
 
 
-def _encoding(data: bytes) -> str:
+def encoding_of(data: bytes) -> str:
     lines = io.BytesIO(data.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
     return tokenize.detect_encoding(lines.readline)[0].removesuffix("-sig")
 
@@ -75,7 +77,7 @@ def replace(path: Path, expected: bytes, new: bytes) -> None:
                     os.chown(temporary, status.st_uid, status.st_gid)
             os.chmod(temporary, stat.S_IMODE(status.st_mode))
             if target.read_bytes() != expected:
-                raise FixError("the file changed after it was checked; run the command again")
+                raise FixError(CHANGED)
             os.replace(temporary, target)
         finally:
             Path(temporary).unlink(missing_ok=True)

@@ -13,7 +13,7 @@ from libcst.helpers import get_full_name_for_node
 from collint.fixes.imports import Import, leading_imports, module_of
 from collint.fixes.tree import Tree
 
-_BUILTINS = frozenset({"sorted"})
+BUILTINS = frozenset({"sorted"})
 
 
 class Names(NamedTuple):
@@ -33,7 +33,7 @@ def choose_names(tree: Tree, functions: Iterable[str], runtime_module: str, use:
     )
     names = Names({}, [])
     for function in sorted(set(functions)):
-        if function in _BUILTINS:
+        if function in BUILTINS:
             module, alias = "builtins", f"builtin_{function}"
             usable = [] if function in rebound else [function]
         else:

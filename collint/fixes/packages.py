@@ -24,7 +24,7 @@ def first_party_modules(file: Path) -> frozenset[str]:
     places = {root, root / "src", import_root(folder)}
     if not (folder / "__init__.py").exists():
         places.add(folder)  # Scripts import their siblings.
-    names = set()
+    names: set[str] = set()
     for place in places:
         with contextlib.suppress(OSError):
             names.update(entry.stem for entry in place.iterdir() if _is_module(entry))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from collint.fixes.blocks import wrap_in_with
+from collint.fixes.blocks import is_managed_by, wrap_in_with
 from collint.fixes.calls import reroute_method, wrap_in_call
 from collint.fixes.comments import drop_codes
 from collint.fixes.errors import FixError
@@ -20,6 +20,7 @@ from collint.frontend.limits import run_with_deep_stack
 from collint.report import Rewrite
 
 _MOVED = "the code to change is not where the finding says"
+_REPEATED = "the code already uses {}; if that is a vendored copy, set `runtime-module`"
 
 
 class _Step(NamedTuple):
@@ -133,9 +134,16 @@ def _edits(tree: Tree, step: _Step, function: str) -> list[TextEdit]:
     if kind == "comment":
         return drop_codes(tree, step.start, arguments)
     if kind == "with":
-        return wrap_in_with(tree, _loop(tree, step), f"{function}({', '.join(arguments)})")
-    change = wrap_in_call if kind == "call" else reroute_method
-    return change(tree, _expression(tree, step), function, arguments)
+        loop, manager = _loop(tree, step), f"{function}({', '.join(arguments)})"
+        if is_managed_by(tree, loop, manager):
+            raise FixError(_REPEATED.format(manager))
+        return wrap_in_with(tree, loop, manager)
+    node = _expression(tree, step)
+    if kind == "method":
+        return reroute_method(tree, node, function, arguments)
+    if isinstance(node, cst.Call) and tree.source(node.func) in (function, step.rewrite.function):
+        raise FixError(_REPEATED.format(step.rewrite.function))
+    return wrap_in_call(tree, node, function, arguments)
 
 
 def _loop(tree: Tree, step: _Step) -> cst.For | cst.While:

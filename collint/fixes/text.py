@@ -46,9 +46,9 @@ def difference(old: str, new: str) -> list[TextEdit]:
     before, after = split_lines(old), split_lines(new)
     starts = [0, *accumulate(map(len, before))]
     # Matching without the indentation pairs each line of a shifted block with its former self.
-    stripped = ([line.lstrip(" \t") for line in lines] for lines in (before, after))
+    left, right = ([line.lstrip(" \t") for line in lines] for lines in (before, after))
     edits = []
-    for _, i, i_end, j, j_end in SequenceMatcher(None, *stripped).get_opcodes():
+    for _, i, i_end, j, j_end in SequenceMatcher(None, left, right).get_opcodes():
         if i_end - i == j_end - j:
             pairs = zip(starts[i:i_end], before[i:i_end], after[j:j_end], strict=True)
             edits += [_trimmed(start, was, now) for start, was, now in pairs if was != now]

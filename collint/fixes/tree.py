@@ -77,6 +77,9 @@ class Tree:
             return self.start(node.lpar[0]), self.end(node.rpar[-1])
         return self.start(node), self.end(node)
 
+    def source(self, node: cst.BaseExpression) -> str:
+        return self.text[self.start(node) : self.end(node)]
+
     def first_line(self, node: cst.CSTNode) -> int:
         return self._ranges[node].start.line
 

@@ -63,7 +63,7 @@ def test_a_one_line_loop_at_the_end_of_the_file():
 
 
 def test_a_form_feed_resets_the_indentation():
-    before = "\f«for x in y:»\n    f(x)\n"
+    before = "«\ffor x in y:»\n    f(x)\n"  # LibCST, and so the analysis, does not count it.
     after = "with lockstep(model):\n\f    for x in y:\n        f(x)\n"
     assert body(before, LOCKSTEP) == after
 

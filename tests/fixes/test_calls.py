@@ -197,6 +197,7 @@ def test_two_findings_that_ask_for_the_same_rewrite_get_one():
     [
         ("for x in ««a»»: pass", [ITER, GROUPED], "in a different way"),
         ("for x in «a + » b: pass", [ITER], "not where the finding says"),
+        ("for x in «synced_iter(a)»: pass", [ITER], "already uses synced_iter"),
         ("«generate(a)»", [GENERATE], "not written as receiver.method"),
         ("«super().generate(a)»", [GENERATE], "super"),
         ("«m.generate(strategy=1)»", [PADDED], "would not parse: keyword argument repeated"),
