@@ -15,7 +15,10 @@ from collections.abc import Callable
 import torch
 import torch.distributed as dist
 
-from collint_runtime import any_rank, synced_iter
+from collint_runtime import any_rank, lockstep, padded_iter, synced_iter
+
+# It costs nothing to run, so that the votes are all there is to time.
+MODEL = torch.nn.Identity()
 
 
 def hand_written_loop(steps: int) -> None:
@@ -30,6 +33,17 @@ def hand_written_loop(steps: int) -> None:
 def shim_loop(steps: int) -> None:
     for _ in synced_iter(range(steps - 1)):
         pass
+
+
+def shim_padded_loop(steps: int) -> None:
+    for _ in padded_iter(range(steps - 1)):
+        pass
+
+
+def shim_forwards(steps: int) -> None:
+    with lockstep(MODEL, group=dist.group.WORLD):
+        for step in range(steps - 1):
+            MODEL(step)
 
 
 def hand_written_flag(steps: int) -> None:
@@ -47,12 +61,16 @@ def shim_flag(steps: int) -> None:
 VARIANTS: dict[str, Callable[[int], None]] = {
     "hand-written loop": hand_written_loop,
     "synced_iter": shim_loop,
+    "padded_iter": shim_padded_loop,
+    "lockstep": shim_forwards,
     "hand-written flag": hand_written_flag,
     "any_rank": shim_flag,
     "the flag again": hand_written_flag,  # Its ratio shows the noise.
 }
 BASELINES = {
     "synced_iter": "hand-written loop",
+    "padded_iter": "hand-written loop",
+    "lockstep": "hand-written loop",
     "any_rank": "hand-written flag",
     "the flag again": "hand-written flag",
 }
@@ -74,7 +92,7 @@ def measure(rounds: int, steps: int) -> dict[str, list[float]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Time the shim's votes.")
-    parser.add_argument("--rounds", type=int, default=500)
+    parser.add_argument("--rounds", type=int, default=1000)
     parser.add_argument("--steps", type=int, default=20, help="votes in each burst")
     options = parser.parse_args()
     if options.rounds < 2 or options.steps < 1:

@@ -12,6 +12,7 @@ from torch import nn
 
 from ._standins import snapshot
 from ._transformers import is_decoder, one_token_forward
+from ._watch import layers_of_wrapping
 
 
 @dataclass(frozen=True)
@@ -20,15 +21,16 @@ class Modes:
 
     inference: bool
     autocast: torch.dtype | None
+    training: bool
 
     @classmethod
-    def current(cls, device: torch.device) -> Modes:
+    def current(cls, module: nn.Module, device: torch.device) -> Modes:
         autocasting = torch.is_autocast_enabled(device.type)
         dtype = torch.get_autocast_dtype(device.type) if autocasting else None
-        return cls(torch.is_inference_mode_enabled(), dtype)
+        return cls(torch.is_inference_mode_enabled(), dtype, module.training)
 
     @contextlib.contextmanager
-    def restored(self, device: torch.device) -> Iterator[None]:
+    def restored(self, module: nn.Module, device: torch.device) -> Iterator[None]:
         accelerators = [] if device.type == "cpu" else [device]
         with (
             torch.inference_mode(self.inference),
@@ -36,8 +38,24 @@ class Modes:
             torch.autocast(device.type, self.autocast, enabled=self.autocast is not None),
             # Dropout in a filler must not change what this rank samples next.
             torch.random.fork_rng(accelerators, device_type=device.type),
+            _evaluating(module)
+            if module.training and not self.training
+            else contextlib.nullcontext(),
         ):
             yield
+
+
+@contextlib.contextmanager
+def _evaluating(module: nn.Module) -> Iterator[None]:
+    """Keep fillers out of running statistics. `eval()` could be overridden to communicate."""
+    training = [part for part in module.modules() if part.training]
+    for part in training:
+        part.training = False
+    try:
+        yield
+    finally:
+        for part in training:
+            part.training = True
 
 
 class Filler:
@@ -49,19 +67,21 @@ class Filler:
         self.last_call: tuple[tuple[Any, ...], dict[str, Any]] | None = None
         self._is_decoder = is_decoder(module)
         self._device = _compute_device(module)
-        self.modes = Modes.current(self._device)
+        # `eval()` on a DeepSpeed engine changes only the module inside it.
+        self._innermost = layers_of_wrapping(module)[-1]
+        self.modes = Modes.current(self._innermost, self._device)
 
     @property
     def ready(self) -> bool:
         return self.custom is not None or self._is_decoder or self.last_call is not None
 
     def observe(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.modes = Modes.current(self._device)
-        if not self._is_decoder:
+        self.modes = Modes.current(self._innermost, self._device)
+        if self.custom is None and not self._is_decoder:
             self.last_call = _copy_call(args, kwargs)
 
     def run(self) -> None:
-        with self.modes.restored(self._device):
+        with self.modes.restored(self._innermost, self._device):
             if self.custom is not None:
                 self.custom()
             elif self.last_call is None:

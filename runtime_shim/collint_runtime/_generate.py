@@ -1,13 +1,16 @@
 """`generate` on a sharded model, where ranks may stop at different steps."""
 
+import contextlib
 from typing import Any, Literal
 
-from ._channel import Group
+from torch import nn
+
+from ._channel import Channel, Group
 from ._encoder_decoder import generate_with_synced_gpus
 from ._fixed_length import generate_fixed_length
 from ._lockstep import in_lockstep, keep_in_step
 from ._sharding import as_module, channel_for, is_fsdp, is_sharded, with_root_gathered
-from ._transformers import generators, is_encoder_decoder
+from ._transformers import generators, has_stock_generate, is_encoder_decoder
 from ._watch import layers_of_wrapping
 
 
@@ -37,7 +40,7 @@ def synced_generate(
         return owner.generate(*args, **kwargs)
     if in_lockstep(module, channel):
         # The peers may be running fillers, so forwards are all that this rank may do.
-        with keep_in_step(module, channel):
+        with keep_in_step(module, channel), _assistant_in_step(kwargs, channel):
             return owner.generate(*args, **kwargs)
 
     candidates = generators(module)
@@ -48,9 +51,23 @@ def synced_generate(
             return generate_fixed_length(owner, generator, channel, args, kwargs)
         if generator is not None and is_encoder_decoder(generator):
             return generate_with_synced_gpus(owner, generator, channel, args, kwargs)
-        with keep_in_step(module, channel, first=generator):
+        wrapped = generator is not None and not has_stock_generate(owner)
+        with (
+            keep_in_step(module, channel, first=generator, wait_after_decoding=wrapped),
+            _assistant_in_step(kwargs, channel),
+        ):
             return owner.generate(*args, **kwargs)
 
     root = next(filter(is_fsdp, wrapping), None)
     calls_root = generator is None or (root is generator and not is_encoder_decoder(generator))
     return with_root_gathered(root, generate, calls_root=calls_root)
+
+
+def _assistant_in_step(
+    options: dict[str, Any], channel: Channel
+) -> contextlib.AbstractContextManager[None]:
+    """The draft model of assisted decoding runs a different number of steps on each rank too."""
+    assistant = options.get("assistant_model")
+    if isinstance(assistant, nn.Module) and is_sharded(assistant):
+        return keep_in_step(assistant, channel)
+    return contextlib.nullcontext()

@@ -94,12 +94,18 @@ class _Reader(Generic[T]):
         """Count the item in hand and those after it, without reading on: a stream may not end."""
         source: Any = self._iterable
         try:
-            # A DataLoader's iterator has a length too, but it includes what was read earlier.
-            is_iterator = isinstance(source, Iterator)
-            count = source.__length_hint__() + 1 if is_iterator else len(source) - steps
+            count = _remaining(source) + 1 if isinstance(source, Iterator) else len(source) - steps
         except Exception:
             return None
         return int(count) if count > 0 else None
+
+
+def _remaining(iterator: Any) -> int:
+    while type(iterator) is enumerate:
+        _, (iterator, _) = cast(Any, iterator).__reduce__()
+    if hasattr(iterator, "_num_yielded"):  # A DataLoader's, whose length includes what was read.
+        return int(len(iterator) - iterator._num_yielded)
+    return int(iterator.__length_hint__())
 
 
 def _warn_of_dropped(steps: int, unread: dict[int, int | None]) -> None:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch.distributed as dist
 from torch import nn
 
-from ._channel import NO, TALK, YES, Channel, Group
+from ._channel import NO, TALK, YES, Channel, Group, is_distributed
 from ._errors import OutOfStepError, name_ranks
 from ._fillers import Filler
 from ._sharding import as_module, channel_for
@@ -32,11 +33,14 @@ def lockstep(
     is a single token for a transformers decoder, and a repeat of the last call for other modules.
     `group` defaults to the one that `model` is sharded over; if there is none, this does nothing.
     """
+    if filler is not None and not callable(filler):
+        raise TypeError(f"filler must be a function of no arguments, not {type(filler).__name__}")
+    if not is_distributed():
+        yield
+        return
     module = as_module(model)
     if module is None:
         raise TypeError(f"lockstep needs a torch.nn.Module, not {type(model).__name__}")
-    if filler is not None and not callable(filler):
-        raise TypeError(f"filler must be a function of no arguments, not {type(filler).__name__}")
     channel = channel_for(module, group)
     with contextlib.nullcontext() if channel is None else keep_in_step(module, channel, filler):
         yield
@@ -52,14 +56,19 @@ def keep_in_step(
     channel: Channel,
     filler: Callable[[], object] | None = None,
     first: nn.Module | None = None,
+    wait_after_decoding: bool = False,
 ) -> Iterator[None]:
-    """Open a session, or join the enclosing one. `first` is the module likely to be called."""
+    """Open a session, or join the enclosing one. `first` is the module likely to be called.
+
+    With `wait_after_decoding`, ranks leave each of transformers' decoding loops together. That is
+    for code round the loop that communicates, or that changes which parameters are gathered.
+    """
     session = _open_session(model, channel)
     if session is not None:
         session.add(model, filler)
         yield
         return
-    session = _sessions[channel.group] = _Session(channel)
+    session = _sessions[channel.group] = _Session(channel, wait_after_decoding)
     try:
         with session.cleanup:
             try:
@@ -89,10 +98,11 @@ class _Session:
     module, or has no filler for this one, asks to TALK, and an exchange settles the step.
     """
 
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, wait_after_decoding: bool) -> None:
         self.cleanup = contextlib.ExitStack()
         self.names: dict[nn.Module, str] = {}  # The same on every rank.
         self._channel = channel
+        self._wait_after_decoding = wait_after_decoding
         self._watch = Watch(self._before_forward)
         self._fillers: dict[str, Filler] = {}
         self._previous = ""
@@ -112,15 +122,16 @@ class _Session:
                 self._fillers[name] = Filler(module)
                 self.cleanup.enter_context(self._watch.over(module))
                 if is_generator(module):
-                    self.cleanup.enter_context(stop_test(module, _local_stop_test(module)))
+                    go_on = functools.partial(self._go_on, module)
+                    self.cleanup.enter_context(stop_test(module, go_on))
         if filler is not None:
             for module in whole_models(model):
                 self._fillers[self.names[module]].custom = filler
         self._successors.setdefault("", self.names[entries[0] if first is None else first])
 
     def finish(self) -> None:
-        with self._watch.paused():
-            self._fill_until(None)
+        while not self._wait(leaving=True):
+            pass
 
     def report(self, error: Exception) -> None:
         if self._failure is None and not self._watch.interrupted:
@@ -133,13 +144,43 @@ class _Session:
         self._fillers[name].observe(args, kwargs)
         self._fill_until(name)
 
+    def _go_on(self, generator: nn.Module, finished: bool) -> bool:
+        """Stand in for `synced_gpus`, whose all-reduce a rank running fillers would miss."""
+        if is_encoder_decoder(generator):
+            raise ValueError(
+                "an encoder-decoder cannot generate inside lockstep, since its first step visits "
+                "other layers than the rest; loop with synced_iter or padded_iter instead, and "
+                "call synced_generate"
+            )
+        # A forward may hold a whole decoding loop. All ranks are then in it, and leave together.
+        inside_a_forward = self._watch.look_inside()
+        if finished:
+            if inside_a_forward or self._wait_after_decoding:
+                self._wait(leaving=False)
+            self._watch.stop_looking_inside()
+        return not finished
+
+    def _wait(self, *, leaving: bool) -> bool:
+        """Serve the peers until none wants a forward. Return whether all leave the block."""
+        with self._watch.paused():
+            self._fill_until(None)
+        if not self._wait_after_decoding:
+            return leaving
+        with self._voting():  # Some may only be between two decoding loops.
+            return self._channel.count(leaving) == self._channel.size
+
     def _fill_until(self, wanted: str | None) -> None:
         """Serve the peers until the next call is `wanted`; None waits for all to finish."""
+        with self._voting():
+            while (chosen := self._choose(wanted)) != wanted and chosen is not None:
+                self._fillers[chosen].run()
+
+    @contextlib.contextmanager
+    def _voting(self) -> Iterator[None]:
         if self._failure is not None:  # The block caught it, but the peers have stopped voting.
             raise self._failure
         try:
-            while (chosen := self._choose(wanted)) != wanted and chosen is not None:
-                self._fillers[chosen].run()
+            yield
         except Exception as error:
             self._failure = error
             raise
@@ -182,18 +223,3 @@ class _Session:
             if loan is not None:
                 filler.last_call, filler.modes = loan
         return chosen
-
-
-def _local_stop_test(generator: nn.Module) -> Callable[[bool], bool]:
-    """Switch `synced_gpus` off: a rank that is running fillers would miss its all-reduce."""
-
-    def go_on(finished: bool) -> bool:
-        if is_encoder_decoder(generator):
-            raise ValueError(
-                "an encoder-decoder cannot generate inside lockstep, since its first step visits "
-                "other layers than the rest; loop with synced_iter or padded_iter instead, and "
-                "call synced_generate"
-            )
-        return not finished
-
-    return go_on

@@ -12,14 +12,40 @@ from ._channel import Channel
 
 T = TypeVar("T")
 
+_DEEPEST = 6  # Also ends the walk through a cycle.
 
-def snapshot(value: T) -> T:
-    """Copy a batch's container, but not its tensors, so that it survives `batch.pop(...)`."""
-    if type(value) is tuple:
-        return cast(T, tuple(snapshot(part) for part in cast(Any, value)))
-    if isinstance(value, dict | list | UserDict):
-        return cast(T, copy.copy(value))
-    return value
+
+def snapshot(value: T, depth: int = _DEEPEST) -> T:
+    """Copy containers and caches, but not their tensors.
+
+    The copy survives `batch.pop(...)`, and appending to it leaves the original alone.
+    """
+    if not depth or not _is_container(type(value)):
+        return value
+    source: Any = value
+    if isinstance(source, tuple | list):
+        if any(map(_is_container, set(map(type, source)))):  # Lists of token ids can be long.
+            parts = [snapshot(part, depth - 1) for part in source]
+            if type(source) in (tuple, list):
+                return cast(T, type(source)(parts))
+            if hasattr(source, "_make"):
+                return cast(T, source._make(parts))
+        return copy.copy(value)
+    result = copy.copy(source)
+    fields = result if isinstance(result, dict | UserDict) else getattr(result, "__dict__", {})
+    for key, part in list(fields.items()):
+        if _is_container(type(part)):
+            fields[key] = snapshot(part, depth - 1)
+    return cast(T, result)
+
+
+def _is_container(kind: type) -> bool:
+    if issubclass(kind, (tuple, list, dict, UserDict)):
+        return True
+    if issubclass(kind, (torch.Tensor, torch.nn.Module)):
+        return False
+    # Other objects may be large, or hold resources. Key-value caches are known only by name.
+    return any("Cache" in base.__name__ for base in kind.__mro__)
 
 
 def borrow(channel: Channel, lender: int, value: object, *, wanted: bool) -> Any:

@@ -21,6 +21,12 @@ def generators(model: nn.Module) -> list[nn.Module]:
     return list(filter(is_generator, model.modules()))
 
 
+def has_stock_generate(model: Any) -> bool:
+    """Say whether `model.generate` is transformers' own, with no other code round it."""
+    name = getattr(getattr(model.generate, "__func__", None), "__qualname__", None)
+    return name == "GenerationMixin.generate"
+
+
 def is_encoder_decoder(model: object) -> bool:
     return bool(getattr(getattr(model, "config", None), "is_encoder_decoder", False))
 

@@ -57,6 +57,7 @@ class Watch:
     def __init__(self, listener: Listener) -> None:
         self._listener = torch.compiler.disable(listener)  # type: ignore[no-untyped-call]
         self._depth = 0
+        self._hidden_depth = 0
         # After a forward has raised, the peers are waiting in its collectives and not in a vote.
         self.interrupted = False
 
@@ -76,6 +77,15 @@ class Watch:
             yield
         finally:
             self._depth -= 1
+
+    def look_inside(self) -> bool:
+        """Report the calls that the forward in progress makes. Return whether there is one."""
+        if self._depth:
+            self._hidden_depth, self._depth = self._depth, 0
+        return self._hidden_depth > 0
+
+    def stop_looking_inside(self) -> None:
+        self._depth, self._hidden_depth = self._hidden_depth, 0
 
     def _enter(self, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._depth += 1

@@ -79,8 +79,8 @@ def t5():
     return T5ForConditionalGeneration(config).eval()
 
 
-def shard(reference, how, mesh=None):
-    """Return a wrapped copy of `reference`."""
+def shard(reference, how, mesh=None, learning_rate=None):
+    """Return a wrapped copy of `reference`. With `learning_rate`, an engine trains by plain SGD."""
     import deepspeed
     from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
 
@@ -112,7 +112,11 @@ def shard(reference, how, mesh=None):
     else:
         assert how == "zero3"
     config = {"train_micro_batch_size_per_gpu": 1, "zero_optimization": zero}
-    engine = deepspeed.initialize(model=model, config=config)[0]
+    optimizer = None
+    if learning_rate is not None:
+        config |= {"zero_allow_untested_optimizer": True, "gradient_clipping": 0.0}
+        optimizer = torch.optim.SGD(model.parameters(), lr=learning_rate)
+    engine = deepspeed.initialize(model=model, optimizer=optimizer, config=config)[0]
     engine.train(reference.training)
     return engine
 

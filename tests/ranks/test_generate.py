@@ -199,7 +199,11 @@ def test_encoder_decoders(how):
         "beam": {**stops, "num_beams": 2},
         "unequal budgets": {**base, "max_new_tokens": mine(4, 1)},
     }
-    check(reference, shard(reference, how), cases)
+    model = shard(reference, how)
+    check(reference, model, cases)
+    options = {**stops, "return_dict_in_generate": True, "output_scores": True}
+    result, expected = synced_generate(model, **options), reference.generate(**options)
+    assert_close((result.sequences, result.scores), (expected.sequences, expected.scores))
 
 
 @pytest.mark.parametrize("make", [llama, t5])
@@ -304,3 +308,61 @@ def test_unsharded_models_need_no_peers():
         with collectives() as seen:
             assert_close(synced_generate(model, **uneven()), reference.generate(**uneven()))
         assert seen == []
+
+
+class Gathering:
+    """Gathers the layers once round each call, as DeepSpeed's hybrid engine does."""
+
+    def __init__(self, model):
+        self.model = model
+
+    def generate(self, **options):
+        layer = self.model.model.layers[0]
+        layer.set_reshard_after_forward(False)
+        layer.unshard()
+        sequences = self.model.generate(**options)
+        layer.set_reshard_after_forward(True)
+        layer.reshard()
+        longest = torch.tensor(sequences.shape[1])
+        dist.all_reduce(longest, dist.ReduceOp.MAX)
+        return sequences, longest.item()
+
+
+class Retrying(Policy):
+    def generate(self, attempts):
+        return [self.model.generate(**uneven()) for _ in range(attempts)]
+
+
+@on_ranks(2)
+def test_a_wrapper_may_communicate_round_its_decoding_or_repeat_it():
+    reference = llama()
+    model, expected = shard(reference, "fsdp2"), reference.generate(**uneven())
+    assert_close(synced_generate(Gathering(model), **uneven()), (expected, 9))
+    for attempts in mine(1, 3), mine(2, 0):
+        assert_close(synced_generate(Retrying(model), attempts), [expected] * attempts)
+
+
+@on_ranks(2)
+def test_generate_routed_through_a_forward():
+    """Fabric does this so that FSDP1 gathers its root."""
+    from lightning_fabric.strategies import SingleDeviceStrategy
+    from lightning_fabric.wrappers import _FabricModule
+
+    reference = llama()
+    sharded = shard(reference, "fsdp1-orig")
+    model = _FabricModule(sharded, SingleDeviceStrategy(), original_module=sharded.module)
+    model.mark_forward_method("generate")
+    with torch.no_grad():
+        check(reference, model, {"first": uneven(), "again": uneven(num_beams=2)})
+
+
+@on_ranks(2)
+def test_a_sharded_assistant_model():
+    reference, draft = llama(), llama()
+    with torch.no_grad():
+        draft.lm_head.weight[::2].neg_()  # Only some of its guesses should be right.
+    model, assistant = shard(reference, "fsdp2"), shard(draft, "fsdp2")
+    options = {"inputs": prompt()[:1], "max_new_tokens": mine(2, 5)}
+    assert_close(
+        synced_generate(model, assistant_model=assistant, **options), reference.generate(**options)
+    )

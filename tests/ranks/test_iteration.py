@@ -54,10 +54,14 @@ def test_synced_iter_stops_with_the_shortest(how):
 
 @on_ranks(2)
 def test_the_unread_count_is_exact_where_it_can_be_known():
+    begun = iter(DataLoader(range(9)))
+    next(begun)
     sources = [
         (iter(range(9)), "7 on rank 1"),
         (DataLoader(range(18), batch_size=2), "7 on rank 1"),
-        (iter(DataLoader(range(9))), "at least 1 on rank 1"),
+        (enumerate(DataLoader(range(9)), 1), "7 on rank 1"),
+        (begun, "6 on rank 1"),
+        (enumerate(number for number in range(9)), "at least 1 on rank 1"),
         (itertools.count(), "at least 1 on rank 1"),
     ]
     for longer, expected in sources:

@@ -2,6 +2,7 @@
 
 import ast
 import sys
+from collections import UserDict, namedtuple
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,7 @@ from collint_runtime import (
 )
 from collint_runtime._channel import vote_device
 from collint_runtime._errors import listing
+from collint_runtime._standins import snapshot
 
 
 class Echo(torch.nn.Identity):
@@ -34,6 +36,8 @@ def test_everything_passes_through_without_a_process_group():
     model = Echo()
     with lockstep(model):
         assert model(3) == 3
+    with lockstep(abs):
+        assert abs(-3) == 3
     assert synced_generate(model, 1, strategy="pad", model=2) == ((1,), {"model": 2})
 
 
@@ -49,7 +53,6 @@ def test_a_break_leaves_the_callers_generator_open():
     [
         (lambda: synced_generate(Echo(), strategy="fast"), ValueError, "not 'fast'"),
         (lambda: synced_generate(torch.nn.Identity()), TypeError, "Identity has no generate"),
-        (lambda: lockstep("model").__enter__(), TypeError, "Module, not str"),
         (lambda: lockstep(Echo(), filler=3).__enter__(), TypeError, "filler must be a function"),
         (lambda: pad_after_eos([[1]], 0, 2, 0), TypeError, "not list"),
         (lambda: pad_after_eos(torch.tensor(1), 0, 2, 0), ValueError, "scalar"),
@@ -106,3 +109,14 @@ def test_the_shim_can_be_copied_under_another_name():
                 names = [node.module] if hasattr(node, "module") else [a.name for a in node.names]
                 roots = {name.partition(".")[0] for name in names}
                 assert roots <= {"torch", *sys.stdlib_module_names}, module
+
+
+def test_a_snapshot_copies_containers_and_shares_tensors():
+    tensor, pair = torch.ones(1), namedtuple("pair", "left right")
+    batch = UserDict(inputs={"ids": tensor}, rows=[pair([1], tensor)], size=tensor.shape)
+    batch["cycle"] = batch
+    copied = snapshot(batch)
+    assert batch["inputs"].pop("ids") is copied["inputs"]["ids"] is copied["rows"][0].right
+    batch["rows"][0].left.clear()
+    assert copied["rows"][0].left == [1]
+    assert type(copied["size"]) is torch.Size

@@ -12,6 +12,7 @@ from ranks.models import (
     batches,
     calls_of,
     collectives,
+    gpt2,
     llama,
     mine,
     net,
@@ -244,6 +245,8 @@ def test_unsharded_models_need_no_peers():
             with collectives() as seen, lockstep(model), torch.no_grad():
                 model(torch.ones(1, 4))
             assert seen == []
+    with pytest.raises(TypeError, match="Module, not str"), lockstep("model"):
+        pass
 
 
 @on_ranks(4)
@@ -262,3 +265,94 @@ def test_the_vote_stays_in_the_group_that_shards():
     )
     with pytest.raises(ValueError, match="pass group="), lockstep(crossed):
         pass
+
+
+@pytest.mark.parametrize("how", ["fsdp1", "fsdp2", "zero3-prefetch"])
+@on_ranks(2)
+def test_training_goes_on_between_uneven_evaluations(how):
+    reference = net()
+    model = shard(reference, how, learning_rate=0.1)
+    theirs = torch.optim.SGD(reference.parameters(), lr=0.1)
+    ours = None if how.startswith("zero3") else torch.optim.SGD(model.parameters(), lr=0.1)
+    for counts, mode in (
+        ((0, 3), torch.no_grad),
+        ((4, 1), torch.enable_grad),
+        ((1, 2), torch.no_grad),
+    ):
+        loss = model(batches(1)[0]).sum()
+        if ours is None:
+            model.backward(loss)
+            model.step()
+        else:
+            loss.backward()
+            ours.step()
+            ours.zero_grad()
+        (sum(reference(batches(1, rank)[0]).sum() for rank in (0, 1)) / 2).backward()
+        theirs.step()
+        theirs.zero_grad()
+
+        data = batches(mine(*counts))
+        with lockstep(model), mode():
+            outputs = [model(batch).detach() for batch in data]
+        assert_close(outputs, [reference(batch) for batch in data])
+
+
+@on_ranks(2)
+def test_fillers_run_in_eval_mode_if_the_real_calls_did():
+    torch.manual_seed(0)
+    norm = torch.nn.BatchNorm1d(4)
+    model = shard(torch.nn.Sequential(norm, net().train()), "fsdp2")
+    for counts in (1, 3), (0, 2):
+        with lockstep(model), torch.no_grad():
+            for batch in batches(mine(*counts)):
+                model.eval()
+                model(batch)
+                model.train()
+        assert model[0].num_batches_tracked == 0
+        assert all(module.training for module in model.modules())
+
+
+class Scorer(torch.nn.Module):
+    """It hides a decoder, so its filler has to repeat a call that appends to a cache."""
+
+    def __init__(self):
+        super().__init__()
+        self.decoder = gpt2()
+
+    def forward(self, token, state):
+        state["seen"].append(token)
+        mask = torch.ones(1, len(state["seen"]))
+        return self.decoder(token, attention_mask=mask, cache=state["cache"]).logits
+
+
+@on_ranks(2)
+def test_a_repeated_call_leaves_the_callers_cache_alone():
+    from transformers import DynamicCache
+
+    model, steps = shard(Scorer(), "fsdp2"), mine(2, 5)
+    state = {"seen": [], "cache": DynamicCache()}
+    with lockstep(model), torch.no_grad():
+        for _ in range(steps):
+            model(torch.tensor([[5]]), state)
+    assert len(state["seen"]) == state["cache"].get_seq_length() == steps
+
+
+@on_ranks(2)
+def test_nested_blocks_on_one_model_may_be_entered_unevenly():
+    reference = llama()
+    model = shard(reference, "fsdp2")
+    lengths = mine([], [3, 1, 2])
+    with lockstep(model):
+        outputs = [decode(model, steps)[0] for steps in lengths]
+    assert outputs == [decode(reference, steps)[0] for steps in lengths]
+    assert len(decode(model, mine(3, 1))[0]) == mine(4, 2)
+
+
+@on_ranks(2)
+def test_uneven_generate_calls_under_a_summoned_fsdp1_root():
+    reference = llama()
+    model = shard(reference, "fsdp1")
+    prompts, options = [torch.tensor([[1, 4, 9]])] * mine(0, 2), {"max_new_tokens": 3}
+    with model.summon_full_params(model, recurse=False), lockstep(model):
+        outputs = [synced_generate(model, prompt, **options) for prompt in prompts]
+    assert_close(outputs, [reference.generate(prompt, **options) for prompt in prompts])
