@@ -17,6 +17,7 @@ from pathlib import Path
 
 from .errors import VerifyError
 from .reader import trace_files
+from .recorder_command import recorder_command
 
 _STOP_SECONDS = 5.0
 _LOG_LINES = 30
@@ -52,7 +53,7 @@ class Job:
             # The ranks' stderr goes to files, to keep it apart from torchrun's own.
             *(f"--log-dir={scratch / 'logs'}", "--redirects=2"),
             # Without "--", torchrun reads the script's options as abbreviations of its own.
-            *("--module", "--", "collint_runtime.trace"),
+            *("--no-python", "--", *recorder_command()),
             *(f"--dir={traces}", f"--lifeline={self._lifeline.name}", *command),
         ]
         with (scratch / "torchrun.log").open("wb") as log:

@@ -6,6 +6,7 @@ import importlib.util
 import os
 import runpy
 import sys
+import time
 import traceback
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
@@ -16,6 +17,7 @@ from .lifeline import hold_lifeline
 if TYPE_CHECKING:
     from .recorder import Recorder
 
+_DRAIN_SECONDS = 0.2
 _RANK_VARIABLES = (
     ("RANK", "WORLD_SIZE"),
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
@@ -91,6 +93,9 @@ def _start(directory: Path, own: list[str]) -> "Recorder":
     recorder.start(Writer(directory, rank, world_size))
     start_sampler(recorder)
     os.register_at_fork(after_in_child=recorder.detach)
+    # A gloo worker that needs the interpreter to drop its last tensors aborts the process if that
+    # is shutting down. The recorder keeps closed groups alive, so their workers were not joined.
+    atexit.register(time.sleep, _DRAIN_SECONDS)
     # Handlers run in reverse, so collectives in the script's own handlers and threads come first.
     atexit.register(recorder.finish, 0)
     exit_at_once = os._exit

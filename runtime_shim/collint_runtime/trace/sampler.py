@@ -66,21 +66,27 @@ def _look(recorder: Recorder) -> tuple[Site, bool]:
 
 def _at_wait(frame: FrameType) -> bool:
     module = str(frame.f_globals.get("__name__"))
-    return module.startswith(_WAITING_MODULES) or frame.f_lineno in _wait_lines(frame.f_code)
+    return module.startswith(_WAITING_MODULES) or frame.f_lasti in _wait_offsets(frame.f_code)
 
 
 @functools.lru_cache(maxsize=64)
-def _wait_lines(code: CodeType) -> frozenset[int | None]:
-    """The lines that call a method named `wait`.
+def _wait_offsets(code: CodeType) -> frozenset[int]:
+    """The instructions that call a method named `wait`.
 
     While one is the innermost frame the method is a native one, as on torch's work handles and
     futures. Those of `threading` and `subprocess` have Python frames of their own.
     """
-    return frozenset(
-        instruction.positions.lineno
-        for instruction in dis.get_instructions(code)
-        if instruction.argval == "wait" and instruction.positions and _loads_method(instruction)
-    )
+    offsets = set()
+    loaded = set()  # A call starts at the same place in the source as the method that it calls.
+    for instruction in dis.get_instructions(code):
+        start = instruction.positions and instruction.positions[::2]
+        if instruction.argval == "wait" and _loads_method(instruction):
+            loaded.add(start)
+        elif start in loaded and instruction.opname in ("PRECALL", "CALL", "CALL_KW"):
+            offsets.add(instruction.offset)
+            if instruction.opname != "PRECALL":
+                loaded.remove(start)
+    return frozenset(offsets)
 
 
 def _loads_method(instruction: dis.Instruction) -> bool:
