@@ -1,0 +1,1 @@
+"""Tests of `collint verify` and of the recorder behind it."""
