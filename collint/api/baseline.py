@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from collint.api.codes import NAMES, UNREADABLE
 from collint.api.paths import absolute, relative, within
+from collint.api.project import Project
 from collint.api.text import excerpt, read_document, source_lines, without_layout
 from collint.errors import CollintError
 from collint.report import Finding
@@ -61,19 +62,21 @@ class Baseline:
         self._unmatched = Counter[Entry]() if updating and not text else _parse(text, self.label)
         self._matched = Counter[Entry]()
         self._anchors: set[str] = set()
-        self._unreadable: set[str] = set()
+        self._checked: set[str] = set()
 
-    def absorb(self, root: str, candidates: Sequence[Candidate]) -> list[Candidate]:
+    def absorb(self, project: Project, candidates: Sequence[Candidate]) -> list[Candidate]:
         """Match one project's findings with entries, and return those that are new."""
         folder = os.path.dirname(self.path)
-        anchor = folder if within(root, folder) else root
+        anchor = folder if within(project.root, folder) else project.root
+        paths = {name: relative(absolute(name, project.root), anchor) for name in project.reported}
         self._anchors.add(anchor)
+        self._checked.update(paths.values())
         new = []
         for candidate in candidates:
             finding = candidate.finding
-            path = relative(absolute(finding.path, root), anchor)
+            path = paths[finding.path]
             if finding.code == UNREADABLE:
-                self._unreadable.add(path)
+                self._checked.discard(path)
                 entry = Entry(path, "", finding.code, "")
             else:
                 source = excerpt(source_lines(candidate.source), finding)
@@ -92,13 +95,13 @@ class Baseline:
         return sorted(
             entry
             for entry in self._unmatched.elements()
-            if entry.path not in self._unreadable
-            and any(
-                within(absolute(entry.path, anchor), target)
-                for anchor in self._anchors
-                for target in targets
-            )
+            if entry.path in self._checked or self._is_deleted(entry.path, targets)
         )
+
+    def _is_deleted(self, name: str, targets: Sequence[str]) -> bool:
+        paths = [absolute(name, anchor) for anchor in self._anchors]
+        is_covered = any(within(path, target) for path in paths for target in targets)
+        return is_covered and not any(map(os.path.exists, paths))
 
     def save(self, targets: Sequence[str]) -> int:
         """Write what was found, and what this run could not judge. Returns how many that is."""

@@ -15,11 +15,7 @@ from collint.errors import CollintError
 
 OWN_FILE = "collint.toml"
 PYPROJECT = "pyproject.toml"
-_TABLE = re.compile(
-    r"""^[ \t]*\[*[ \t]*["']?tool["']?[ \t]*\.[ \t]*["']?collint(?![\w-])"""
-    r"|^[ \t]*\[tool\][^\[]*^[ \t]*collint[ \t]*[.=]",
-    re.MULTILINE,
-)
+_HEADING = re.compile(r"^[ \t]*\[tool\.collint[.\]]", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -51,16 +47,21 @@ class Config:
 def config_files(folder: str) -> list[str]:
     """The files in `folder` that configure collint."""
     own, pyproject = os.path.join(folder, OWN_FILE), os.path.join(folder, PYPROJECT)
-    found = [own] if os.path.isfile(own) else []
-    if os.path.isfile(pyproject):
-        # Searched and not parsed, so that a fault in another tool's table stops nothing.
-        try:
-            with open(pyproject, "rb") as file:
-                if _TABLE.search(decode_document(file.read(), "replace")):
-                    found.append(pyproject)
-        except OSError:
-            pass
-    return found
+    return [own] * os.path.isfile(own) + [pyproject] * _has_table(pyproject)
+
+
+def _has_table(pyproject: str) -> bool:
+    """A fault in a pyproject.toml that only other tools use must stop nothing."""
+    if not os.path.isfile(pyproject):
+        return False
+    try:
+        with open(pyproject, "rb") as file:
+            text = decode_document(file.read(), "replace")
+        if _HEADING.search(text):
+            return True
+        return "collint" in text and "collint" in _parse(text, pyproject).get("tool", ())
+    except (OSError, TypeError, CollintError):
+        return False
 
 
 def configuration(root: str, chosen: str | None, cwd: str) -> Config:
@@ -72,14 +73,18 @@ def configuration(root: str, chosen: str | None, cwd: str) -> Config:
     return _load(found[0], cwd) if found else Config()
 
 
-def _load(path: str, cwd: str) -> Config:
+def _parse(text: str, label: str) -> dict[str, Any]:
     import tomllib
 
-    label = relative(path, cwd)
     try:
-        document = tomllib.loads(read_document(path, label))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
         raise CollintError(f"{label}: not valid TOML: {error}") from None
+
+
+def _load(path: str, cwd: str) -> Config:
+    label = relative(path, cwd)
+    document = _parse(read_document(path, label), label)
     values: dict[str, Any] = {}
     for key, value in _table(document, path, label).items():
         if key not in _READERS:

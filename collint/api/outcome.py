@@ -68,7 +68,7 @@ class Collector:
                 )
         self._counts["selected"] += sum(each.selected for each in candidates)
         if baseline := self.open_baseline(project):
-            candidates = baseline.absorb(project.root, candidates)
+            candidates = baseline.absorb(project, candidates)
         for finding, data, selected in candidates:
             if selected:
                 evidence = tuple(replace(link, path=shown(link.path)) for link in finding.evidence)

@@ -36,6 +36,8 @@ class Request:
     exclude: tuple[str, ...]
     force_exclude: bool
     overlays: Mapping[str, str | bytes]
+    only: frozenset[str] | None
+    """If given, no other file exists as far as a walk is concerned."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ def load_projects(request: Request) -> Iterator[Project]:
         root = min(pending, key=lambda each: (each.folder, sorted(each.entries or ())))
         targets = pending.pop(root)
         config = configuration(root.folder, request.config, request.cwd)
-        listing = Listing(root, _excludes(root, config, request))
+        listing = Listing(root, _excludes(root, config, request), request.only)
         if request.force_exclude:
             targets = [target for target in targets if not listing.is_excluded(target)]
         reported = _choose(listing, targets, request.overlays)

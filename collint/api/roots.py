@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from collint.api.config import PYPROJECT, config_files
+from collint.api.config import OWN_FILE, PYPROJECT, config_files
 from collint.api.paths import ancestors, within
 
 _INSTALLED = ("site-packages", "dist-packages")
@@ -50,12 +50,13 @@ def _find_root(target: str) -> Root:
     for folder in ancestors(start):
         if os.path.basename(folder) in _INSTALLED:
             break
+        is_python = any(os.path.isfile(os.path.join(folder, n)) for n in (PYPROJECT, OWN_FILE))
         # A repository of dotfiles does not make everything in the home folder one project.
-        if _is_common_ground(folder) and folder != target and not config_files(folder):
+        if folder != target and _is_common_ground(folder) and (outermost or not is_python):
             break
         if starts_project(folder):
             return Root(folder)
-        if os.path.isfile(os.path.join(folder, PYPROJECT)):
+        if is_python:
             outermost = folder
     if outermost:
         return Root(outermost)

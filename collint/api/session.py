@@ -10,6 +10,7 @@ from typing import Any
 from collint.api import codes
 from collint.api.cache import Cache, default_folder
 from collint.api.config import configuration
+from collint.api.git import tracked_files
 from collint.api.outcome import Collector, Outcome
 from collint.api.paths import StrPath, relative, resolve
 from collint.api.project import Request, load_projects
@@ -98,6 +99,7 @@ class Session:
         overlays: Overlays | None = None,
         progress: Progress | None = None,
         force_exclude: bool = False,
+        tracked_only: bool = False,
         update_baseline: bool = False,
     ) -> Outcome:
         """Like `check`. An exception that `progress` raises cancels the run.
@@ -114,7 +116,13 @@ class Session:
         found = dict.fromkeys(self._existing(path, unsaved) for path in named)
         targets = tuple(path for path in found if path in unsaved or _may_hold_python(path))
         request = Request(
-            targets, self.cwd, self._optional(config), _words(exclude), force_exclude, unsaved
+            targets,
+            self.cwd,
+            self._optional(config),
+            _words(exclude),
+            force_exclude,
+            unsaved,
+            tracked_files(self.cwd) if tracked_only else None,
         )
         collector = Collector(request, self._optional(baseline), updating=update_baseline)
         collector.warnings += [

@@ -19,7 +19,9 @@ _PROJECT_MARKS = frozenset({".git", OWN_FILE, PYPROJECT})
 class Listing:
     """What a walk of the project found. It follows no symlink to a folder, so it always ends."""
 
-    def __init__(self, root: Root, excludes: Sequence[Patterns]) -> None:
+    def __init__(
+        self, root: Root, excludes: Sequence[Patterns], only: frozenset[str] | None
+    ) -> None:
         self.python: set[str] = set()
         self.aliases: set[str] = set()
         """Python files that are symlinks to another file of the project."""
@@ -30,6 +32,7 @@ class Listing:
         """Why each folder that could not be opened could not."""
         self._root = root
         self._excludes = excludes
+        self._only = only
         self._ignores: dict[str, list[Patterns]] = {}
         self.include(root.folder)
 
@@ -81,6 +84,8 @@ class Listing:
         is_python = entry.name.endswith(".py")
         is_launch = is_launch_file(relative(entry.path, self._root.folder))
         if not (is_python or is_launch) or entry.name.startswith("."):
+            return
+        if self._only is not None and entry.path not in self._only:
             return
         if not os.path.isfile(entry) or _is_skipped(entry.path, ignores, excludes):
             return

@@ -28,6 +28,9 @@ def add_project_options(parser: argparse.ArgumentParser) -> None:
         help="also leave out these paths, written as in .gitignore and separated by commas",
     )
     group.add_argument(
+        "--tracked-only", action="store_true", help="leave out the files that git does not track"
+    )
+    group.add_argument(
         "--jobs", "-j", type=int, metavar="N", help="processes that parse (default: as needed)"
     )
     group.add_argument("--no-cache", action="store_true", help="neither read nor write the cache")
@@ -65,7 +68,7 @@ def run_check(session: Session, args: argparse.Namespace, **more: Any) -> Outcom
     for name in ("paths", "config", "exclude", "select", "ignore", "pedantic", "baseline"):
         more.setdefault(name, getattr(args, name, None))
     with ProgressLine() as progress:
-        return session.run(progress=progress, **more)
+        return session.run(progress=progress, tracked_only=args.tracked_only, **more)
 
 
 def _listed(text: str) -> list[str]:
