@@ -79,7 +79,9 @@ def run_rounds(
     copy: Path, target: str, edited: Path, rounds: int
 ) -> tuple[dict[str, list[Sample]], dict[str, int]]:
     cache = copy.with_name("cache")
-    env = {**os.environ, "XDG_CACHE_HOME": str(cache)}
+    # An installed tool has its bytecode; an editable one gets it from a run that is not timed.
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    env |= {"XDG_CACHE_HOME": str(cache), "PYTHONPYCACHEPREFIX": str(copy.with_name("bytecode"))}
     collint = [tool("collint"), "check", "--output-format", "json", target]
     ruff = [tool("ruff"), "check", "--isolated", "--no-cache", target]
     samples: dict[str, list[Sample]] = {}
@@ -89,6 +91,8 @@ def run_rounds(
         samples.setdefault(name, []).append(sample)
         return printed
 
+    for command in ([tool("pyflakes"), str(edited)], [*collint, "--jobs=1"]):
+        measure(command, copy, env)
     for number in range(rounds):
         run("pyflakes", [tool("pyflakes"), target])
         run("ruff, no cache", ruff)

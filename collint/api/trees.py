@@ -17,8 +17,8 @@ Progress = Callable[[str, int, int], None]
 """Called with the stage ("parsing" or "analysing"), the steps done and the steps in all."""
 
 CRASHED = Unreadable("the parser's process died while it was reading this file")
-# A child takes as long to start as about 100 kB of source take to parse.
-_BYTES_PER_CHILD = 400_000
+# A child takes as long to start as about 150 kB of source take to parse.
+_BYTES_PER_CHILD = 750_000
 _MAX_DEFAULT_CHILDREN = 8
 
 

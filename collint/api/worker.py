@@ -5,6 +5,7 @@ from __future__ import annotations
 import marshal
 import signal
 import sys
+from contextlib import suppress
 from typing import IO, Any
 
 from collint.api.cache import parser_stamp
@@ -56,13 +57,12 @@ def serve() -> None:
     import collint.frontend.parse  # noqa: F401 (a broken install must fail before the greeting)
 
     def answer() -> None:
-        sys.stdout.buffer.write(parser_stamp())
-        sys.stdout.buffer.flush()
-        while True:
-            try:
-                send(sys.stdout.buffer, pack(parse_source(receive(sys.stdin.buffer))))
-            except (EOFError, BrokenPipeError):
-                return
+        # Under PYTHONUNBUFFERED, a write to `sys.stdout.buffer` can be partial.
+        with suppress(EOFError, BrokenPipeError), open(sys.stdout.fileno(), "wb") as answers:
+            answers.write(parser_stamp())
+            answers.flush()
+            while True:
+                send(answers, pack(parse_source(receive(sys.stdin.buffer))))
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     run_with_deep_stack(answer)
