@@ -82,6 +82,8 @@ def _explanation(explanation: Explanation) -> list[str]:
 
 
 def _summary(summary: Summary, finished: bool) -> str:
+    if not summary.ranks:
+        return "No rank was recorded."
     if finished and not (summary.collectives or summary.transfers or summary.unchecked):
         return (
             f"{_count(summary.ranks, 'rank')} finished, but no collective was recorded. "

@@ -85,7 +85,7 @@ def describer(
                 has_data = any(sizes)
                 fields.append(("sizes", _shorten(sizes) if operator in _PER_RANK else sizes))
         if reduction is not None:
-            fields.append(("reduction", _REDUCTIONS[reduction_code(arguments[reduction])]))
+            fields.append(("reduction", _REDUCTIONS.get(reduction_code(arguments[reduction]))))
         for field, position in integers:
             fields.append((field, arguments[position]))
         if (

@@ -24,7 +24,6 @@ _NEEDED = (
     "_ops.OpOverload.redispatch",
     "distributed.ProcessGroup.unbox",
     "distributed.ProcessGroup.group_name",
-    "distributed.ProcessGroup.shutdown",
 )
 _torch: Any = torch  # The stubs leave out most of what is used here.
 _libraries: list[object] = []  # Kernels are unregistered when their library is collected.
@@ -60,7 +59,9 @@ def intercept(
 
 def before_shutdown(callback: Callable[[dist.ProcessGroup], None]) -> None:
     """Call back for each group that `destroy_process_group` is about to close."""
-    shutdown = _torch.distributed.ProcessGroup.shutdown
+    shutdown = getattr(_torch.distributed.ProcessGroup, "shutdown", None)
+    if shutdown is None:  # As in torch 2.6. A rank that leaves is then noticed when it exits.
+        return
 
     def announced(group: dist.ProcessGroup) -> None:
         callback(group)
@@ -80,9 +81,10 @@ def group_name(group: dist.ProcessGroup) -> str:
     return str(group.group_name)
 
 
-def reduction_code(boxed: Any) -> int:
-    """The `ReduceOp.RedOpType` value behind an operator's `reduce_op` argument."""
-    return int(boxed.op())
+def reduction_code(boxed: Any) -> int | None:
+    """The `ReduceOp.RedOpType` value behind a `reduce_op` argument, which torch 2.6 hides."""
+    read = getattr(boxed, "op", None)
+    return int(read()) if read else None
 
 
 def in_backward() -> bool:
