@@ -13,7 +13,7 @@ from typing import NamedTuple
 from collint.api.codes import NAMES, UNREADABLE
 from collint.api.paths import absolute, relative, within
 from collint.api.project import Project
-from collint.api.text import excerpt, read_document, source_lines, without_layout
+from collint.api.text import excerpt, portable, read_document, source_lines, without_layout
 from collint.errors import CollintError
 from collint.report import Finding
 
@@ -68,7 +68,10 @@ class Baseline:
         """Match one project's findings with entries, and return those that are new."""
         folder = os.path.dirname(self.path)
         anchor = folder if within(project.root, folder) else project.root
-        paths = {name: relative(absolute(name, project.root), anchor) for name in project.reported}
+        paths = {
+            name: portable(relative(absolute(name, project.root), anchor))
+            for name in project.reported
+        }
         self._anchors.add(anchor)
         self._checked.update(paths.values())
         new = []
@@ -80,7 +83,7 @@ class Baseline:
                 entry = Entry(path, "", finding.code, "")
             else:
                 source = excerpt(source_lines(candidate.source), finding)
-                entry = Entry(path, finding.scope, finding.code, source)
+                entry = Entry(path, portable(finding.scope), finding.code, source)
             if self._unmatched[entry] > 0:
                 self._unmatched[entry] -= 1
                 self._matched[entry] += 1
@@ -161,4 +164,4 @@ def _parse_row(row: object) -> tuple[Entry, int]:
     count = row.get("count", 1)
     if type(count) is not int or not 0 < count < 100_000:
         raise ValueError(f"has the count {count!r}, where a small positive number belongs")
-    return Entry(row["path"], row["scope"], row["code"], row["source"]), count
+    return Entry(portable(row["path"]), portable(row["scope"]), row["code"], row["source"]), count

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterable
 
 from collint.api.paths import relative, within
+from collint.api.text import portable
 from collint.errors import CollintError
 
 _MALFORMED = (ValueError, re.error)
@@ -21,13 +22,14 @@ class Patterns:
 
         self._folder = folder
         with warnings.catch_warnings(action="ignore"):  # `re` warns about patterns like `[[a]`.
-            self._spec = GitIgnoreSpec.from_lines(lines)
+            self._spec = GitIgnoreSpec.from_lines(map(portable, lines))
 
     def verdict(self, path: str, *, is_folder: bool = False) -> bool | None:
         """True if `path` is matched, False if a `!` pattern takes it back, otherwise None."""
         if path == self._folder or not within(path, self._folder):
             return None
-        return self._spec.check_file(relative(path, self._folder) + "/" * is_folder).include
+        name = portable(relative(path, self._folder))
+        return self._spec.check_file(name + "/" * is_folder).include
 
 
 def user_patterns(folder: str, patterns: Iterable[str], where: str) -> Patterns:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import codecs
 import io
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from collint.errors import CollintError
 from collint.report import Finding
@@ -81,9 +83,18 @@ def excerpt(lines: Sequence[str], finding: Finding) -> str:
     return " ".join(" ".join(covered).split())
 
 
+def portable(text: str) -> str:
+    """One spelling of a name, whether macOS, an ASCII locale or an editor supplied it."""
+    if text.isascii():
+        return text
+    with suppress(UnicodeError):
+        text = text.encode("utf-8", "surrogateescape").decode("utf-8")
+    return unicodedata.normalize("NFC", text)
+
+
 def without_layout(code: str) -> str:
     """Drop what a formatter may add, remove or swap."""
-    return _LAYOUT.sub("", code)
+    return _LAYOUT.sub("", portable(code))
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
