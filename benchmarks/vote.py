@@ -19,6 +19,7 @@ from collint_runtime import any_rank, lockstep, padded_iter, synced_iter
 
 # It costs nothing to run, so that the votes are all there is to time.
 MODEL = torch.nn.Identity()
+BATCH = torch.zeros(1)
 
 
 def hand_written_loop(steps: int) -> None:
@@ -40,10 +41,18 @@ def shim_padded_loop(steps: int) -> None:
         pass
 
 
+def hand_written_forwards(steps: int) -> None:
+    for step in range(steps):
+        working = torch.tensor([int(step < steps - 1)])
+        dist.all_reduce(working, op=dist.ReduceOp.MAX)
+        if working.item():
+            MODEL(BATCH)
+
+
 def shim_forwards(steps: int) -> None:
     with lockstep(MODEL, group=dist.group.WORLD):
-        for step in range(steps - 1):
-            MODEL(step)
+        for _ in range(steps - 1):
+            MODEL(BATCH)
 
 
 def hand_written_flag(steps: int) -> None:
@@ -62,6 +71,7 @@ VARIANTS: dict[str, Callable[[int], None]] = {
     "hand-written loop": hand_written_loop,
     "synced_iter": shim_loop,
     "padded_iter": shim_padded_loop,
+    "hand-written forwards": hand_written_forwards,
     "lockstep": shim_forwards,
     "hand-written flag": hand_written_flag,
     "any_rank": shim_flag,
@@ -70,7 +80,7 @@ VARIANTS: dict[str, Callable[[int], None]] = {
 BASELINES = {
     "synced_iter": "hand-written loop",
     "padded_iter": "hand-written loop",
-    "lockstep": "hand-written loop",
+    "lockstep": "hand-written forwards",
     "any_rank": "hand-written flag",
     "the flag again": "hand-written flag",
 }
@@ -103,7 +113,7 @@ def main() -> None:
     if dist.get_rank() == 0:
         print(f"torch {torch.__version__}, gloo, {dist.get_world_size()} ranks; medians")
         for name, samples in times.items():
-            line = f"{name:18} {statistics.median(samples):7.1f} us per vote"
+            line = f"{name:22} {statistics.median(samples):7.1f} us per vote"
             if name in BASELINES:
                 ratios = [a / b for a, b in zip(samples, times[BASELINES[name]], strict=True)]
                 low, middle, high = statistics.quantiles(ratios)

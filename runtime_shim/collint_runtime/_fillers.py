@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -15,8 +14,7 @@ from ._transformers import is_decoder, one_token_forward
 from ._watch import layers_of_wrapping
 
 
-@dataclass(frozen=True)
-class Modes:
+class Modes(NamedTuple):
     """The settings round a real forward, which may have ended by the time that a filler runs."""
 
     inference: bool
@@ -25,8 +23,8 @@ class Modes:
 
     @classmethod
     def current(cls, module: nn.Module, device: torch.device) -> Modes:
-        autocasting = torch.is_autocast_enabled(device.type)
-        dtype = torch.get_autocast_dtype(device.type) if autocasting else None
+        kind = device.type
+        dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else None
         return cls(torch.is_inference_mode_enabled(), dtype, module.training)
 
     @contextlib.contextmanager
@@ -94,7 +92,7 @@ class Filler:
 def _copy_call(
     args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    return snapshot(args), {name: snapshot(value) for name, value in kwargs.items()}
+    return tuple(map(snapshot, args)), {name: snapshot(value) for name, value in kwargs.items()}
 
 
 def _compute_device(module: nn.Module) -> torch.device:

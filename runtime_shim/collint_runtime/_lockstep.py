@@ -166,21 +166,19 @@ class _Session:
             self._fill_until(None)
         if not self._wait_after_decoding:
             return leaving
-        with self._voting():  # Some may only be between two decoding loops.
+        try:  # Some may only be between two decoding loops.
             return self._channel.count(leaving) == self._channel.size
+        except Exception as error:
+            self._failure = error
+            raise
 
     def _fill_until(self, wanted: str | None) -> None:
         """Serve the peers until the next call is `wanted`; None waits for all to finish."""
-        with self._voting():
-            while (chosen := self._choose(wanted)) != wanted and chosen is not None:
-                self._fillers[chosen].run()
-
-    @contextlib.contextmanager
-    def _voting(self) -> Iterator[None]:
         if self._failure is not None:  # The block caught it, but the peers have stopped voting.
             raise self._failure
         try:
-            yield
+            while (chosen := self._choose(wanted)) != wanted and chosen is not None:
+                self._fillers[chosen].run()
         except Exception as error:
             self._failure = error
             raise

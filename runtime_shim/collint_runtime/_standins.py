@@ -12,6 +12,7 @@ from ._channel import Channel
 
 T = TypeVar("T")
 
+_COMMON_LEAVES = frozenset({torch.Tensor, int, float, bool, str, type(None)})
 _DEEPEST = 6  # Also ends the walk through a cycle.
 
 
@@ -40,6 +41,8 @@ def snapshot(value: T, depth: int = _DEEPEST) -> T:
 
 
 def _is_container(kind: type) -> bool:
+    if kind in _COMMON_LEAVES:
+        return False
     if issubclass(kind, (tuple, list, dict, UserDict)):
         return True
     if issubclass(kind, (torch.Tensor, torch.nn.Module)):
