@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import sys
 import traceback
@@ -29,6 +30,8 @@ _WATCHED = ("**/*.py", "**/*.toml", "**/.gitignore")
 
 def serve(session: Session) -> int:
     """Serve one client on standard input and output. Returns the exit status."""
+    # pygls warns whenever a client cancels a request that has already been answered.
+    logging.getLogger("pygls").setLevel(logging.ERROR)
     return _Server(session).run()
 
 
