@@ -86,7 +86,8 @@ class Channel:
     def vote(self, ballot: int) -> Tally:
         """Count the ballots, each YES, NO or TALK, in one single-element all-reduce."""
         box = torch.full((1,), ballot, dtype=torch.int64, device=self._device)
-        dist.all_reduce(box, group=self.group)
+        # The checks in `dist.all_reduce` are a good part of the cost of so small a sum.
+        self.group.allreduce([box]).wait()
         total = int(box.item())
         yes, no, talk = total & _MASK, total >> _BITS & _MASK, total >> 2 * _BITS
         if yes + no + talk != self.size:
