@@ -41,7 +41,7 @@ class Rank:
         return self
 
     def issue(self, op="all_reduce", *, group="0", members=None, at=(("train.py", 1),), **fields):
-        """`members` is a range of ranks, and `at` holds (path, line) pairs, innermost first."""
+        """`members` is a range of ranks, and `at` holds (path, line[, function]) frames."""
         fields = {"op": op, "dtype": "float32", "sizes": [4], **fields}
         call = self._define(
             "call", group=self._group(group, members), site=self._site(at), **fields
@@ -64,11 +64,11 @@ class Rank:
         return self._define("group", name=name, ranks=runs, **fields)
 
     def _site(self, at):
-        stack = [
-            {"path": str(path), "line": line, "function": "main", "source": f"step_{line}()"}
-            for path, line in at
-        ]
-        return self._define("site", stack=stack)
+        def frame(path, line, function="main"):
+            source = f"step_{line}()"
+            return {"path": str(path), "line": line, "function": function, "source": source}
+
+        return self._define("site", stack=[frame(*each) for each in at])
 
     def _define(self, kind, **fields):
         key = kind, json.dumps(fields)
