@@ -102,8 +102,8 @@ def measure(rounds: int, steps: int) -> dict[str, list[float]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Time the shim's votes.")
-    parser.add_argument("--rounds", type=int, default=1000)
-    parser.add_argument("--steps", type=int, default=20, help="votes in each burst")
+    parser.add_argument("--rounds", type=int, default=300)
+    parser.add_argument("--steps", type=int, default=100, help="votes in each burst")
     options = parser.parse_args()
     if options.rounds < 2 or options.steps < 1:
         parser.error("it takes at least 2 rounds and 1 step")
