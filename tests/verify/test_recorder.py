@@ -86,6 +86,15 @@ def test_a_divergence_is_found_after_the_job_has_died(record, tmp_path, scenario
     assert [lines[rank].partition("(")[0] for rank in (0, 1)] == ["dist.all_reduce"] * 2
 
 
+def test_torch_compile_leaves_the_recorder_alone(record, tmp_path):
+    result = record(SCENARIOS, "compiled")
+    assert result.finished, str(result)
+    compiled_files = result.stdout[0]
+    assert ".py" in compiled_files
+    assert "collint_runtime" not in compiled_files
+    assert read(tmp_path / "traces")[1]["verdict"] == "agreed"
+
+
 def test_a_killed_rank_leaves_a_readable_trace(record, tmp_path):
     assert record(SCENARIOS, "killed").returncodes == [1, -9]
     status, report = read(tmp_path / "traces")

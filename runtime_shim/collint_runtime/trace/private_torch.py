@@ -5,6 +5,7 @@ through the dispatcher's `c10d::*` operators, though, and the `BackendSelect` ke
 to take a kernel that looks at the arguments and passes the call on.
 """
 
+import contextlib
 import functools
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -100,7 +101,16 @@ def _kernel(operator: Any, observer: Observer) -> Callable[..., object]:
         observer(arguments)
         return redispatch(keys & below, *arguments)
 
+    _never_compile(kernel)
     return kernel
+
+
+def _never_compile(function: Callable[..., object]) -> None:
+    """Keep `torch.compile` out of this function and its callees, without importing Dynamo."""
+    with contextlib.suppress(AttributeError):  # torch 2.6 has no such switch.
+        frames = _torch._C._dynamo.eval_frame
+        skip = frames._FrameAction.SKIP
+        frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
 
 
 def _unsupported(reason: str) -> RecorderError:

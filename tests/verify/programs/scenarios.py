@@ -76,6 +76,14 @@ def forks_a_worker(rank, size):
     dist.barrier()
 
 
+def compiled(rank, size):
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.BatchNorm1d(2))
+    step = torch.compile(model, backend="eager")
+    for _ in range(3):
+        step(torch.ones(2, 2)).sum().backward()
+    print(*{code().co_filename for code in torch._dynamo.convert_frame.input_codes.seen if code()})
+
+
 def different_sizes(rank, size):
     dist.all_reduce(torch.ones(1000 * rank + 2))
 
