@@ -1,0 +1,1 @@
+"""The abstract values and effects that the interpreter computes with."""

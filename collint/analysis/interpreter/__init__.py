@@ -1,0 +1,1 @@
+"""Interprets functions over abstract values and records where ranks can part ways."""

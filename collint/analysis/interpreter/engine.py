@@ -1,0 +1,156 @@
+"""Memoises contexts and interprets them again until nothing changes."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from collint.analysis.domain import facets as f
+from collint.analysis.domain.values import NO_CONST, OPAQUE, Value, content, trimmed
+from collint.analysis.interpreter.context import Context, Summary
+from collint.analysis.interpreter.heap import Heap
+from collint.analysis.program.launch import Launch
+from collint.analysis.program.models import Model
+from collint.analysis.program.project import Project
+from collint.analysis.program.symbols import Closure, Function, Module
+from collint.frontend.ir import Node
+
+if TYPE_CHECKING:
+    from collint.analysis.interpreter.call import Call
+    from collint.analysis.interpreter.frame import Frame
+
+MAX_RUNS = 12
+MAX_STEPS = 40_000
+"""Statements in one run of one function, not counting its callees."""
+# As a function collects contexts, its arguments are described ever more coarsely.
+_WITH_LITERALS, _WITH_STRUCTURE, _MAX_CONTEXTS = 4, 24, 64
+
+
+class OutOfBudget(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Semantics:
+    """The mutually recursive parts of the interpreter. They call each other through this."""
+
+    expressions: Sequence[Callable[[Frame, Node], Value]]
+    statements: Sequence[Callable[[Frame, Node], None]]
+    interpret: Callable[[Engine, Context], Summary]
+    invoke: Callable[[Call, Value], Value]
+    apply: Callable[[Call, Model], Value]
+
+
+class Engine:
+    def __init__(self, project: Project, launch: Launch, semantics: Semantics) -> None:
+        self.project, self.library, self.launch = project, project.library, launch
+        self.semantics = semantics
+        self.heap = Heap(self._requeue)
+        self.entries: list[Context] = []
+        self.unfinished: set[Function] = set()
+        self._queue: deque[Context] = deque()
+        self._top_levels: dict[Module, Context] = {}
+
+    def top_level(self, module: Module) -> Context:
+        """The context of a module's own statements, interpreted at least once."""
+        context = self._top_levels.get(module)
+        if context is None:
+            context = self._top_levels[module] = Context(module.functions[0].closure(), (), 0)
+            self.entries.append(context)
+            self.refresh(context)
+        return context
+
+    def context(self, closure: Closure, arguments: Sequence[Value], mode: int) -> Context:
+        """An up-to-date context for a call."""
+        contexts = closure.contexts
+        for coarsen, limit in _TIERS:
+            described = tuple([coarsen(argument) for argument in arguments])
+            key = tuple([argument.key for argument in described])
+            known = contexts.get(key)
+            if known is not None or len(contexts) < limit or _is_decoration(described):
+                break
+        else:
+            self.unfinished.add(closure.function)
+            described = tuple([OPAQUE for _ in arguments])
+            key = ()
+            known = contexts.get(key)
+        if known is None:
+            known = contexts[key] = []
+        for context in known:
+            if context.dirty:
+                self.refresh(context)
+            if context.summary is None or not (context.mode ^ mode) & context.summary.senses:
+                return context  # type: ignore[no-any-return]
+        context = Context(closure, described, mode)
+        known.append(context)
+        self.refresh(context)
+        return context
+
+    def refresh(self, context: Context) -> None:
+        if not context.dirty or context.running:
+            return
+        context.dirty, context.running = False, True
+        context.runs += 1
+        context.closure.function.reached = True
+        old = context.summary
+        try:
+            new = context.summary = self.semantics.interpret(self, context)
+        finally:
+            context.running = False
+        if context.dirty:
+            self._queue.append(context)
+        if old is not None and old.key() != new.key():
+            for caller in context.callers:
+                self._requeue(caller)
+
+    def _requeue(self, context: Context) -> None:
+        if context.dirty:
+            return
+        if context.runs >= MAX_RUNS:
+            self.unfinished.add(context.closure.function)
+            return
+        context.dirty = True
+        self._queue.append(context)
+
+    def settle(self) -> None:
+        while self._queue:
+            self.refresh(self._queue.popleft())
+
+
+def _is_decoration(arguments: Sequence[Value]) -> bool:
+    """A decorator needs a context for each function, however many there are."""
+    refs = arguments[0].refs if len(arguments) == 1 else ()
+    return len(refs) == 1 and isinstance(refs[0], Closure) and refs[0].undecorated is refs[0]
+
+
+def _with_literals(value: Value) -> Value:
+    const = value.const
+    if const is NO_CONST:
+        return trimmed(value)
+    if type(const) is float or (type(const) is str and (len(const) > 24 or " " in const)):
+        return value.without_const()
+    return value
+
+
+def _with_structure(value: Value) -> Value:
+    const = value.const
+    if const is None or const is True or const is False:
+        return value
+    return trimmed(value).without_const()
+
+
+def _flat(value: Value) -> Value:
+    if value.const is None or value.refs:
+        return trimmed(value, 0)
+    flags, why = content(value)
+    flags = (value.flags | flags) & (f.VARIES | f.WRAPPING | f.BY_RANK | f.GUESS | f.AXIS)
+    return Value(flags | OPAQUE.flags, value.why or why, how=value.how)
+
+
+_TIERS = (
+    (_with_literals, _WITH_LITERALS),
+    (_with_structure, _WITH_STRUCTURE),
+    (_flat, _MAX_CONTEXTS),
+)

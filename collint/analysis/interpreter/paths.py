@@ -1,0 +1,202 @@
+"""Runs the alternative paths of a branch and joins them again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from collint.analysis.domain import effects
+from collint.analysis.domain import facets as f
+from collint.analysis.domain.divergence import Kind
+from collint.analysis.domain.effects import Op
+from collint.analysis.domain.merging import diverge, settle
+from collint.analysis.domain.values import Value
+from collint.analysis.interpreter import splits
+from collint.analysis.interpreter.conditions import Test, narrow
+from collint.analysis.interpreter.context import Mishap
+from collint.analysis.interpreter.frame import Env, Frame
+from collint.analysis.interpreter.places import argument
+from collint.analysis.interpreter.splits import Split
+from collint.analysis.program.facts import Premise
+from collint.frontend.ir import Node
+from collint.report import Span
+
+Body = Callable[[], Value | None]
+
+
+class Path(NamedTuple):
+    """The state at the end of one alternative."""
+
+    env: Env
+    alive: bool
+    ops: Sequence[Op]
+    reach: int
+    premises: tuple[Premise, ...]
+    value: Value | None
+
+    @property
+    def raises(self) -> bool:
+        return not self.alive and not self.reach
+
+
+def follow(frame: Frame, env: Env, body: Body, premises: tuple[Premise, ...] = ()) -> Path:
+    """Run one alternative from `env`, and take its collectives off the frame."""
+    outer, mode = frame.premises, frame.mode & f.ALONE
+    ops, first, exits = len(frame.ops), len(frame.splits), len(frame.exits)
+    frame.env, frame.alive, frame.premises = env, True, outer + premises
+    value = body()
+    reach = max(frame.exits[exits:]) if len(frame.exits) > exits else 0
+    if len(frame.splits) > first:
+        splits.collect(frame, first)
+        if not frame.alive:
+            for split in frame.splits[first:]:
+                split.ended = split.ended or reach in (splits.RETURN, 0)
+    path = Path(frame.env, frame.alive, frame.ops[ops:], reach, frame.premises, value)
+    del frame.ops[ops:]
+    frame.premises, frame.mode = outer, frame.mode & ~f.ALONE | mode
+    return path
+
+
+def merge(frame: Frame, a: Env, b: Env, split: Split | None, *, in_loop: bool = False) -> Env:
+    """Join the variables of two paths, which ranks took separately if `split` is given."""
+    if split is not None and not split.taints:
+        split = None
+    merged = dict(a)
+    for name, value in b.items():
+        other = a.get(name)
+        if other is not value:
+            _merge_one(frame, merged, name, other, value, split, in_loop)
+    if not a.keys() <= b.keys():
+        for name in [key for key in a if key not in b]:
+            _merge_one(frame, merged, name, None, a[name], split, in_loop)
+    return merged
+
+
+def _merge_one(
+    frame: Frame,
+    merged: Env,
+    name: str,
+    a: Value | None,
+    b: Value,
+    split: Split | None,
+    in_loop: bool,
+) -> None:
+    stored = frame.stored.get(name)
+    if a is None:
+        if name[0] == "&":
+            a = argument(frame, name)
+        elif stored is None:
+            merged[name] = b.without_const()
+            return
+        elif split is None or stored.before is None:
+            merged.pop(name, None)
+            return
+        else:
+            a = stored.before
+    if split is None:
+        merged[name] = settle(a, b)
+        return
+    value = merged[name] = diverge(
+        a, b, split.cause, partial(split.witness, frame), in_loop=in_loop
+    )
+    if stored is not None:
+        stored.write(value)
+
+
+def rejoin(frame: Frame, a: Path, b: Path, first: int, split: Split | None = None) -> Value | None:
+    """Continue after two alternatives. `first` indexes the splits that they opened."""
+    if a.raises or b.raises:
+        if split is not None and not (a.raises and b.raises):
+            frame.may_fail(Mishap.RAISE, split.span[0], "so only some ranks raise", split.why)
+        split = None
+        frame.ops += b.ops if a.raises else a.ops
+    elif split is not None:
+        _compare(frame, split, a, b)
+    elif a.ops or b.ops:
+        frame.ops += effects.either(a.ops, b.ops)
+    if len(frame.splits) > first:
+        splits.resume(frame, first)
+    frame.alive = a.alive or b.alive
+    if not (a.alive and b.alive):
+        survivor = a if a.alive else b
+        frame.env, frame.premises = survivor.env, survivor.premises
+        return survivor.value
+    frame.env = merge(frame, a.env, b.env, split)
+    if a.value is None or b.value is None:
+        return a.value or b.value
+    if split is None or not split.taints:
+        return settle(a.value, b.value)
+    return diverge(a.value, b.value, split.cause, partial(split.witness, frame))
+
+
+def _compare(frame: Frame, split: Split, a: Path, b: Path) -> None:
+    if (b.reach, not b.alive) > (a.reach, not a.alive):
+        a, b, split.is_swapped = b, a, True
+        split.side = split.side and split.side ^ f.POLARITY
+    split.taken, split.rest = list(a.ops), list(b.ops)
+    if a.reach == b.reach and a.alive == b.alive:
+        split.judge()
+        frame.ops += effects.either(a.ops, b.ops)
+        if not a.ops and not b.ops:
+            return
+    else:
+        split.reach, split.open = a.reach, True
+        if split.kind is Kind.BRANCH:
+            split.kind = Kind.EXIT
+        if split.loop is not None:
+            split.loop.local_exits += 1
+        frame.ops += effects.either(a.ops, b.ops) if a.alive else b.ops
+    frame.splits.append(split)
+
+
+def fork(frame: Frame, test: Test, node: Node, span: Span, yes: Body, no: Body) -> Value | None:
+    """Run both arms of a test whose outcome is not known."""
+    cause = test.value.flags
+    split = None
+    if cause & f.VARYING and not frame.has(f.ALONE):
+        split = _open(frame, test, node, span)
+    control, env, first = frame.control, frame.env, len(frame.splits)
+    frame.control = split or control
+
+    def arm(body: Body, holds: bool) -> Value | None:
+        if split is not None and cause & f.POLARITY == (f.IS_MAIN if holds else f.NOT_MAIN):
+            frame.mode |= f.ALONE
+        narrow(frame, node, holds)
+        return body()
+
+    a = follow(frame, dict(env), partial(arm, yes, True), test.if_true)
+    b = follow(frame, env, partial(arm, no, False), test.if_false)
+    frame.control = control
+    if frame.loops and cause & f.AGREED and max(a.reach, b.reach) >= splits.BREAK:
+        frame.loops[-1].has_agreed_exit = True
+        frame.loops[-1].is_capped |= bool(cause & f.LIMIT)
+    value = rejoin(frame, a, b, first, split)
+    only_main_stays = cause & f.POLARITY == (f.IS_MAIN if a.alive else f.NOT_MAIN)
+    if split is not None and split.open and a.alive != b.alive and only_main_stays:
+        frame.mode |= f.ALONE
+    return value
+
+
+def _open(frame: Frame, test: Test, node: Node, span: Span) -> Split:
+    cause = test.value.flags & (f.CAUSE | f.POLARITY | f.OUTPUT | f.LIMIT)
+    if frame.loops:
+        loop = frame.loops[-1]
+        if loop.extent.flags & f.FITTED and cause & (f.VARYING | f.POLARITY) == f.RANK:
+            cause |= f.FITTED
+        loop.tests_length |= bool(cause & f.COUNT) and loop.uneven
+    split = Split(frame, Kind.BRANCH, span, cause, test.value.why)
+    split.test, split.has_escape = node, test.has_escape
+    split.premises += test.if_split
+    split.side = cause & f.POLARITY if cause & f.POLARITY != f.POLARITY else 0
+    return split
+
+
+def choose(frame: Frame, bodies: Sequence[Body]) -> Value | None:
+    """Run alternatives that all ranks choose between alike, such as the targets of a call."""
+    if len(bodies) == 1:
+        return bodies[0]()
+    env, first = frame.env, len(frame.splits)
+    a = follow(frame, dict(env), bodies[0])
+    b = follow(frame, env, lambda: choose(frame, bodies[1:]))
+    return rejoin(frame, a, b, first)

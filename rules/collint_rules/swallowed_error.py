@@ -1,0 +1,42 @@
+"""CLD303: a handler that carries on after a local failure has skipped collectives."""
+
+from __future__ import annotations
+
+from collint.analysis.domain.divergence import Divergence, Kind
+from collint_rules.evidence import phrase
+from collint_rules.rule import FixChoices, Rule, Verdict
+
+EXPLANATION = """\
+An error that depends on one rank's data, such as running out of memory on a long batch, skips the
+rest of the `try` block on that rank alone. The handler then carries on, one collective behind.
+
+    try:
+        model(batch).sum().backward()
+    except torch.OutOfMemoryError:
+        continue
+
+Let the error end the job, or prevent it. To skip a bad batch, check it before the first collective
+and agree on the verdict with `any_rank`.
+
+It is a false alarm when the error can only happen on all ranks at once.
+"""
+
+
+def matches(divergence: Divergence) -> bool:
+    return divergence.kind is Kind.HANDLER
+
+
+def judge(divergence: Divergence, choices: FixChoices) -> Verdict:
+    message = f"a rank that fails carries on from here, out of step over {phrase(divergence.op)}"
+    advice = "re-raise, or agree on skipping before the first collective; no fix is offered"
+    return Verdict(message, "one rank alone can fail", advice)
+
+
+RULE = Rule(
+    "CLD303",
+    "swallowed-error",
+    "An except clause resumes after a local failure has skipped collectives.",
+    EXPLANATION,
+    matches,
+    judge,
+)
