@@ -99,9 +99,12 @@ def _unused(path: str, suppression: _Suppression, unused: Sequence[str], doubt: 
         listed = ", ".join(unused)
         message = f"this ignore comment hides no {listed} finding"
         whole = len(unused) == len(suppression.codes) and not suppression.is_shared
-        advice = "remove the comment" if whole else f"remove {listed} from the comment"
+        action = "remove the comment" if whole else f"remove {listed} from the comment"
+        advice = f"`collint fix` can {action}"
+        if doubt:
+            advice = f"`collint fix --unsafe-fixes` can {action}; {doubt}"
         rewrite = Rewrite("comment", suppression.span, arguments=() if whole else tuple(unused))
-        fix = Fix("unsafe" if doubt else "safe", advice, (rewrite,), doubt)
+        fix = Fix("unsafe" if doubt else "safe", action, (rewrite,), doubt)
     name = NAMES[UNUSED_SUPPRESSION]
     return Finding(
         UNUSED_SUPPRESSION, name, "warning", message, path, *suppression.span, fix=fix, help=advice

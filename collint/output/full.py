@@ -23,16 +23,8 @@ def render(outcome: Outcome, style: Style) -> str:
 
 
 def advice(finding: Finding) -> list[str]:
-    """What to do about a finding, as lines that need no context."""
-    fix = finding.fix
-    lines = [f"help: {finding.help}"] if finding.help else []
-    if fix is not None:
-        command = "collint fix" if fix.safety == "safe" else "collint fix --unsafe-fixes"
-        if finding.help == fix.description:
-            lines.clear()
-        lines.append(f"fix: {fix.description} (`{command}`)")
-        lines += [f"caveat: {fix.caveat}"] if fix.caveat else []
-    return lines
+    """What to do about a finding, as a line that needs no context, if there is anything."""
+    return [f"help: {finding.help}"] if finding.help else []
 
 
 def explanation(finding: Finding) -> str:
@@ -54,9 +46,8 @@ def _block(finding: Finding, lines: Sequence[str], style: Style) -> Iterator[str
         yield f"{style.paint('frame', f'{finding.line} |')} {before}{marked}{after}"
         yield f"{margin} {style.paint('frame', '|')} {' ' * width(before)}{carets}"
     yield from _evidence(finding.evidence, style)
-    for line in advice(finding):
-        kind, _, text = line.partition(" ")
-        yield f"  {style.paint('help', kind)} {printable(text)}"
+    if finding.help:
+        yield f"  {style.paint('help', 'help:')} {printable(finding.help)}"
 
 
 def _split(line: str, finding: Finding) -> list[str]:

@@ -1,0 +1,1 @@
+"""Tests of the command line, the Python API and the integrations built on them."""
