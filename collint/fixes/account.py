@@ -42,7 +42,7 @@ def _left(result: Result, style: Style) -> Iterator[str]:
             yield f"    {style.paint('warning', 'needs --unsafe-fixes:')} {_caveat(finding)}"
         else:
             advice = finding.help or f"see `collint explain {finding.code}`"
-            yield f"    {style.paint('help', 'no fix:')} {printable(advice)}"
+            yield f"    {style.paint('help', 'help:')} {printable(advice)}"
 
 
 def _entry(finding: Finding, text: str) -> str:

@@ -88,7 +88,7 @@ def test_what_is_left_says_why(train, capsys):
     assert fix("--apply") == 1
     out = capsys.readouterr().out
     assert "train.py:6:10: CLD101 hangs\n    needs --unsafe-fixes: drops data\n" in out
-    assert "train.py:7:10: CLD101 hangs\n    no fix: by hand\n" in out
+    assert "train.py:7:10: CLD101 hangs\n    help: by hand\n" in out
     assert out.endswith("Fixed 1 finding in 1 file; 2 left.\n")
 
     assert fix("--apply", "--unsafe-fixes") == 1

@@ -110,7 +110,7 @@ async def test_code_actions(editor):
     assert editor.underlined("train.py", (await editor.pull("train.py"))[0]) == "batches()"
     editor.change("train.py", odd(TRAIN))
     assert await editor.actions("train.py", 0) == []
-    fix, suppress = await editor.actions("train.py", LOOP_LINE + 1)
+    fix, _ = await editor.actions("train.py", LOOP_LINE + 1)
     assert fix.is_preferred
     editor.apply("train.py", fix)
     assert editor.texts["train.py"] == odd(FIXED)
