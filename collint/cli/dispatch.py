@@ -7,6 +7,7 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 
 from collint.api.text import did_you_mean
@@ -45,6 +46,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         complain("error", str(error))
         return _FAILED
     except KeyboardInterrupt:
+        if argv is None:
+            # An orderly exit would end the thread that is inside LibCST's parser, which aborts.
+            with suppress(OSError):
+                sys.stdout.flush()
+            os._exit(_INTERRUPTED)
         return _INTERRUPTED
     except BrokenPipeError:
         # Python flushes once more as it exits, and would complain again.

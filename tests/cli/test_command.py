@@ -3,8 +3,10 @@
 import io
 import os
 import pty
+import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -197,6 +199,20 @@ def test_a_closed_pipe_ends_the_run_quietly(project):
     with os.fdopen(writer, "wb") as stdout:
         done = subprocess.run(collint_command("check"), stdout=stdout, stderr=subprocess.PIPE)
     assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_ctrl_c_while_parsing_ends_the_run_quietly(project, cache):
+    project.write({f"m{number}.py": f"x = f({number})\n" * 3000 for number in range(100)})
+    with subprocess.Popen(
+        collint_command("check", "--jobs", "1"),
+        stderr=subprocess.PIPE,
+        # A test run in the background inherits an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as run:
+        while not cache.exists() and run.poll() is None:
+            time.sleep(0.01)
+        run.send_signal(signal.SIGINT)
+        assert (run.communicate()[1], run.returncode) == (b"", 130)
 
 
 def test_an_ascii_terminal_gets_escapes(project):
