@@ -3,13 +3,14 @@
 Each program in fixtures/hangs must be reported within 5 s of its divergence, and each one in
 fixtures/safe that runs on a CPU must exit 0. The delay runs from the last record that shows the
 divergence to the end of the command, so it includes ending the ranks and the static check.
+Each program runs as a project of its own, in a scratch folder.
 """
 
 import argparse
 import json
 import os
 import re
-import shlex
+import shutil
 import statistics
 import subprocess
 import sys
@@ -29,12 +30,17 @@ def programs(folder: str, only: str) -> list[tuple[str, Path]]:
     return sorted(each for each in named if re.search(only, f"{folder}/{each[0]}"))
 
 
-def verify(collint: list[str], path: Path, timeout: float) -> tuple[int, dict[str, Any], float]:
+def verify(path: Path, timeout: float) -> tuple[int, dict[str, Any], float]:
     options = ["--nproc=2", f"--timeout={timeout}", "--output-format=json"]
     environment = {**os.environ, "DS_ACCELERATOR": "cpu", "ACCELERATE_USE_CPU": "true"}
-    with tempfile.TemporaryDirectory() as scratch:  # Some programs write checkpoints.
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "pyproject.toml").touch()
+        if path.stem == "main":
+            shutil.copytree(path.parent, scratch, dirs_exist_ok=True)
+        else:
+            shutil.copy(path, scratch)
         done = subprocess.run(
-            [*collint, *options, str(path)],
+            [sys.executable, "-m", "collint", "verify", *options, path.name],
             cwd=scratch,
             env=environment,
             capture_output=True,
@@ -46,23 +52,27 @@ def verify(collint: list[str], path: Path, timeout: float) -> tuple[int, dict[st
     return done.returncode, json.loads(done.stdout), ended
 
 
+def is_expected(program: Path, finding: dict[str, Any]) -> bool:
+    """Whether the program marks this finding's line with its code."""
+    line = (program.parent / finding["path"]).read_text().splitlines()[finding["line"] - 1]
+    return f"# expect: {finding['code']}" in line
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", metavar="REGEX", help="match FOLDER/NAME")
-    parser.add_argument("--timeout", type=float, default=180)
-    parser.add_argument("--verify", default=f"{shlex.quote(sys.executable)} -m collint verify")
+    parser.add_argument("--timeout", type=float, default=600)  # DeepSpeed may compile C++.
     args = parser.parse_args()
-    collint = shlex.split(args.verify)
 
     hangs = programs("hangs", args.only)
     delays = []
     explained = 0
     for name, path in hangs:
-        status, report, ended = verify(collint, path, args.timeout)
+        status, report, ended = verify(path, args.timeout)
         if status == 1:
             delays.append(ended - report["divergence"]["time"])
             code = report["findings"][0]["code"] if report["findings"] else "-"
-            explained += bool(report["findings"])
+            explained += any(is_expected(path, each) for each in report["findings"][:1])
             result = f"{report['divergence']['kind']:10} {delays[-1]:4.1f} s  {code}"
         else:
             result = f"MISSED: {report['verdict']} {report['failure'] or ''}"
@@ -73,7 +83,7 @@ def main() -> int:
         if NEEDS_MORE_THAN_A_CPU.search(path.read_text()):
             result = "not run: needs a GPU or a downloaded model"
         else:
-            status, report, _ = verify(collint, path, args.timeout)
+            status, report, _ = verify(path, args.timeout)
             ran += 1
             passed += status == 0
             if status == 0:
@@ -88,7 +98,7 @@ def main() -> int:
         print(f"delay: median {statistics.median(delays):.1f} s, longest {max(delays):.1f} s")
     print(
         f"{in_time}/{len(hangs)} hangs reported within {TARGET_SECONDS:.0f} s "
-        f"({explained} with a static finding); {passed}/{ran} safe programs exit 0"
+        f"({explained} with the expected finding); {passed}/{ran} safe programs exit 0"
     )
     return 0 if in_time == len(hangs) and passed == ran else 1
 

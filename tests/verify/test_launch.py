@@ -13,7 +13,7 @@ import pytest
 
 from .support import FIXTURES, PROGRAMS, Run, doing, read, sources
 
-SCENARIOS = PROGRAMS / "scenarios.py"
+SCENARIOS = "scenarios.py"
 PATIENCE = 300
 
 
@@ -21,22 +21,20 @@ class Launcher:
     """Gives `verify` a temporary folder of its own, whose name marks every process it starts."""
 
     def __init__(self, folder):
-        self._folder = folder
         self._scratch = folder / "scratch"
         self._scratch.mkdir()
 
-    def start(self, *arguments, cwd=None):
+    def start(self, *arguments):
         return subprocess.Popen(
             [sys.executable, "-m", "collint", "verify", *map(str, arguments)],
-            cwd=cwd or self._folder,
             env=os.environ | {"TMPDIR": str(self._scratch), "DS_ACCELERATOR": "cpu"},
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
         )
 
-    def run(self, *arguments, cwd=None):
-        return self.finish(self.start(f"--timeout={PATIENCE}", *arguments, cwd=cwd))
+    def run(self, *arguments):
+        return self.finish(self.start(f"--timeout={PATIENCE}", *arguments))
 
     def finish(self, process):
         # Any survivor would hold the pipe open.
@@ -58,7 +56,11 @@ class Launcher:
 
 
 @pytest.fixture
-def launcher(tmp_path):
+def launcher(tmp_path, monkeypatch):
+    # In a project of their own, the static check has only these files to read.
+    shutil.copytree(PROGRAMS, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "pyproject.toml").touch()
+    monkeypatch.chdir(tmp_path)
     launcher = Launcher(tmp_path)
     yield launcher
     for survivor in launcher.processes():
@@ -79,8 +81,11 @@ def launcher(tmp_path):
         ),
     ],
 )
-def test_a_hang_is_shown_and_explained(launcher, program, kind, rank_0_line, code):
-    run = launcher.run("--nproc=2", "--output-format=json", FIXTURES / "hangs" / program)
+def test_a_hang_is_shown_and_explained(launcher, tmp_path, program, kind, rank_0_line, code):
+    script = FIXTURES / "hangs" / program
+    for path in script.parent.glob("*.py") if script.name == "main.py" else [script]:
+        shutil.copy(path, tmp_path)
+    run = launcher.run("--nproc=2", "--output-format=json", script.name)
     assert run.status == 1, run
     divergence = run.report["divergence"]
     assert divergence["kind"] == kind
@@ -91,7 +96,7 @@ def test_a_hang_is_shown_and_explained(launcher, program, kind, rank_0_line, cod
 
 
 def test_a_same_shape_mispairing_is_a_warning(launcher, tmp_path):
-    run = launcher.run(f"--keep-traces={tmp_path / 'kept'}", "mispaired.py", cwd=PROGRAMS)
+    run = launcher.run("--keep-traces=kept", "mispaired.py")
     assert run.status == 0, run
     assert run.stdout.startswith("loss 100.5\nwarning: equal collectives from different lines")
     rows = [[cell.strip() for cell in line.split("|")[1:]] for line in run.stdout.splitlines()]
@@ -102,7 +107,6 @@ def test_a_same_shape_mispairing_is_a_warning(launcher, tmp_path):
 
 def test_a_slow_module_runs_as_python_would_run_it(launcher, tmp_path):
     """It gets its own arguments and its own vendored shim, and its slow rank is waited for."""
-    shutil.copy(SCENARIOS, tmp_path)
     (tmp_path / "collint_runtime").mkdir()
     (tmp_path / "collint_runtime/__init__.py").write_text("print('the vendored shim')\n")
     (tmp_path / "job.py").write_text("import collint_runtime, scenarios\nscenarios.main()\n")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -15,6 +16,8 @@ SCENARIOS = PROGRAMS / "scenarios.py"
 
 @pytest.fixture
 def record(tmp_path):
+    (tmp_path / "pyproject.toml").touch()  # Scripts copied here are checked apart from collint.
+
     def run(*command, nproc=2, collective_timeout=30):
         arguments = ["--dir", tmp_path / "traces", *command]
         return run_script(
@@ -38,7 +41,8 @@ def record(tmp_path):
     ],
 )
 def test_a_correct_program_agrees_on_all_that_torch_counted(record, tmp_path, program):
-    result = record(PROGRAMS / "counted.py", FIXTURES / "safe" / program)
+    scripts = PROGRAMS / "counted.py", FIXTURES / "safe" / program
+    result = record(*(shutil.copy(script, tmp_path) for script in scripts))
     assert result.finished, str(result)
     status, report = read(tmp_path / "traces")
     assert (status, report["verdict"]) == (0, "agreed")
@@ -79,7 +83,7 @@ def test_legitimate_differences_raise_no_alarm(record, tmp_path, scenario, nproc
     [("different_sizes", "size"), ("different_dtypes", "dtype"), ("different_groups", "deadlock")],
 )
 def test_a_divergence_is_found_after_the_job_has_died(record, tmp_path, scenario, kind):
-    record(SCENARIOS, scenario, collective_timeout=1)
+    record(shutil.copy(SCENARIOS, tmp_path), scenario, collective_timeout=1)
     status, report = read(tmp_path / "traces")
     assert (status, report["divergence"]["kind"]) == (1, kind)
     lines = sources(report["divergence"]["next"])
