@@ -96,7 +96,7 @@ class Value:
                     self.flags,
                     self.refs,
                     elem and elem.key,
-                    items and tuple([item.key for item in items]),
+                    None if items is None else tuple([item.key for item in items]),
                     frozenset([(name, item.key) for name, item in (entries or {}).items()]),
                 )
             self._key = key

@@ -56,7 +56,9 @@ def eval_call(frame: Frame, node: Node) -> Value:
     if subject[0] == ir.CALL and subject[1] == (ir.NAME, "super"):
         call.evaluate(node)
         return _invoke_super(call)
-    tracked = frame.stored and subject[0] == ir.NAME and frame.env.get(f"{subject[1]}.{target[2]}")
+    tracked = None
+    if frame.stored and subject[0] == ir.NAME:
+        tracked = frame.env.get(f"{subject[1]}.{target[2]}")
     receiver = frame.eval(subject)
     call.evaluate(node)
     if tracked:

@@ -84,7 +84,7 @@ class Frame:
         return other
 
     def eval(self, node: Node) -> Value:
-        return self.expressions[node[0]](self, node)  # type: ignore[no-any-return]
+        return self.expressions[node[0]](self, node)
 
     def run(self, block: Block) -> None:
         self.steps += len(block)

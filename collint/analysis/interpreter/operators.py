@@ -127,7 +127,7 @@ def eval_unary(frame: Frame, node: Node) -> Value:
 
 
 def eval_compare(frame: Frame, node: Node) -> Value:
-    symbol = _NEGATIONS.get(node[1], node[1])
+    symbol: str = _NEGATIONS.get(node[1]) or node[1]
     left, right = frame.eval(node[2]), frame.eval(node[3])
     if symbol == "in":
         result = _membership(left, right)

@@ -198,7 +198,7 @@ def _divergence(frame: Frame, split: Split) -> Divergence:
         certainty,
         others[0] if others else None,
         _EXITS[split.reach],
-        split.loop and split.loop.facts(),
+        split.loop.facts() if split.loop else None,
         syntax.names(split.test),
         side,
         split.reached_by_all,

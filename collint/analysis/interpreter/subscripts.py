@@ -106,14 +106,14 @@ def sliced(
             result.flags &= ~f.LENGTH  # A window that slides over it.
         return result
     if (low | high) & f.RANK and not (low | high) & f.DATA:
-        why = frame.why(line, "each rank takes its own slice", (start and start.why) or None)
+        why = frame.why(line, "each rank takes its own slice", start.why if start else None)
         result = _made_local(result, why)
     note = uneven_bounds(owner, start, stop, step)
     if note and not result.flags & f.LENGTH:
         source = start if start is not None and low & f.VARYING else stop
         result.flags = result.flags & ~(f.EVEN | f.AGREED | f.FITTED) | f.LENGTH
         result.flags |= (low | high) & (f.GUESS | f.LIMIT)
-        result.why = frame.why(line, note, source and source.why)
+        result.why = frame.why(line, note, source.why if source else None)
     return result
 
 

@@ -56,8 +56,8 @@ def do_framework(call: Call, model: Model) -> Value:
         for name in (_PLAN, _PARALLELIZE, _UNEVEN):
             if found := join_optional(entries.get(name), value.entry(name)):
                 entries[name] = found
-    name = call.const("strategy")
-    if type(name) is str and ("fsdp" in name or "deepspeed" in name):
+    name = str(call.const("strategy"))
+    if ("fsdp" in name or "deepspeed" in name):
         flags = _FSDP if "fsdp" in name else f.ENGINE | (f.ZERO3 if "stage_3" in name else f.DDP)
         entries[_PLAN] = Value(flags, how=witness(call, f"the strategy {name!r} is chosen here"))
     if call.const("even_batches") is False:

@@ -49,7 +49,7 @@ def local_draw(call: Call, model: Model) -> tuple[int, Why | None]:
     if call.frame.has(bit):
         seeded = call.frame.engine.heap.cell(call.frame.module, _SEEDS).value
         return f.DATA, call.why(
-            "a random draw, and each rank has its own seed", seeded and seeded.why
+            "a random draw, and each rank has its own seed", seeded.why if seeded else None
         )
     return (0 if call.frame.has(f.SEEDED) else f.UNKNOWN), None
 

@@ -91,8 +91,9 @@ def _fields(table: Any) -> dict[str, Any]:
             raise _unknown("key", key, _KEYS)
         if not isinstance(value, _TYPES[_KEYS[key]]):
             raise ValueError(f"{key} must be a {_TYPES[_KEYS[key]].__name__}")
-        convert = {"int": _facets, "tuple[str, ...]": lambda words: tuple(words.split())}
-        values[key] = convert[_KEYS[key]](value) if _KEYS[key] in convert else value
+        if _KEYS[key] == "int":
+            value = _facets(value)
+        values[key] = tuple(value.split()) if _KEYS[key] == "tuple[str, ...]" else value
     return values
 
 
