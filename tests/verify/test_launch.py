@@ -69,19 +69,16 @@ def launcher(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("program", "kind", "rank_0_line", "code"),
+    ("program", "kind", "rank_0_line", "via", "code"),
     [
-        pytest.param("ddp_per_site_training.py", "exit", ".backward()", "CLD101", id="DDP"),
-        pytest.param(
-            "fsdp1_state_dict_on_rank0.py", "operation", ".state_dict()", "CLD301", id="FSDP1"
-        ),
-        pytest.param("packed_after_sampler/main.py", "operation", "lm(row", "CLD101", id="FSDP2"),
-        pytest.param(
-            "next_with_sentinel_zero3.py", "operation", "classifier(", "CLD101", id="ZeRO-3"
-        ),
+        ("ddp_per_site_training.py", "exit", ".backward()", "torch.", "CLD101"),
+        ("fsdp1_state_dict_on_rank0.py", "operation", ".state_dict()", "torch.", "CLD301"),
+        ("packed_after_sampler/main.py", "operation", "lm(row", "torch.", "CLD101"),
+        ("next_with_sentinel_zero3.py", "operation", "classifier(", "deepspeed.", "CLD101"),
     ],
+    ids=["DDP", "FSDP1", "FSDP2", "ZeRO-3"],
 )
-def test_a_hang_is_shown_and_explained(launcher, tmp_path, program, kind, rank_0_line, code):
+def test_a_hang_is_shown_and_explained(launcher, tmp_path, program, kind, rank_0_line, via, code):
     script = FIXTURES / "hangs" / program
     for path in script.parent.glob("*.py") if script.name == "main.py" else [script]:
         shutil.copy(path, tmp_path)
@@ -90,6 +87,7 @@ def test_a_hang_is_shown_and_explained(launcher, tmp_path, program, kind, rank_0
     divergence = run.report["divergence"]
     assert divergence["kind"] == kind
     assert rank_0_line in sources(divergence["next"])[0]
+    assert divergence["next"][0]["via"].startswith(via)
     assert len(set(doing(divergence["next"]).values())) == 2
     assert len(set(doing(divergence["last_agreed"]).values())) == 1
     assert [finding["code"] for finding in run.report["findings"]] == [code]

@@ -63,7 +63,7 @@ class Sites:
 
     def _classify(self, name: str) -> int:
         path = self._paths[name] = os.path.abspath(name)
-        if name.startswith("<") or _within(path, _HERE) or path in _TORCH_PLUMBING:
+        if name.startswith("<") or _within(path, _HERE) or _is_plumbing(path):
             kind = _PLUMBING
         elif any(_within(path, own) for own in self._own):
             kind = _USER
@@ -78,6 +78,11 @@ class Sites:
             kind = _PLUMBING if _within(path, _STANDARD) else _USER
         self._kinds[name] = kind
         return kind
+
+
+def _is_plumbing(path: str) -> bool:
+    # torch marks its deprecated collectives with a decorator from typing_extensions.
+    return path in _TORCH_PLUMBING or os.path.basename(path) == "typing_extensions.py"
 
 
 def _within(path: str, root: str) -> bool:
