@@ -30,15 +30,19 @@ def programs(folder: str, only: str) -> list[tuple[str, Path]]:
     return sorted(each for each in named if re.search(only, f"{folder}/{each[0]}"))
 
 
+def copy_program(path: Path, folder: str) -> None:
+    Path(folder, "pyproject.toml").touch()
+    if path.stem == "main":
+        shutil.copytree(path.parent, folder, dirs_exist_ok=True)
+    else:
+        shutil.copy(path, folder)
+
+
 def verify(path: Path, timeout: float) -> tuple[int, dict[str, Any], float]:
     options = ["--nproc=2", f"--timeout={timeout}", "--output-format=json"]
     environment = {**os.environ, "DS_ACCELERATOR": "cpu", "ACCELERATE_USE_CPU": "true"}
     with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "pyproject.toml").touch()
-        if path.stem == "main":
-            shutil.copytree(path.parent, scratch, dirs_exist_ok=True)
-        else:
-            shutil.copy(path, scratch)
+        copy_program(path, scratch)
         done = subprocess.run(
             [sys.executable, "-m", "collint", "verify", *options, path.name],
             cwd=scratch,
