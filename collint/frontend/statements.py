@@ -126,7 +126,8 @@ class _Lowerer(ExpressionLowerer):
         yield (ir.RETURN, line, self.optional(node.value), span)
 
     def _on_Raise(self, node: cst.Raise, line: int) -> Iterator[Node]:
-        yield (ir.RAISE, line)
+        raised = node.exc.func if isinstance(node.exc, cst.Call) else node.exc
+        yield (ir.RAISE, line, _dotted(raised).rpartition(".")[2])
 
     def _on_Assert(self, node: cst.Assert, line: int) -> Iterator[Node]:
         yield (ir.ASSERT, line, self.expression(node.test))

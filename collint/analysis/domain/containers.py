@@ -49,7 +49,14 @@ def any_value(owner: Value) -> Value:
         return part_of(owner, owner.elem)
     parts = [part for part in owner.parts() if part is not owner.entry(KEYS)]
     found = join_all(parts)
-    return part_of(owner, found and found.without_const().minus(f.ABSENT))
+    return part_of(owner, found and timeless(found.without_const().minus(f.ABSENT)))
+
+
+def timeless(value: Value) -> Value:
+    """A timing that is filed among other metrics does not make them all timings."""
+    if not value.flags & f.CLOCK:
+        return value
+    return value.minus(f.CLOCK).plus(f.UNKNOWN)
 
 
 def any_key(owner: Value) -> Value:
@@ -132,6 +139,8 @@ def inserted(owner: Value, value: Value | None) -> Value:
     twin = owner.copy()
     loose = join_optional(owner.elem, join_all(owner.items or ()))
     loose = join_optional(loose, value and trimmed(value, 2))
+    if loose is not None and owner.flags & f.DICT:
+        loose = timeless(loose)
     twin.elem, twin.items, twin.const = loose and loose.without_const(), None, NO_CONST
     twin.grown += 1
     if value is not None and content(value)[0] & f.VARYING:
@@ -168,7 +177,7 @@ def merged(owner: Value, more: Value) -> Value:
     twin.entries = entries
     if more.flags & (f.LENGTH | f.ORDER) and more.flags & f.DICT:
         twin.flags |= more.flags & (f.LENGTH | f.ORDER | f.BY_RANK)
-        twin.why = more.why
+        twin.why = owner.why if owner.flags & f.LENGTH else more.why
     return twin
 
 

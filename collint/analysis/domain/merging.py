@@ -38,9 +38,11 @@ def diverge(a: Value, b: Value, cause: int, witness: Witness, *, in_loop: bool =
     joined = join(a, b)
     if a is b or a.flags & b.flags & f.AGREED or (a.const is not NO_CONST and a.const == b.const):
         return joined
+    if _is_about_groups(joined):
+        return joined
     structure = (f.BY_RANK if not cause & (f.DATA | f.CLOCK) else 0) | cause & (f.AXIS | f.GUESS)
     if (a.const is None) != (b.const is None):
-        if not in_loop:
+        if not in_loop and cause & (f.RANK | f.DATA):
             joined.flags |= f.NONE | structure | cause & (f.EXHAUSTED | f.FAILED)
             joined.why = witness("so it is None on some ranks only")
         return joined
@@ -48,7 +50,7 @@ def diverge(a: Value, b: Value, cause: int, witness: Witness, *, in_loop: bool =
         pairs = zip(a.items, b.items, strict=True)
         joined.items = tuple(diverge(x, y, cause, witness, in_loop=in_loop) for x, y in pairs)
     elif joined.flags & f.CONTAINER or joined.entries:
-        if _differ_in_length(a, b, in_loop):
+        if cause & (f.RANK | f.DATA) and _differ_in_length(a, b, in_loop):
             _make_uneven(joined, cause, structure, witness)
         if joined.entries:
             _diverge_entries(joined, a, b, cause, structure, witness, in_loop)
@@ -57,6 +59,11 @@ def diverge(a: Value, b: Value, cause: int, witness: Witness, *, in_loop: bool =
             joined.why = witness("so this value differs by rank")
         joined.flags = joined.flags & ~f.AGREED | cause & f.CAUSE
     return joined
+
+
+def _is_about_groups(value: Value) -> bool:
+    """Each rank keeps the process groups that it belongs to, and ends up with one of each kind."""
+    return bool(value.flags & f.SUBGROUP or (value.elem and value.elem.flags & f.SUBGROUP))
 
 
 def _differ_in_length(a: Value, b: Value, in_loop: bool) -> bool:

@@ -183,10 +183,9 @@ def join(a: Value, b: Value) -> Value:
     """The value that is either."""
     if a is b:
         return a
-    first = a.flags & f.STRUCTURE or (a.flags & f.VARIES and not b.flags & f.STRUCTURE)
     joined = Value(
         a.flags | b.flags,
-        (a.why or b.why) if first else (b.why or a.why),
+        _better_witness(a, b) if a.why and b.why else a.why or b.why,
         a.const if a.const == b.const else NO_CONST,
         a.refs if a.refs == b.refs else tuple(dict.fromkeys(a.refs + b.refs))[:MAX_REFS],
         how=(a.how or b.how) if a.flags & f.SHARDED else (b.how or a.how),
@@ -203,10 +202,20 @@ def join(a: Value, b: Value) -> Value:
     return joined
 
 
+def _better_witness(a: Value, b: Value) -> Why | None:
+    """A value has one witness, so keep that of the facet which findings most often rest on."""
+    for facets in (f.LENGTH, f.NONE | f.ABSENT, f.ORDER, f.VARYING):
+        if (a.flags | b.flags) & facets:
+            return a.why if a.flags & facets else b.why
+    return a.why
+
+
 def _join_sharding(joined: Value, a: Value, b: Value) -> None:
     if (a.flags ^ b.flags) & f.ASSUMED and not (a.flags ^ b.flags) & f.SHARDED:
         joined.flags &= ~f.ASSUMED
         joined.how = b.how if a.flags & f.ASSUMED else a.how
+    elif bool(a.flags & f.GATHERING) != bool(b.flags & f.GATHERING):
+        joined.how = a.how if a.flags & f.GATHERING else b.how
     if joined.how and a.how and b.how and a.how.facts != b.how.facts:
         joined.how = joined.how._replace(facts=a.how.facts & b.how.facts)
 
@@ -255,14 +264,21 @@ def _join_entries(a: Value, b: Value) -> dict[Any, Value] | None:
 
 
 def content(value: Value) -> tuple[int, Why | None]:
-    """The content facets of a value and of all that it contains, with a witness."""
+    """The content facets of a value and of all that it contains, with a witness.
+
+    An iterator or loader does not contain its items yet.
+    """
     flags = value.flags & f.CONTENT
     why = value.why if flags & f.VARYING else None
+    if value.flags & (f.STREAM | f.LAZY):
+        return flags | f.UNKNOWN, why
     if value.elem is not None or value.items or value.entries:
         for part in value.parts():
             inner, witness = content(part)
+            if inner & f.CLOCK and not value.flags & f.LIST:
+                inner = inner & ~f.CLOCK | f.UNKNOWN
             flags |= inner
-            why = why or witness
+            why = why or (witness if inner & f.VARYING else None)
     return flags, why
 
 
@@ -308,6 +324,28 @@ def agreed(value: Value) -> Value:
 
 def varies(value: Value) -> bool:
     return bool(value.flags & f.VARIES) or any(map(varies, value.parts()))
+
+
+def gist(value: Value) -> Hashable:
+    """What a value holds that could change a finding, or None if there is nothing.
+
+    A change that leaves the gist as it was is not worth interpreting any code again for.
+    """
+    own = value.flags & ~f.DESCRIPTIVE
+    inner = [(None, value.elem)] if value.elem is not None else []
+    if value.items:
+        inner += enumerate(value.items)  # type: ignore[arg-type]
+    if value.entries:
+        inner += value.entries.items()
+    parts = frozenset([(name, found) for name, part in inner if (found := gist(part))])
+    if own or parts or value.refs or value.const is not NO_CONST:
+        return (
+            value.flags & ~f.NULLABLE if own & f.VARIES else own,
+            value.const,
+            value.refs,
+            parts,
+        )
+    return None
 
 
 def trimmed(value: Value, depth: int = _MAX_DEPTH) -> Value:

@@ -30,7 +30,10 @@ from collint.frontend import ir
 from collint.frontend.ir import Node
 
 # Under FSDP, submodules with these names hold the blocks that are sharded.
-HOLDS_BLOCKS = re.compile(r"(\w+_)?(model|decoder|encoder|transformer|backbone|module|lm)")
+HOLDS_BLOCKS = re.compile(
+    r"(?!get_|load_|save_|is_|use_|build_|create_|set_|init_|unwrap_|prepare_|wrap_)"
+    r"(\w+_)?(model|decoder|encoder|transformer|backbone|module|lm)"
+)
 _IS_LAYER = re.compile(r"\w*(head|layers|blocks|embed\w*|tower|visual|proj|norm)|h|wte")
 _KNOWN_KIND = f.SCALAR | f.CONTAINER
 

@@ -38,6 +38,7 @@ def interpret(engine: Engine, context: Context) -> Summary:
         engine.unfinished.add(function)
         context.callees, context.divergences = frame.callees, []
         return Summary(OPAQUE, {}, (effects.UNSEEN,), 0, frame.senses, frame.writes, {})
+    context.cost = frame.steps
     if frame.alive:
         frame.returns.append(Exit(frame.env, None, NONE))
     splits.close_function(frame)

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from functools import partial
 
 from collint.analysis.domain import facets as f
+from collint.analysis.domain.containers import element
 from collint.analysis.domain.effects import UNSEEN
-from collint.analysis.domain.values import NONE, OPAQUE, Value, content, gradient_witness
+from collint.analysis.domain.values import NONE, OPAQUE, Value, content, derived, gradient_witness
 from collint.analysis.interpreter.attributes import HOLDS_BLOCKS, attribute, narrowed, submodule
 from collint.analysis.interpreter.call import Call
 from collint.analysis.interpreter.context import Mishap
@@ -306,9 +307,12 @@ def call_special(
 
 
 def unmodelled(call: Call, receiver: Value | None, *, is_pure: bool = False) -> Value:
-    """Variation in content passes through. The rank does not: it is mostly a device or a name."""
+    """Variation in content passes through. The rank does not: it is mostly a device or a name.
+
+    What is made from a loader yields local items, but is not itself local data.
+    """
     flags, why, how = (0 if is_pure else f.UNKNOWN), None, None
-    agreed = 0
+    agreed, items = 0, None
     if receiver is not None:
         flags, why = content(receiver)
         flags |= 0 if is_pure else f.UNKNOWN
@@ -317,8 +321,11 @@ def unmodelled(call: Call, receiver: Value | None, *, is_pure: bool = False) -> 
         if value.refs and any(isinstance(ref, Closure | Method) for ref in value.refs):
             call.frame.emit(UNSEEN)
         inner, witness = content(value)
-        if inner & f.RANK:
-            inner = inner & ~f.RANK | f.UNKNOWN
+        lost = f.RANK if is_pure and value.flags & f.SCALAR else f.RANK | f.CLOCK
+        if inner & lost:
+            inner = inner & ~lost | f.UNKNOWN
+        if value.flags & (f.STREAM | f.LAZY) and (item := derived(element(value))).flags & f.DATA:
+            items, inner = Value(f.DATA | f.NULLABLE, item.why), f.UNKNOWN | f.LAZY
         if inner & f.VARYING:
             why = why or witness
         if inner & f.GRAD:
@@ -326,7 +333,7 @@ def unmodelled(call: Call, receiver: Value | None, *, is_pure: bool = False) -> 
         flags |= inner
         agreed |= value.flags
     if not flags & f.VARYING:
-        return Value(flags & ~f.QUALIFIERS | f.NULLABLE | agreed & f.AGREED, how=how)
+        return Value(flags & ~f.QUALIFIERS | f.NULLABLE | agreed & f.AGREED, elem=items, how=how)
     if flags & f.DATA and not is_pure:
         call.frame.may_fail(Mishap.DATA, call.line, "this call can fail on that data", why)
-    return Value(flags | f.NULLABLE, why, how=how)
+    return Value(flags & ~f.LAZY | f.NULLABLE, why, how=how)

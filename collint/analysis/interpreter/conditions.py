@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from collint.analysis.domain import facets as f
 from collint.analysis.domain.containers import structure_cause
-from collint.analysis.domain.values import FALSE, FLAG, NO_CONST, NONE, TRUE, Value, Why
+from collint.analysis.domain.values import FALSE, FLAG, NO_CONST, NONE, TRUE, Value, Why, varies
 from collint.analysis.interpreter.frame import Frame
 from collint.analysis.program import syntax
 from collint.analysis.program.facts import Premise
@@ -131,6 +131,9 @@ def _narrow_type(frame: Frame, subject: Node, types: Node, holds: bool, line: in
             value = value.plus(wrapping & f.SHARDED | f.ASSUMED | f.RESHARDS | f.MODULE)
             note = f"tested here for being a {syntax.label(node)}"
             value.how = Why(frame.path, line, note)
+        elif holds and node is types and symbol.model and symbol.model.facets & f.MODULE:
+            value = value.minus(f.CAUSE | f.STRUCTURE | f.CONTAINER | f.LAZY).plus(f.MODULE)
+            value.elem = value.elem if value.elem and not varies(value.elem) else None
         elif holds and isinstance(symbol, Class) and not value.refs and node is types:
             value = value.plus(symbol.generic.value.flags)
             value.refs = (symbol.generic,)

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from enum import Enum, auto
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from collint.analysis.domain.divergence import Divergence, Item
 from collint.analysis.domain.effects import Op, signature
-from collint.analysis.domain.values import Value, Why
+from collint.analysis.domain.values import Value, Why, gist
 from collint.analysis.program.symbols import Closure
 
 
-class Mishap(Enum):
-    """The ways in which one rank alone can raise."""
+class Mishap:
+    """The ways in which one rank alone can raise, besides the name of what it raises itself."""
 
-    EXHAUSTED = auto()
-    RAISE = auto()
-    FORWARD = auto()
-    DATA = auto()
+    EXHAUSTED: Final = "StopIteration"
+    FORWARD: Final = "<forward>"
+    DATA: Final = "<data>"
     """Some other call is handed this rank's own data."""
 
 
@@ -26,6 +23,8 @@ class Failure(NamedTuple):
     why: Why
     position: int
     """How many collectives come before it."""
+    is_end: bool = False
+    """It is raised because the data has run out."""
 
 
 class Summary(NamedTuple):
@@ -42,11 +41,11 @@ class Summary(NamedTuple):
     """The modes that it depends on."""
     writes: int
     """The fields and outer variables that it writes, one bit for each name."""
-    failures: dict[Mishap, Failure]
+    failures: dict[str, Failure]
 
-    def key(self) -> Hashable:
-        outs = tuple([(name, value.key) for name, value in self.outs.items()])
-        result = self.result and self.result.key
+    def gist(self) -> object:
+        outs = [(name, gist(value)) for name, value in self.outs.items()]
+        result = self.result and [gist(self.result)]
         effects = (self.modes, self.senses, self.writes, tuple(self.failures))
         return (result, outs, signature(self.ops), effects)
 
@@ -57,6 +56,7 @@ class Context:
         "callees",
         "callers",
         "closure",
+        "cost",
         "dirty",
         "divergences",
         "inventory",
@@ -70,6 +70,8 @@ class Context:
         self.closure, self.arguments, self.mode = closure, arguments, mode
         self.summary: Summary | None = None
         self.dirty, self.running, self.runs = True, False, 0
+        self.cost = 0
+        """The number of statements in its latest run."""
         self.callers: dict[Context, None] = {}
         self.callees: dict[Context, bool] = {}
         """For each, whether some call to it is reached by only some ranks."""

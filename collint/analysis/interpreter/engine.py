@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from heapq import heappop, heappush
+from itertools import count
 from typing import TYPE_CHECKING
 
 from collint.analysis.domain import facets as f
@@ -50,7 +51,8 @@ class Engine:
         self.heap = Heap(self._requeue)
         self.entries: list[Context] = []
         self.unfinished: set[Function] = set()
-        self._queue: deque[Context] = deque()
+        self._queue: list[tuple[int, int, Context]] = []
+        self._tickets = count()
         self._top_levels: dict[Module, Context] = {}
 
     def top_level(self, module: Module) -> Context:
@@ -100,8 +102,8 @@ class Engine:
         finally:
             context.running = False
         if context.dirty:
-            self._queue.append(context)
-        if old is not None and old.key() != new.key():
+            self._enqueue(context)
+        if old is not None and old.gist() != new.gist():
             for caller in context.callers:
                 self._requeue(caller)
 
@@ -112,11 +114,26 @@ class Engine:
             self.unfinished.add(context.closure.function)
             return
         context.dirty = True
-        self._queue.append(context)
+        self._enqueue(context)
+
+    def _enqueue(self, context: Context) -> None:
+        """Small functions go first, so that a large one is run again once for many changes."""
+        heappush(self._queue, (context.cost, next(self._tickets), context))
 
     def settle(self) -> None:
         while self._queue:
-            self.refresh(self._queue.popleft())
+            context = heappop(self._queue)[2]
+            if context.dirty and _is_in_use(context, set()):
+                self.refresh(context)
+
+
+def _is_in_use(context: Context, seen: set[Context]) -> bool:
+    """One that its callers have replaced stays dirty until somebody calls it again."""
+    seen.add(context)
+    return not context.callers or any(
+        context in caller.callees and caller not in seen and _is_in_use(caller, seen)
+        for caller in context.callers
+    )
 
 
 def _is_decoration(arguments: Sequence[Value]) -> bool:

@@ -15,7 +15,7 @@ from collint.frontend.ir import Node
 def model_op(call: Call, kind: str, model: Value) -> Op:
     """A collective that a call issues because of how `model` is wrapped."""
     flags = model.flags
-    only_replicas_agree = flags & f.TENSOR_PARALLEL and not flags & (f.FSDP1 | f.FSDP2 | f.ZERO3)
+    only_replicas_agree = flags & f.TENSOR_PARALLEL and not flags & f.GATHERING
     group = (
         effects.OTHER if only_replicas_agree else effects.MODEL if flags & f.MESH else effects.WORLD
     )

@@ -9,7 +9,7 @@ from collint.analysis.domain import facets as f
 from collint.analysis.domain.divergence import Divergence, Item
 from collint.analysis.domain.effects import UNSEEN, Op
 from collint.analysis.domain.values import Value, Why
-from collint.analysis.interpreter.context import Context, Failure, Mishap
+from collint.analysis.interpreter.context import Context, Failure
 from collint.analysis.interpreter.engine import MAX_STEPS, Engine, OutOfBudget
 from collint.analysis.program.facts import Premise, compatible, facts_of
 from collint.analysis.program.symbols import Function, Module
@@ -47,7 +47,7 @@ class Frame:
         *("alive", "callees", "context", "control", "divergences", "engine", "env", "exits"),
         *("expressions", "failures", "function", "inventory", "loops", "mode", "module", "ops"),
         *("origins", "path", "premises", "returns", "senses", "splits", "statements", "steps"),
-        *("stored", "writes", "yielded"),
+        *("raised", "stored", "writes", "yielded"),
     )
 
     def __init__(self, engine: Engine, context: Context, function: Function) -> None:
@@ -72,7 +72,9 @@ class Frame:
         self.origins: dict[str, Node] = {}
         """For each variable that is another name for something, what that is."""
         self.stored: dict[str, Stored] = {}
-        self.failures: dict[Mishap, Failure] = {}
+        self.failures: dict[str, Failure] = {}
+        self.raised = ""
+        """The exception that the latest `raise` names."""
         self.callees: dict[Context, bool] = {}
         self.divergences: list[Divergence] = []
         self.inventory: list[Item] = []
@@ -117,9 +119,11 @@ class Frame:
             op = op._replace(facts=op.facts | facts)
         self.ops.append(op)
 
-    def may_fail(self, mishap: Mishap, line: int, note: str, previous: Why | None) -> None:
+    def may_fail(
+        self, mishap: str, line: int, note: str, previous: Why | None, *, is_end: bool = False
+    ) -> None:
         if mishap not in self.failures:
-            self.failures[mishap] = Failure(self.why(line, note, previous), len(self.ops))
+            self.failures[mishap] = Failure(self.why(line, note, previous), len(self.ops), is_end)
 
     def note(self, kind: str, line: int, description: str) -> None:
         self.inventory.append(Item(kind, self.path, line, description))

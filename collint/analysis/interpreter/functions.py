@@ -20,7 +20,7 @@ from collint.analysis.domain.values import (
     mapped,
 )
 from collint.analysis.interpreter.call import Call
-from collint.analysis.interpreter.context import Context, Failure, Summary
+from collint.analysis.interpreter.context import Context, Failure, Mishap, Summary
 from collint.analysis.interpreter.frame import Frame
 from collint.analysis.interpreter.places import mutate
 from collint.analysis.interpreter.splits import Split
@@ -106,6 +106,7 @@ def _call_wrapper(call: Call, closure: Closure, wrapper: Value) -> Value:
     values, nodes = _bind(call, closure.function)
     context = frame.engine.context(closure.undecorated, values, frame.mode)
     context.callers[frame.context] = None
+    frame.callees.setdefault(context, frame.is_guarded)
     if context.summary is not None and frame.alive:
         _change_arguments(frame, context, context.summary, nodes, {})
     return result
@@ -128,10 +129,14 @@ def _call_body(call: Call, closure: Closure) -> Value:
         frame.writes |= summary.writes
         forget(frame, summary.writes)
     for mishap, failure in summary.failures.items():
+        if mishap == Mishap.DATA and not any(value.flags & f.DATA for value in values):
+            continue
         if mishap not in frame.failures:
             why = _rebased(failure.why, witnesses) or failure.why
-            frame.failures[mishap] = Failure(why, len(frame.ops) + failure.position)
+            frame.failures[mishap] = Failure(why, len(frame.ops) + failure.position, failure.is_end)
     for op in summary.ops:
+        if op.kind == "new_group" and (op.maybe or op.facts or len(op.trail) > 1):
+            continue  # Most likely made once and then cached.
         frame.emit(op if op is UNSEEN else _relayed(call, op, closure.function, nodes, witnesses))
     if summary.result is None:
         frame.alive = False

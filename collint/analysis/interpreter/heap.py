@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from collint.analysis.domain.merging import settle
-from collint.analysis.domain.values import Value, trimmed
+from collint.analysis.domain.values import Value, gist, trimmed
 from collint.analysis.interpreter.context import Context
 
 _MAX_CHANGES = 24
@@ -54,6 +54,8 @@ class Heap:
                 return
         cell.value = new
         cell.changes += 1
+        if not cell.readers or (old and gist(old)) == gist(new if old else new.without_const()):
+            return
         readers, cell.readers = cell.readers, {}
         for reader in readers:
             self._requeue(reader)

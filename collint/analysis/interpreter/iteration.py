@@ -47,7 +47,7 @@ def _own_stream(frame: Frame, value: Value, line: int, depth: int) -> Value | No
     item = call_special(frame, value, "__next__", line)
     failures, frame.failures = frame.failures, outer
     if item is not None:
-        failure = failures.get(Mishap.EXHAUSTED) or failures.get(Mishap.RAISE)
+        failure = failures.get(Mishap.EXHAUSTED)
         flags = f.STREAM | (f.LENGTH if failure else f.UNKNOWN)
         return Value(flags, failure and failure.why, elem=item)
     size = call_special(frame, value, "__len__", line)

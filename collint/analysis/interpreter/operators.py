@@ -194,7 +194,8 @@ def _membership(item: Value, owner: Value) -> Value:
         if NO_CONST not in options:
             return TRUE if item.const in options else FLAG if owner.flags & f.LIST else FALSE
     if item.flags & f.VARYING and not item.flags & f.MAYBE_KEY:
-        return derived(item, kind=f.SCALAR)
+        is_membership = item.flags & f.INDEX and not owner.items
+        return derived(item, kind=f.SCALAR | (f.MEMBER if is_membership else 0))
     if type(item.const) is str:
         entry = owner.entry(item.const)
         if entry is not None:

@@ -14,7 +14,6 @@ from collint.analysis.domain.merging import diverge, settle
 from collint.analysis.domain.values import Value
 from collint.analysis.interpreter import splits
 from collint.analysis.interpreter.conditions import Test, narrow
-from collint.analysis.interpreter.context import Mishap
 from collint.analysis.interpreter.frame import Env, Frame
 from collint.analysis.interpreter.places import argument
 from collint.analysis.interpreter.splits import Split
@@ -107,8 +106,10 @@ def _merge_one(
 def rejoin(frame: Frame, a: Path, b: Path, first: int, split: Split | None = None) -> Value | None:
     """Continue after two alternatives. `first` indexes the splits that they opened."""
     if a.raises or b.raises:
-        if split is not None and not (a.raises and b.raises):
-            frame.may_fail(Mishap.RAISE, split.span[0], "so only some ranks raise", split.why)
+        if split is not None and frame.raised and not (a.raises and b.raises):
+            is_end = bool(split.cause & f.EXHAUSTED) or frame.raised == "StopIteration"
+            note = "so only some ranks raise"
+            frame.may_fail(frame.raised, split.span[0], note, split.why, is_end=is_end)
         split = None
         frame.ops += b.ops if a.raises else a.ops
     elif split is not None:

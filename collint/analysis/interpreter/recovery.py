@@ -23,12 +23,13 @@ from collint.frontend import ir
 from collint.frontend.ir import Node
 
 _BROAD = frozenset({"Exception", "BaseException"})
-# These come from the environment or the user, and so on every rank or on none.
-_NOT_LOCAL = frozenset(
+# What a library call can raise over one rank's data. Other errors come from the environment or
+# the user, and so on every rank or on none.
+_FROM_DATA = frozenset(
     {
-        *("ImportError", "ModuleNotFoundError", "AttributeError", "TypeError", "NameError"),
-        *("NotImplementedError", "KeyboardInterrupt", "SystemExit", "StopIteration"),
-        *("GeneratorExit", "StopAsyncIteration", "CancelledError", "DistBackendError"),
+        *("RuntimeError", "OutOfMemoryError", "MemoryError", "ValueError", "IndexError"),
+        *("KeyError", "LookupError", "OSError", "IOError", "FileNotFoundError"),
+        *("ArithmeticError", "FloatingPointError", "OverflowError", "ZeroDivisionError"),
     }
 )
 
@@ -38,7 +39,7 @@ def run_try(frame: Frame, node: Node) -> None:
     entry, first, start = dict(frame.env), len(frame.splits), len(frame.ops)
     if handlers:
         outer, frame.failures = frame.failures, {}
-        failures: dict[Mishap, Failure] = {}
+        failures: dict[str, Failure] = {}
         after_body: list[Env] = []
 
         def attempt() -> None:
@@ -68,7 +69,7 @@ def _handle(
     normal: Path,
     handler: Node,
     env: Env,
-    failures: dict[Mishap, Failure],
+    failures: dict[str, Failure],
     start: int,
     first: int,
 ) -> Path:
@@ -78,7 +79,7 @@ def _handle(
     split, skipped = None, 0
     if mishap is not None:
         failure = failures.pop(mishap)
-        is_end = mishap is Mishap.EXHAUSTED
+        is_end = failure.is_end
         cause = f.DATA | (f.EXHAUSTED if is_end else f.FAILED)
         split = Split(frame, Kind.BRANCH if is_end else Kind.HANDLER, span, cause, failure.why)
         skipped = max(failure.position - start, 0)
@@ -93,8 +94,11 @@ def _handle(
     caught = follow(frame, dict(env), recover)
     frame.control = control
     if caught.raises:
+        if mishap is not None:  # It goes on, under the same name or another.
+            name = mishap if frame.raised in ("", bound) else frame.raised
+            failures.setdefault(name, failure)
         return normal
-    if split is not None and mishap is Mishap.DATA and not caught.reach:
+    if split is not None and mishap == Mishap.DATA and not caught.reach:
         split.floor = Certainty.WEAK
     reach = normal.reach
 
@@ -106,14 +110,15 @@ def _handle(
     return joined._replace(reach=max(reach, caught.reach))
 
 
-def _caught(names: tuple[str, ...], failures: dict[Mishap, Failure]) -> Mishap | None:
+def _caught(names: tuple[str, ...], failures: dict[str, Failure]) -> str | None:
     """The local failure that a handler catches, if there is one."""
     is_broad = not names or not _BROAD.isdisjoint(names)
-    if Mishap.EXHAUSTED in failures and (is_broad or "StopIteration" in names):
-        return Mishap.EXHAUSTED
-    if names and _NOT_LOCAL.issuperset(names):
+    raised = [name for name in failures if name in names or (is_broad and name[0] != "<")]
+    if raised:
+        return min(raised, key=lambda name: not failures[name].is_end)
+    if not is_broad and _FROM_DATA.isdisjoint(names):
         return None
-    return next((m for m in (Mishap.RAISE, Mishap.FORWARD, Mishap.DATA) if m in failures), None)
+    return next((m for m in (Mishap.FORWARD, Mishap.DATA) if m in failures), None)
 
 
 def _on_every_path(frame: Frame, first: int, cleanup: Callable[[], object]) -> None:

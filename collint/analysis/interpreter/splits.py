@@ -98,7 +98,9 @@ class Split:
     @property
     def taints(self) -> bool:
         """Whether what the paths assign differs afterwards. One cause gives one finding."""
-        return not self.excused and (self.verdict is None or self.verdict[1] is Certainty.WEAK)
+        if self.excused or (self.cause & f.MEMBER and self.loop is not None):
+            return False  # In a loop over groups, every rank finds itself in one.
+        return self.verdict is None or self.verdict[1] is Certainty.WEAK
 
     def witness(self, frame: Frame, note: str) -> Why:
         return frame.why(self.span[0], note, self.why)

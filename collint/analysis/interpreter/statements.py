@@ -6,7 +6,7 @@ from collint.analysis.domain import containers
 from collint.analysis.domain import facets as f
 from collint.analysis.domain.values import NO_CONST, NONE, OPAQUE, Value
 from collint.analysis.interpreter import splits
-from collint.analysis.interpreter.context import Context, Mishap
+from collint.analysis.interpreter.context import Context
 from collint.analysis.interpreter.frame import Exit, Frame
 from collint.analysis.interpreter.logic import evaluate_test
 from collint.analysis.interpreter.operators import binary
@@ -65,13 +65,15 @@ def run_return(frame: Frame, node: Node) -> None:
 
 
 def run_raise(frame: Frame, node: Node) -> None:
-    frame.alive = False
+    frame.alive, frame.raised = False, node[2]
 
 
 def run_assert(frame: Frame, node: Node) -> None:
     test = evaluate_test(frame, node[2])
     if test.value.flags & f.DATA:
-        frame.may_fail(Mishap.RAISE, node[1], "so this fails on some ranks only", test.value.why)
+        frame.may_fail(
+            "AssertionError", node[1], "so this fails on some ranks only", test.value.why
+        )
     frame.premises += test.if_true
 
 

@@ -75,6 +75,8 @@ def indexed(frame: Frame, owner: Value, index: Value, line: int) -> Value:
     options = owner.items or tuple(owner.parts())
     if len(options) > 1 and all(option.flags & f.CONTAINER for option in options):
         found = reduce(lambda a, b: diverge(a, b, cause, witness), options)
+    if not (cause & f.DATA or found.flags & (f.SCALAR | f.VARIES) or owner.flags & f.AGREED):
+        return found.without_const().plus(f.UNKNOWN)  # As likely a shard of weights as of data.
     if not found.flags & f.NUMBER or found.flags & f.DATA:
         cause = cause & ~f.RANK | f.DATA
     return found.minus(f.AGREED | f.LIMIT).plus(cause, None if found.why else witness(""))

@@ -185,7 +185,11 @@ def do_next(call: Call, model: Model) -> Value:
             return item.plus(f.NONE | f.EXHAUSTED | items.flags & f.GUESS, why)
     elif is_uneven:
         frame.may_fail(
-            Mishap.EXHAUSTED, call.line, "so this runs out on some ranks first", items.why
+            Mishap.EXHAUSTED,
+            call.line,
+            "so this runs out on some ranks first",
+            items.why,
+            is_end=True,
         )
     if item.flags & f.DATA:
         frame.may_fail(Mishap.DATA, call.line, "loading this rank's next item can fail", item.why)
@@ -288,7 +292,7 @@ def do_copy(call: Call, model: Model) -> Value:
 
 
 def do_exit(call: Call, model: Model) -> Value:
-    call.frame.alive = False
+    call.frame.alive, call.frame.raised = False, ""
     return NONE
 
 

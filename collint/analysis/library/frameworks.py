@@ -57,7 +57,7 @@ def do_framework(call: Call, model: Model) -> Value:
             if found := join_optional(entries.get(name), value.entry(name)):
                 entries[name] = found
     name = str(call.const("strategy"))
-    if ("fsdp" in name or "deepspeed" in name):
+    if "fsdp" in name or "deepspeed" in name:
         flags = _FSDP if "fsdp" in name else f.ENGINE | (f.ZERO3 if "stage_3" in name else f.DDP)
         entries[_PLAN] = Value(flags, how=witness(call, f"the strategy {name!r} is chosen here"))
     if call.const("even_batches") is False:

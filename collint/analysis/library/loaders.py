@@ -18,6 +18,13 @@ def local_batch(why: Why) -> Value:
     return Value(f.DATA | f.NULLABLE, why)
 
 
+def _items(*sources: Value) -> Value:
+    """Something that is computed from these values, or from the items of the streams among them."""
+    return derived(
+        *[element(each) if each.flags & (f.STREAM | f.LAZY) else each for each in sources]
+    )
+
+
 def do_even_sampler(call: Call, model: Model) -> Value:
     """Each rank gets different indices, but equally many."""
     dataset = stream(call.frame, call.get("dataset") or PLAIN, call.line)
@@ -34,7 +41,7 @@ def do_loader(call: Call, model: Model) -> Value:
     extent = samples if sampler is None else stream(frame, sampler, call.line)
     if call.more_keywords is not None and sampler is None and not samples.flags & f.GENERATOR:
         extent = extent.plus(f.UNKNOWN)
-    flags, why = content(derived(samples, extent))
+    flags, why = content(_items(samples, extent))
     if extent.flags & f.LENGTH:
         flags, why = flags | f.DATA, why or extent.why
     elif call.const("shuffle") is True and not flags & f.VARYING:
@@ -69,14 +76,14 @@ def do_same_length(call: Call, model: Model) -> Value:
     items = stream(call.frame, (call.receiver if is_method else None) or first(call), call.line)
     if is_method and not items.flags & f.STREAM:
         return derived(items, *call.values()).plus(f.NULLABLE | items.flags & f.LENGTH, items.why)
-    result = sequence(f.STREAM if is_method else f.LIST, items, derived(*call.values(), items))
+    result = sequence(f.STREAM if is_method else f.LIST, items, _items(*call.values(), items))
     result.refs = items.refs if is_method else ()
     return result
 
 
 def do_subset(call: Call, model: Model) -> Value:
     indices = stream(call.frame, call.get("indices") or OPAQUE, call.line)
-    flags, why = content(indices)
+    flags, why = content(_items(indices))
     item = (
         local_batch(call.why("each rank keeps different items", why))
         if flags & f.VARYING
@@ -143,7 +150,7 @@ def is_iterable_style(call: Call, loader: Value) -> bool:
 
 def distributed(call: Call, loader: Value, *, evens: bool) -> Value:
     """A loader after a framework has given each rank its own part of the batches."""
-    result = loader.copy()
+    result = loader.plus(0 if loader.flags & f.STREAM else f.LAZY)
     item = element(loader)
     if not item.flags & f.DATA:
         result.elem = local_batch(call.why("each rank loads different data"))

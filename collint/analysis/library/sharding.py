@@ -33,7 +33,8 @@ def wrap(call: Call, model: Value, flags: int, how: Why) -> Value:
     wrapped = model.without_const().minus(f.NULLABLE | f.NONE | f.CAUSE).plus(flags | f.MODULE)
     if flags & f.SHARDED and not flags & f.ASSUMED:
         wrapped.flags &= ~f.ASSUMED
-    if flags & f.SHARDED or not model.flags & f.SHARDED:
+    is_lesser = flags & f.TENSOR_PARALLEL and model.flags & f.GATHERING
+    if (flags & f.SHARDED and not is_lesser) or not model.flags & f.SHARDED:
         wrapped.how = how
     if flags & f.SHARDED:
         call.frame.note("sharded-model", call.line, how.note)
