@@ -57,6 +57,9 @@ class Op(NamedTuple):
     """The configuration tests that must hold for it to be issued."""
 
 
+IF_SHARDED: Final = "the tensors that it is given are sharded"
+"""The assumption of a collective that a helper issues only for that type of tensor."""
+
 UNSEEN: Final = Op("?", OTHER, ())
 """A call that cannot be followed and might communicate."""
 

@@ -22,6 +22,8 @@ EXHAUSTED = _bit()  # tells that an uneven iterator has ended
 FAILED = _bit()  # tells that a local error was caught
 AXIS = _bit()  # the rank within one subgroup or mesh axis
 MEMBER = _bit()  # tells whether the rank is in some list of ranks
+IMPLIED = _bit()  # differs only because of the path that each rank took
+FILED = _bit()  # has been stored in a field
 GUESS = _bit()  # rests on a name and not on a resolved definition
 # Structure.
 LENGTH = _bit()  # the length, first dimension or set of keys varies
@@ -99,7 +101,7 @@ PYTHON_LOCAL = _bit()
 SEEDED = _bit()  # some global generator has been seeded
 
 VARYING = RANK | DATA | CLOCK
-QUALIFIERS = TOKEN | COUNT | EXHAUSTED | FAILED | AXIS | MEMBER | GUESS
+QUALIFIERS = TOKEN | COUNT | EXHAUSTED | FAILED | AXIS | MEMBER | IMPLIED | FILED | GUESS
 CAUSE = VARYING | QUALIFIERS
 CONTENT = CAUSE | UNKNOWN | LIMIT | GRAD | OUTPUT
 STRUCTURE = LENGTH | ORDER | NONE | ABSENT
@@ -107,7 +109,7 @@ VARIES = VARYING | STRUCTURE
 ARITHMETIC = SIZE | WORLD | REMAINDER | SHARE | RAGGED | FITTED
 POLARITY = IS_MAIN | NOT_MAIN
 CONTAINER = LIST | DICT | SET | STREAM
-EXTENT = LENGTH | BY_RANK | ORDER | ENDLESS | EVEN | FITTED | MICRO | LIMIT | KEYED
+EXTENT = LENGTH | BY_RANK | FILED | ORDER | ENDLESS | EVEN | FITTED | MICRO | LIMIT | KEYED
 GATHERING = FSDP1 | FSDP2 | ZERO3
 SHARDED = GATHERING | TENSOR_PARALLEL | CHILDREN
 WRAPPED = SHARDED | DDP

@@ -40,7 +40,9 @@ def diverge(a: Value, b: Value, cause: int, witness: Witness, *, in_loop: bool =
         return joined
     if _is_about_groups(joined):
         return joined
-    structure = (f.BY_RANK if not cause & (f.DATA | f.CLOCK) else 0) | cause & (f.AXIS | f.GUESS)
+    structure = (f.BY_RANK if not cause & (f.DATA | f.CLOCK) else 0) | cause & (
+        f.AXIS | f.FILED | f.GUESS
+    )
     if (a.const is None) != (b.const is None):
         if not in_loop and cause & (f.RANK | f.DATA):
             joined.flags |= f.NONE | structure | cause & (f.EXHAUSTED | f.FAILED)
@@ -57,7 +59,7 @@ def diverge(a: Value, b: Value, cause: int, witness: Witness, *, in_loop: bool =
     elif joined.flags & f.SCALAR:
         if not joined.flags & f.VARYING:
             joined.why = witness("so this value differs by rank")
-        joined.flags = joined.flags & ~f.AGREED | cause & f.CAUSE
+        joined.flags = joined.flags & ~f.AGREED | cause & f.CAUSE | f.IMPLIED
     return joined
 
 

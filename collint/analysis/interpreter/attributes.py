@@ -13,7 +13,7 @@ from collint.analysis.interpreter.fields import read_field, read_inherited
 from collint.analysis.interpreter.frame import Frame
 from collint.analysis.interpreter.functions import call_function, guessed
 from collint.analysis.interpreter.variables import declared, value_of
-from collint.analysis.program import members
+from collint.analysis.program import members, syntax
 from collint.analysis.program.members import Attribute
 from collint.analysis.program.models import Model
 from collint.analysis.program.signatures import hint, refined, traits
@@ -44,7 +44,15 @@ def eval_attribute(frame: Frame, node: Node) -> Value:
         tracked = frame.env.get(f"{subject[1]}.{name}")
         if tracked is not None:
             return tracked
-    return attribute(frame, frame.eval(subject), name, line)
+    owner, library = frame.eval(subject), frame.engine.library
+    if not owner.refs and not owner.entries and syntax.label(subject) in library.conventional:
+        cls = library.by_convention(syntax.label(subject), frame.module.tree.imports)
+        model = cls and library.member(cls, name)
+        if model and model.attribute and not model.object:
+            start = len(frame.ops)
+            value = _apply(frame, owner, name, line, model)
+            return guessed(frame, start, value, f"this is {model.name}")
+    return attribute(frame, owner, name, line)
 
 
 def attribute(frame: Frame, owner: Value, name: str, line: int) -> Value:

@@ -81,7 +81,10 @@ def _outcome(frame: Frame) -> tuple[Value | None, Env]:
 
 def _generator(frame: Frame, items: Value | None) -> Value:
     if items is None:
-        return (frame.yielded or _GENERATOR).minus(f.LENGTH).plus(f.ENDLESS)
+        endless = (frame.yielded or _GENERATOR).plus(f.ENDLESS)
+        if endless.flags & f.LENGTH and endless.elem is not None:
+            endless.elem = endless.elem.plus(f.DATA, endless.elem.why or endless.why)
+        return endless.minus(f.LENGTH)
     for leaving in frame.returns:
         split = leaving.split
         if split is not None and split.loop is not None and not items.flags & f.LENGTH:

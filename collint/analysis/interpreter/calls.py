@@ -141,7 +141,7 @@ def invoke_method(call: Call, receiver: Value) -> Value:
     is_conventional = not refs and syntax.label(call.receiver_node) in library.conventional
     if is_conventional and (guess := _guess(call, receiver)) is not None:
         return guess
-    if general is not None and not general.attribute and not general.needs:
+    if general is not None and not general.attribute and (general.also or not general.needs):
         return frame.engine.semantics.apply(call, general)
     if receiver.flags & f.SHARDED and (name == "module" or HOLDS_BLOCKS.fullmatch(name)):
         return invoke(call, attribute(frame, receiver, name, call.line))
@@ -175,7 +175,8 @@ def _guess(call: Call, receiver: Value) -> Value | None:
     frame = call.frame
     start = len(frame.ops)
     library = frame.engine.library
-    section = None if receiver.refs else library.conventional.get(syntax.label(call.receiver_node))
+    variable = "" if receiver.refs else syntax.label(call.receiver_node)
+    section = library.by_convention(variable, frame.module.tree.imports)
     model = (section and library.member(section, call.name)) or library.distinctive.get(call.name)
     if model and not model.attribute:
         return guessed(
@@ -320,6 +321,8 @@ def unmodelled(call: Call, receiver: Value | None, *, is_pure: bool = False) -> 
     for value in call.values():
         if value.refs and any(isinstance(ref, Closure | Method) for ref in value.refs):
             call.frame.emit(UNSEEN)
+        if not is_pure or receiver is not None:
+            _let_escape(call.frame, value)
         inner, witness = content(value)
         lost = f.RANK if is_pure and value.flags & f.SCALAR else f.RANK | f.CLOCK
         if inner & lost:
@@ -337,3 +340,11 @@ def unmodelled(call: Call, receiver: Value | None, *, is_pure: bool = False) -> 
     if flags & f.DATA and not is_pure:
         call.frame.may_fail(Mishap.DATA, call.line, "this call can fail on that data", why)
     return Value(flags & ~f.LAZY | f.NULLABLE, why, how=how)
+
+
+def _let_escape(frame: Frame, value: Value) -> None:
+    """A function that unknown code is handed may be called with arguments never seen here."""
+    for part in (value, *(value.items or ())):
+        for ref in part.refs:
+            if isinstance(ref, Closure) and ref.scope is None and ref.function.owner is None:
+                frame.engine.escaped[ref.function] = None

@@ -51,6 +51,7 @@ class Engine:
         self.heap = Heap(self._requeue)
         self.entries: list[Context] = []
         self.unfinished: set[Function] = set()
+        self.escaped: dict[Function, None] = {}
         self._queue: list[tuple[int, int, Context]] = []
         self._tickets = count()
         self._top_levels: dict[Module, Context] = {}

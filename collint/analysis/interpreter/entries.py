@@ -40,15 +40,19 @@ def explore(engine: Engine, modules: Sequence[Module], advance: Callable[[], Non
         engine.top_level(module)
     engine.settle()
     started: set[Class] = set()
+    called: set[Function] = set()
     for function in _callers_first(modules):
         advance()
         if function.reached and not _is_hook(engine, function):
+            called.add(function)
             continue
         for closure, cls in _ways_to_call(engine, function):
             if cls is not None and not cls.constructed and cls not in started:
                 started.add(cls)
                 _construct(engine, cls, function)
             _enter(engine, closure, cls)
+    for function in [function for function in engine.escaped if function in called]:
+        _enter(engine, function.closure(), None)
     engine.settle()
 
 

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from functools import partial
 
 from collint.analysis.domain import facets as f
+from collint.analysis.domain.fading import filed
 from collint.analysis.domain.merging import settle
-from collint.analysis.domain.values import NONE, PLAIN, Value
+from collint.analysis.domain.values import NONE, Value
 from collint.analysis.interpreter.frame import Frame, Stored
 from collint.analysis.interpreter.variables import signalled
 from collint.analysis.program.symbols import Class, Instance, Module, Ref
@@ -65,19 +66,21 @@ def _write(frame: Frame, owners: Sequence[Ref], name: str, value: Value) -> None
     heap, function = frame.engine.heap, frame.function
     if value.const is not None and name in frame.module.tree.mutated:
         value = value.without_const()
+    own = filed(value)
     for owner in owners:
-        heap.write(owner, name, value)
+        if not (isinstance(owner, Instance) and owner.is_generic):
+            heap.write(owner, name, own)
         if not isinstance(owner, Instance):
             continue
         cls, definer = owner.cls, function.owner
-        if not owner.is_generic:
-            heap.write(cls.generic, name, value)
-        elif function.code.name not in _CONSTRUCTORS:
-            heap.write(cls, name, value)
+        shared = filed(value, among_many=True) if cls.is_common else own
+        heap.write(cls.generic, name, shared)
+        if owner.is_generic and function.code.name not in _CONSTRUCTORS:
+            heap.write(cls, name, shared)
         if definer is not None and definer is not cls and definer in (cls.lineage or ()):
-            heap.write(definer.generic, name, value)
+            heap.write(definer.generic, name, shared)
 
 
 def write_unknown(frame: Frame, name: str) -> None:
     """A field of some unknown object is set, so no field of that name is surely None."""
-    frame.engine.heap.write(_ANYWHERE, name, PLAIN)
+    frame.engine.heap.raise_flag(_ANYWHERE, name)

@@ -12,6 +12,7 @@ from collint.analysis.domain.values import Value, Why
 from collint.analysis.interpreter.context import Context, Failure
 from collint.analysis.interpreter.engine import MAX_STEPS, Engine, OutOfBudget
 from collint.analysis.program.facts import Premise, compatible, facts_of
+from collint.analysis.program.launch import Launch
 from collint.analysis.program.symbols import Function, Module
 from collint.frontend.ir import Block, Node
 
@@ -84,6 +85,11 @@ class Frame:
         other = Frame(self.engine, self.context, module.functions[0])
         other.callees, other.mode = self.callees, 0
         return other
+
+    @property
+    def launch(self) -> Launch:
+        """Any launch config may run a package's code, but only a nearby one runs a script."""
+        return self.engine.launch if self.module.is_packaged else self.engine.launch.near(self.path)
 
     def eval(self, node: Node) -> Value:
         return self.expressions[node[0]](self, node)

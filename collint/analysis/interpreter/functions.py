@@ -7,7 +7,7 @@ from collections.abc import Callable
 from collint.analysis.domain import containers
 from collint.analysis.domain import facets as f
 from collint.analysis.domain.divergence import Kind
-from collint.analysis.domain.effects import UNSEEN, Certainty, Op
+from collint.analysis.domain.effects import IF_SHARDED, UNSEEN, Certainty, Op
 from collint.analysis.domain.values import (
     MAX_ENTRIES,
     MAX_ITEMS,
@@ -137,6 +137,8 @@ def _call_body(call: Call, closure: Closure) -> Value:
     for op in summary.ops:
         if op.kind == "new_group" and (op.maybe or op.facts or len(op.trail) > 1):
             continue  # Most likely made once and then cached.
+        if op.assumption is IF_SHARDED and (how := _sharding_among(values)):
+            op = op._replace(certainty=Certainty.ASSUMED, how=how)
         frame.emit(op if op is UNSEEN else _relayed(call, op, closure.function, nodes, witnesses))
     if summary.result is None:
         frame.alive = False
@@ -144,6 +146,11 @@ def _call_body(call: Call, closure: Closure) -> Value:
     if summary.outs:
         _change_arguments(frame, context, summary, nodes, witnesses)
     return _rewitnessed(summary.result, witnesses) if witnesses else summary.result
+
+
+def _sharding_among(values: list[Value]) -> Why | None:
+    parts = (part for value in values for part in (value, *value.parts()))
+    return next((part.how for part in parts if part.flags & f.SHARDED), None)
 
 
 def _bind(call: Call, function: Function) -> tuple[list[Value], list[Node | None]]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from collint.analysis.domain import facets as f
 from collint.analysis.domain.merging import settle
-from collint.analysis.domain.values import Value, gist, trimmed
+from collint.analysis.domain.values import Value, Why, gist, trimmed
 from collint.analysis.interpreter.context import Context
 
 _MAX_CHANGES = 24
@@ -59,6 +60,10 @@ class Heap:
         readers, cell.readers = cell.readers, {}
         for reader in readers:
             self._requeue(reader)
+
+    def raise_flag(self, owner: object, name: str, how: Why | None = None) -> None:
+        """Fill a cell whose readers only ask whether it is empty."""
+        self.write(owner, name, Value(f.AGREED, how=how))
 
     def bit(self, name: str) -> int:
         """The bit that stands for a name in `Summary.writes`."""

@@ -51,7 +51,8 @@ def construct(call: Call, cls: Class) -> Value:
 def construct_base(call: Call, cls: Class, value: Value) -> Value:
     """Give an object what its library base class, such as a loader, makes of the arguments."""
     engine = call.frame.engine
-    if members.member(engine.project, cls, "__iter__") is not None:
+    own = members.member(engine.project, cls, "__iter__")
+    if isinstance(own, Function) and not members.is_abstract(own):
         return value
     for base in engine.project.lineage(cls):
         if isinstance(base, External) and base.model and base.model.does in _ITERABLE_BASES:

@@ -167,7 +167,7 @@ def _ordering(symbol: str, left: Value, right: Value) -> Value:
         return constant(compare(2, bound))
     if left.flags & f.MAYBE_KEY and right.flags & f.TEXT:
         return FLAG
-    if (left.flags | right.flags) & f.SHAPE:
+    if (left.flags | right.flags) & f.SHAPE or _are_alike(left, right):
         return FLAG
     result = derived(left, right, kind=f.SCALAR)
     result.flags &= ~f.GRAD
@@ -184,6 +184,11 @@ def _ordering(symbol: str, left: Value, right: Value) -> Value:
     elif right.flags & f.REMAINDER and symbol != "==":
         result.flags |= f.COUNT
     return result
+
+
+def _are_alike(left: Value, right: Value) -> bool:
+    """Two names that are both made from the rank compare the same way on all ranks."""
+    return bool(left.flags & right.flags & f.RANK and (left.flags | right.flags) & f.TEXT)
 
 
 def _membership(item: Value, owner: Value) -> Value:

@@ -11,7 +11,7 @@ from collint.analysis.domain import facets as f
 from collint.analysis.domain.divergence import Kind
 from collint.analysis.domain.effects import Op
 from collint.analysis.domain.merging import diverge, settle
-from collint.analysis.domain.values import Value
+from collint.analysis.domain.values import NO_CONST, Value
 from collint.analysis.interpreter import splits
 from collint.analysis.interpreter.conditions import Test, narrow
 from collint.analysis.interpreter.frame import Env, Frame
@@ -123,12 +123,34 @@ def rejoin(frame: Frame, a: Path, b: Path, first: int, split: Split | None = Non
         survivor = a if a.alive else b
         frame.env, frame.premises = survivor.env, survivor.premises
         return survivor.value
+    if split is not None and split.side:
+        _match_up(split, a.env, b.env)
     frame.env = merge(frame, a.env, b.env, split)
     if a.value is None or b.value is None:
         return a.value or b.value
     if split is None or not split.taints:
         return settle(a.value, b.value)
     return diverge(a.value, b.value, split.cause, partial(split.witness, frame))
+
+
+def _match_up(split: Split, if_true: Env, if_false: Env) -> None:
+    """The main rank and the others often come by the same value in different ways.
+
+    Either both arms compute it, or the others fetch what the main rank has stored earlier.
+    """
+    main, others = (if_true, if_false) if split.cause & f.IS_MAIN else (if_false, if_true)
+    for name, theirs in others.items():
+        own, before = main.get(name), split.before.get(name)
+        if own is None or theirs is before or theirs.const is not NO_CONST:
+            continue
+        if own is before:
+            is_same = own.flags & (f.IMPLIED | f.VARYING) == f.IMPLIED | f.RANK
+            is_same = is_same and not theirs.flags & f.VARIES
+        else:
+            is_same = own.const is NO_CONST and own.key == theirs.key
+            is_same = is_same and not own.flags & (f.NUMBER | f.CONTAINER)
+        if is_same:
+            main[name] = theirs
 
 
 def _compare(frame: Frame, split: Split, a: Path, b: Path) -> None:
@@ -145,8 +167,8 @@ def _compare(frame: Frame, split: Split, a: Path, b: Path) -> None:
         split.reach, split.open = a.reach, True
         if split.kind is Kind.BRANCH:
             split.kind = Kind.EXIT
-        if split.loop is not None:
-            split.loop.local_exits += 1
+        for loop in split.loops if a.reach == splits.RETURN else split.loops[-1:]:
+            loop.local_exits += 1
         frame.ops += effects.either(a.ops, b.ops) if a.alive else b.ops
     frame.splits.append(split)
 
@@ -190,6 +212,7 @@ def _open(frame: Frame, test: Test, node: Node, span: Span) -> Split:
     split.test, split.has_escape = node, test.has_escape
     split.premises += test.if_split
     split.side = cause & f.POLARITY if cause & f.POLARITY != f.POLARITY else 0
+    split.before = dict(frame.env) if split.side else {}
     return split
 
 

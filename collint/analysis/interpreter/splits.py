@@ -76,6 +76,7 @@ class Split:
         self.has_escape = False
         self.parent = frame.control
         self.depth = len(frame.loops)
+        self.loops = tuple(frame.loops)
         self.loop = frame.loops[-1] if frame.loops else None
         self.reached_by_all = not frame.is_guarded
         self.is_first = self.loop is None or not effects.known(frame.ops[self.loop.start :])
@@ -83,6 +84,7 @@ class Split:
         self.reach = FALLS_THROUGH
         self.side = 0
         """The polarity of the ranks that take the first path."""
+        self.before: Env = {}
         self.taken: list[Op] = []
         self.rest: list[Op] = []
         self.after: list[Op] = []
@@ -189,6 +191,9 @@ def _divergence(frame: Frame, split: Split) -> Divergence:
     op, certainty, is_taken = split.verdict
     others = effects.known([*(split.rest if is_taken else split.taken), *split.after])
     side = split.side if is_taken or not split.side else split.side ^ f.POLARITY
+    loop = split.loop
+    if split.reach == RETURN and split.kind is Kind.EXIT:  # It leaves the outer loops too.
+        loop = next((each for each in reversed(split.loops) if effects.known(each.ops)), loop)
     return Divergence(
         split.kind,
         frame.path,
@@ -200,12 +205,12 @@ def _divergence(frame: Frame, split: Split) -> Divergence:
         certainty,
         others[0] if others else None,
         _EXITS[split.reach],
-        split.loop.facts() if split.loop else None,
+        loop.facts() if loop else None,
         syntax.names(split.test),
         side,
-        split.reached_by_all,
+        split.reached_by_all and loop is split.loop,
         any(other.group == effects.WORLD and not other.maybe for other in split.after),
         stays_if_true=split.is_swapped,
         is_handler=split.test is None,
-        depends_on_keys=bool(split.loop and split.loop.extent.flags & (f.KEYED | f.DICT | f.SET)),
+        depends_on_keys=bool(loop and loop.extent.flags & (f.KEYED | f.DICT | f.SET)),
     )

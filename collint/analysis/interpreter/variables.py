@@ -35,7 +35,10 @@ def load(frame: Frame, name: str) -> Value:
 def value_of(frame: Frame, symbol: Symbol, line: int) -> Value:
     if isinstance(symbol, Variable):
         frame.engine.top_level(symbol.module)
-        return frame.engine.heap.read(symbol.module, symbol.name, frame.context) or OPAQUE
+        value = frame.engine.heap.read(symbol.module, symbol.name, frame.context) or OPAQUE
+        # A script's `devices = 1` is a setting that its users edit. `DEVICES = 1` is a constant.
+        is_setting = value.flags & f.NUMBER and not symbol.name.isupper()
+        return value.without_const() if is_setting else value
     if isinstance(symbol, Function):
         owner = symbol.owner
         return symbol.closure(owner and owner.scope).value

@@ -22,6 +22,7 @@ _RANK_VARIABLES = frozenset(
         *("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "PMI_RANK", "GLOBAL_RANK"),
     }
 )
+_TYPE_TESTS = ("isinstance", "hasattr")
 _SIZE_VARIABLES = frozenset({"WORLD_SIZE", "SLURM_NTASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"})
 
 
@@ -68,6 +69,11 @@ def issue(call: Call, model: Model) -> None:
     if model.weak or model.assumes:
         certainty = Certainty.WEAK if model.weak else Certainty.ASSUMED
         op = op._replace(certainty=certainty, assumption=model.assumes)
+    if model.typed and (tensor := call.receiver) is not None:
+        if tensor.flags & f.SHARDED:
+            op = model_op(call, model.collective, tensor)
+        elif any(syntax.label(node) in _TYPE_TESTS for node, _ in call.frame.premises):
+            op = op._replace(certainty=Certainty.WEAK, assumption=effects.IF_SHARDED)
     call.frame.note("collective", call.line, call.name)
     call.frame.emit(op)
 

@@ -71,7 +71,7 @@ def _plan(call: Call, model: Model) -> Value:
     auto_sync = 0 if model.name.startswith("lightning") else f.AUTO_SYNC
     if plan is not None:
         return plan.plus(auto_sync if plan.flags & f.ZERO3 else 0)
-    launch = call.frame.engine.launch
+    launch = call.frame.launch
     if auto_sync and launch.zero3 is not None:
         return Value(f.ZERO3 | f.DDP | f.ENGINE | f.ASSUMED | auto_sync, how=launch.zero3)
     if auto_sync and launch.fsdp is not None:
@@ -182,7 +182,7 @@ def do_log(call: Call, model: Model) -> Value:
     """With `sync_dist`, a value is reduced at once, or when the metrics are next read."""
     if call.const("sync_dist", False) is not False and call.const("rank_zero_only") is not True:
         why = call.why("this metric is logged with sync_dist, and reduced when it is read")
-        call.frame.engine.heap.write(_LOGGER, _SYNCED, Value(0, how=why))
+        call.frame.engine.heap.raise_flag(_LOGGER, _SYNCED, why)
         call.frame.note("collective", call.line, call.name)
         call.frame.emit(Op("all_reduce", effects.WORLD, (call.site,)))
     return NONE

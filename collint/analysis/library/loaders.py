@@ -65,7 +65,8 @@ def _collated(call: Call, why: Why) -> Value:
     if collate is None or not collate.refs:
         return batch
     collated = callback(call, collate, Value(f.LIST, elem=sample))
-    if collated.flags & (f.NONE | f.LENGTH) or collated.entries or collated.items:
+    is_uncollated = collated.elem is not None and collated.elem.flags & f.RAW
+    if is_uncollated or collated.flags & (f.NONE | f.LENGTH) or collated.entries or collated.items:
         return collated.plus(f.DATA, collated.why or why)
     return batch
 

@@ -98,7 +98,7 @@ def do_tensor_parallel(call: Call, model: Model) -> Value:
 
 def zero_flags(call: Call, stage: Value | None, config: Value | None) -> tuple[int, Why | None]:
     """The wrapping that a ZeRO stage gives, and the launch config if one had to be consulted."""
-    launch = call.frame.engine.launch
+    launch = call.frame.launch
     if stage is None and config is not None and config.flags & f.DICT:
         section = config.entry("zero_optimization")
         if section is not None:
@@ -111,7 +111,9 @@ def zero_flags(call: Call, stage: Value | None, config: Value | None) -> tuple[i
         return f.ZERO3 | f.DDP | f.ASSUMED, None
     if config is not None and type(config.const) is str:
         name = config.const.rpartition("/")[2]
-        stages = {number for path, number in launch.stages if path.rpartition("/")[2] == name}
+        stages = {
+            number for found, number in launch.stages if found.path.rpartition("/")[2] == name
+        }
         if stages and 3 not in stages:
             return f.DDP, None
     if launch.zero3 is not None:
@@ -220,7 +222,10 @@ def do_direct_forward(call: Call, model: Model) -> Value:
 
 
 def do_state_dict(call: Call, model: Model) -> Value:
-    return Value(f.DICT, elem=PLAIN)
+    owner = call.get("model") or call.receiver or PLAIN
+    if not owner.flags & f.FSDP2 or call.given("options") is not None:
+        return Value(f.DICT, elem=PLAIN)
+    return Value(f.DICT, elem=Value(owner.flags & (f.FSDP2 | f.ASSUMED | f.MESH), how=owner.how))
 
 
 def do_state_dict_options(call: Call, model: Model) -> Value:

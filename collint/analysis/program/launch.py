@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from collint.analysis.domain.values import Why
 from collint.analysis.layout import is_requirements_file
@@ -21,6 +21,9 @@ _PIN = re.compile(
     r"""(?<![\w-])transformers(?:\[[\w,-]*\])?\s*(?:>=?\s*[\d.]+\s*,\s*)?(==|<=|<|~=)\s*(\d+)\.(\d+)"""
     r"(\.\d+)?"
 )
+_HOLDS_CONFIGS = re.compile(
+    r"conf|cfg|^(scripts?|examples?|recipes?|launch\w*|accelerate|deepspeed|ds|zero\d?|fsdp)$"
+)
 _AUTO_SYNC_ZERO3 = (4, 28)
 _AUTO_SYNC_FSDP = (4, 46)
 
@@ -31,10 +34,18 @@ class Launch:
     deepspeed: Why | None = None
     """A DeepSpeed config of any stage."""
     fsdp: Why | None = None
-    stages: tuple[tuple[str, int], ...] = ()
-    """The ZeRO stage of each config, by path."""
+    stages: tuple[tuple[Why, int], ...] = ()
+    """The ZeRO stage of each config."""
     newest_transformers: tuple[int, int] = (99, 0)
     pin: Why | None = None
+
+    def near(self, script: str) -> Launch:
+        """In a collection of examples, one example's config says nothing about another."""
+        stages = tuple(pair for pair in self.stages if _covers(pair[0].path, script))
+        zero3 = next((found for found, stage in stages if stage == 3), None)
+        deepspeed = stages[0][0] if stages else None if self.stages else self.deepspeed
+        fsdp = self.fsdp if self.fsdp and _covers(self.fsdp.path, script) else None
+        return replace(self, zero3=zero3, deepspeed=deepspeed, fsdp=fsdp, stages=stages)
 
     @property
     def syncs_zero3(self) -> bool:
@@ -56,8 +67,8 @@ def read_launch(files: Mapping[str, str]) -> Launch:
             continue
         if "zero_" in text and (match := _ZERO_STAGE.search(text)):
             stage = int(match[1] or match[2])
-            stages.append((path, stage))
             found = _at(path, match, f"this launch config selects ZeRO-{stage}")
+            stages.append((found, stage))
             deepspeed = deepspeed or found
             zero3 = zero3 or (found if stage == 3 else None)
         if "distributed_type" in text:
@@ -70,6 +81,13 @@ def read_launch(files: Mapping[str, str]) -> Launch:
     newest, pin = max(pins, key=lambda pair: pair[0])
     note = f"transformers {newest[0]}.{newest[1]} does not synchronise generate() for this model"
     return Launch(zero3, deepspeed, fsdp, tuple(stages), newest, pin._replace(note=note))
+
+
+def _covers(config: str, script: str) -> bool:
+    folders = config.split("/")[:-1]
+    while folders and _HOLDS_CONFIGS.search(folders[-1]):
+        folders.pop()
+    return script.split("/")[: len(folders)] == folders
 
 
 def _at(path: str, match: re.Match[str], note: str) -> Why:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import NamedTuple
 
 from collint.analysis.domain import facets as f
@@ -14,6 +15,7 @@ from collint.frontend import ir
 _CLASS_FACETS = f.MODULE | f.DECODER | f.BUFFERS
 # A name must be this long, or have two words, to say anything about an unknown receiver.
 _DISTINCTIVE_LENGTH = 9
+_MANY_USERS = 10
 
 
 class Attribute(NamedTuple):
@@ -42,13 +44,22 @@ def link(project: Project) -> None:
             for base in project.lineage(cls):
                 flags |= base.model.facets & _CLASS_FACETS if base.model else 0
             cls.generic.value = Value(flags, refs=(cls.generic,))
+    names = {cls.code.name for module in project.sources for cls in module.classes}
+    users = Counter(
+        name
+        for module in project.sources
+        for function in module.functions[1:]
+        for name in function.code.mentions & names
+    )
     for module in project.sources:
         for cls in module.classes:
-            for name in cls.code.methods:
-                if ("_" in name.strip("_") or len(name) >= _DISTINCTIVE_LENGTH) and name[
-                    :2
-                ] != "__":
-                    project.definers.setdefault(name, []).append(cls)
+            cls.is_common = users[cls.code.name] > _MANY_USERS
+            for name in filter(_is_distinctive, cls.code.methods):
+                project.definers.setdefault(name, []).append(cls)
+
+
+def _is_distinctive(name: str) -> bool:
+    return name[:2] != "__" and ("_" in name.strip("_") or len(name) >= _DISTINCTIVE_LENGTH)
 
 
 def sole_definer(project: Project, name: str) -> Class | None:

@@ -16,7 +16,7 @@ from collint.errors import CollintError
 
 ANY = "*"
 """The section for members of a receiver whose class says nothing about them."""
-_FACTORIES = ("from_pretrained", "from_config")
+_FACTORIES = ("from_pretrained", "from_config", "_from_config")
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,13 @@ class Model:
     collective: str = ""
     group: str = "group"
     needs: int = 0
+    also: bool = False
     of: str = ""
     when: str = ""
     unless: str = ""
     assumes: str = ""
     weak: bool = False
+    typed: bool = False
     agrees: str = ""
     marks: str = ""
     facets: int = 0
@@ -117,6 +119,7 @@ class Library:
         self.distinctive: dict[str, Model] = {}
         self.conventional: dict[str, str] = {}
         """The class that an otherwise unknown variable of a given name is taken to have."""
+        self._if_imported: set[str] = set()
         self._classes: dict[tuple[str, str], Model] = {}
         self._members: dict[tuple[str, str], Model | None] = {}
         for path, document in _bundled():
@@ -146,13 +149,14 @@ class Library:
 
     def _add(self, owner: str, names: str, entry: Any) -> None:
         section = self.sections.setdefault(owner, Section())
-        if names in ("@extends", "@aliases", "@named"):
+        if names in ("@extends", "@aliases", "@named", "@named-if-imported"):
             if not isinstance(entry, str):
                 raise ValueError("expected qualified names in one string")
             if names == "@extends":
                 section.extends += tuple(entry.split())
-            elif names == "@named":
+            elif names != "@aliases":
                 self.conventional.update(dict.fromkeys(entry.split(), owner))
+                self._if_imported.update(entry.split() if names != "@named" else ())
             else:
                 self.aliases.update(dict.fromkeys(entry.split(), owner))
             return
@@ -187,6 +191,15 @@ class Library:
         for owner, section in self.sections.items():
             for name, model in section.members.items():
                 yield owner, name, model
+
+    def by_convention(self, variable: str, imports: frozenset[str]) -> str | None:
+        """The class of an unknown variable, in a module with these imports."""
+        cls = self.conventional.get(variable)
+        if cls is None or variable not in self._if_imported:
+            return cls
+        root = cls.partition(".")[0]
+        is_imported = any(self.canonical(name).partition(".")[0] == root for name in imports)
+        return cls if is_imported else None
 
     def canonical(self, name: str) -> str:
         prefix = name

@@ -42,6 +42,7 @@ class Module(Ref):
         self.path, self.name, self.tree = path, name, tree
         self.folder = folder
         """Where its submodules are, if it is a package."""
+        self.is_packaged = folder is not None or "." in name
         self.functions = [Function(self, ir.Function(*row)) for row in tree.functions]
         self.classes = [Class(self, ir.Class(*row)) for row in tree.classes]
         self.resolved: dict[str, Any] = {}
@@ -118,6 +119,8 @@ class Class(Ref):
         self.instances: dict[Any, dict[Any, Instance]] = {}
         self.generic = Instance(self, 0, is_generic=True)
         self.constructed = False
+        self.is_common = False
+        """Many functions take or make one, so its objects have little to do with each other."""
 
 
 class Instance(Ref):
