@@ -54,7 +54,7 @@ def _complementary(divergences: Iterable[Divergence]) -> set[tuple[str, object]]
     """
     guards: dict[tuple[str, str], dict[object, Divergence]] = {}
     for each in divergences:
-        if each.kind in (Kind.BRANCH, Kind.EXIT) and each.cause & f.RANK:
+        if each.kind in (Kind.BRANCH, Kind.EXIT) and each.cause & (f.RANK | f.DATA):
             guards.setdefault((each.path, each.op.kind), {})[each.span] = each
     paired: set[tuple[str, object]] = set()
     for group in guards.values():
@@ -66,6 +66,11 @@ def _complementary(divergences: Iterable[Divergence]) -> set[tuple[str, object]]
 
 
 def _cancel(a: Divergence, b: Divergence) -> bool:
+    if (
+        a.cause | b.cause
+    ) & f.DATA:  # As with a real call for some inputs and a dummy for the rest.
+        is_opposite = a.kind is b.kind is Kind.BRANCH and a.polarity != b.polarity
+        return a.scope == b.scope and is_opposite and a.mentions == b.mentions
     if a.side and b.side:
         return a.side != b.side and (a.scope == b.scope or a.op.kind in ("barrier", "broadcast"))
     return a.scope == b.scope and a.op.how is None and bool(a.mentions & b.mentions)

@@ -81,6 +81,8 @@ class Divergence:
     """`span` is an except clause, and not an expression."""
     depends_on_keys: bool = False
     """The loop runs over the keys of a dict or the members of a set."""
+    polarity: bool = True
+    """`op` is issued when the test, with any negation taken off, is true."""
     is_inherited_call: bool = False
 
 

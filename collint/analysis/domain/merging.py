@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from collint.analysis.domain import facets as f
-from collint.analysis.domain.values import NO_CONST, Value, Why, agreed, is_attribute, join, varies
+from collint.analysis.domain.values import (
+    KEYS,
+    NO_CONST,
+    Value,
+    Why,
+    agreed,
+    is_attribute,
+    join,
+    varies,
+)
 
 Witness = Callable[[str], Why]
 
@@ -91,12 +100,12 @@ def _diverge_entries(
     joined: Value, a: Value, b: Value, cause: int, structure: int, witness: Witness, in_loop: bool
 ) -> None:
     entries = dict(joined.entries or {})
-    both_dicts = a.flags & b.flags & f.DICT
+    keys_can_differ = a.flags & b.flags & f.DICT and not in_loop and cause & (f.RANK | f.DATA)
     for name, value in entries.items():
         left, right = a.entry(name), b.entry(name)
         if left is not None and right is not None:
             entries[name] = diverge(left, right, cause, witness, in_loop=in_loop)
-        elif both_dicts and not in_loop and not is_attribute(name) and name != "<keys>":
+        elif keys_can_differ and not is_attribute(name) and name != KEYS:
             why = witness(f"so the key {name!r} exists on some ranks only")
             entries[name] = value.plus(f.ABSENT | structure, why)
             if not joined.flags & f.LENGTH:

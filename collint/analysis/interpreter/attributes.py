@@ -57,7 +57,7 @@ def eval_attribute(frame: Frame, node: Node) -> Value:
 
 def attribute(frame: Frame, owner: Value, name: str, line: int) -> Value:
     if owner.entries and (entry := owner.entries.get(f".{name}")) is not None:
-        return submodule(owner, name, entry)
+        return submodule(frame, owner, name, entry)
     if name == "module" and owner.flags & f.WRAPPED:
         return _apply(frame, owner, name, line, frame.engine.library.anything[name])
     found = None
@@ -67,10 +67,10 @@ def attribute(frame: Frame, owner: Value, name: str, line: int) -> Value:
             found = value if found is None else settle(found, value)
     if found is None:
         found = _of_unknown(frame, owner, name, line)
-    return submodule(owner, name, found) if owner.flags & f.SHARDED else found
+    return submodule(frame, owner, name, found) if owner.flags & f.SHARDED else found
 
 
-def submodule(owner: Value, name: str, child: Value) -> Value:
+def submodule(frame: Frame, owner: Value, name: str, child: Value) -> Value:
     """A part of a sharded model, with the sharding that reaches down to it."""
     if not owner.flags & f.SHARDED or child.flags & (f.SHARDED | f.SCALAR) or child.const is None:
         return child
@@ -84,6 +84,8 @@ def submodule(owner: Value, name: str, child: Value) -> Value:
         flags = owner.flags & (f.CHILDREN | f.RESHARDS | f.KEEPS | f.MESH | f.ASSUMED)
         if owner.flags & (f.FSDP1 | f.FSDP2) and not owner.flags & f.KEEPS:
             flags |= f.RESHARDS
+    elif owner.flags & f.CHILDREN and name in frame.engine.library.encoders:
+        flags = f.CHILDREN | f.RESHARDS | f.ASSUMED | owner.flags & f.MESH
     else:
         return child
     inner = child.plus(flags | f.MODULE)

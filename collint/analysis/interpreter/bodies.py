@@ -11,6 +11,7 @@ from collint.analysis.domain.values import NONE, OPAQUE, Value, trimmed
 from collint.analysis.interpreter import splits
 from collint.analysis.interpreter.context import Context, Summary
 from collint.analysis.interpreter.engine import Engine, OutOfBudget
+from collint.analysis.interpreter.forwards import optional_input
 from collint.analysis.interpreter.frame import YIELDED, Env, Exit, Frame
 from collint.analysis.interpreter.paths import merge
 from collint.analysis.interpreter.variables import store
@@ -28,6 +29,8 @@ def interpret(engine: Engine, context: Context) -> Summary:
     parameters = function.code.parameters
     for parameter, value, hint in zip(parameters, context.arguments, known.hints, strict=True):
         name = parameter[0]
+        if name in engine.library.optional_inputs:
+            value = optional_input(frame, name, value)
         store(frame, name, value if hint is None else refined(value, hint))
         frame.origins[name] = (ir.NAME, f"&{name}")
     if function.code.is_generator:

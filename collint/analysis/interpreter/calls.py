@@ -63,7 +63,7 @@ def eval_call(frame: Frame, node: Node) -> Value:
     receiver = frame.eval(subject)
     call.evaluate(node)
     if tracked:
-        return invoke(call, submodule(receiver, call.name, tracked))
+        return invoke(call, submodule(frame, receiver, call.name, tracked))
     call.receiver, call.receiver_node = receiver, subject
     return invoke_method(call, receiver)
 
@@ -132,7 +132,7 @@ def invoke_method(call: Call, receiver: Value) -> Value:
     if general is not None and general.needs & receiver.flags and not _overrides(call, receiver):
         return frame.engine.semantics.apply(call, general)
     if receiver.entries and (entry := receiver.entries.get(f".{name}")) is not None:
-        return invoke(call, submodule(receiver, name, entry))
+        return invoke(call, submodule(frame, receiver, name, entry))
     refs = receiver.refs
     if refs:
         targets = [target for ref in refs if (target := _method(call, receiver, ref, name))]
@@ -344,7 +344,7 @@ def unmodelled(call: Call, receiver: Value | None, *, is_pure: bool = False) -> 
 
 def _let_escape(frame: Frame, value: Value) -> None:
     """A function that unknown code is handed may be called with arguments never seen here."""
-    for part in (value, *(value.items or ())):
+    for part in (value, *value.parts()):
         for ref in part.refs:
             if isinstance(ref, Closure) and ref.scope is None and ref.function.owner is None:
                 frame.engine.escaped[ref.function] = None

@@ -8,7 +8,9 @@ from collint.analysis.domain.effects import Certainty, Op
 from collint.analysis.domain.values import Value, derived, mapped
 from collint.analysis.interpreter.call import Call
 from collint.analysis.interpreter.context import Mishap
+from collint.analysis.interpreter.frame import Frame
 from collint.analysis.program import syntax
+from collint.frontend import ir
 from collint.frontend.ir import Node
 
 
@@ -83,3 +85,15 @@ def output(result: Value | None, inherited: Value) -> Value:
     twin = result.plus(inherited.flags & ~f.UNKNOWN, result.why or inherited.why)
     twin.how = inherited.how or result.how
     return twin
+
+
+def optional_input(frame: Frame, name: str, value: Value) -> Value:
+    """An input such as an image, when nothing shows that every batch has one."""
+    code = frame.function.code
+    if code.name != "forward" or value.flags & (f.UNKNOWN | f.DATA) != f.UNKNOWN:
+        return value
+    defaults = {parameter[0]: parameter[2] for parameter in code.parameters}
+    if "input_ids" not in defaults or defaults[name] != (ir.CONST, None):
+        return value
+    why = frame.why(code.line, f"{name} is None for a batch that is all text")
+    return value.plus(f.NONE | f.GUESS, why)

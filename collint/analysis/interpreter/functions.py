@@ -137,8 +137,8 @@ def _call_body(call: Call, closure: Closure) -> Value:
     for op in summary.ops:
         if op.kind == "new_group" and (op.maybe or op.facts or len(op.trail) > 1):
             continue  # Most likely made once and then cached.
-        if op.assumption is IF_SHARDED and (how := _sharding_among(values)):
-            op = op._replace(certainty=Certainty.ASSUMED, how=how)
+        if op.assumption is IF_SHARDED and (model := _model_among(values)):
+            op = op._replace(certainty=Certainty.ASSUMED, how=model.how)
         frame.emit(op if op is UNSEEN else _relayed(call, op, closure.function, nodes, witnesses))
     if summary.result is None:
         frame.alive = False
@@ -148,9 +148,13 @@ def _call_body(call: Call, closure: Closure) -> Value:
     return _rewitnessed(summary.result, witnesses) if witnesses else summary.result
 
 
-def _sharding_among(values: list[Value]) -> Why | None:
-    parts = (part for value in values for part in (value, *value.parts()))
-    return next((part.how for part in parts if part.flags & f.SHARDED), None)
+def _model_among(values: list[Value]) -> Value | None:
+    """A model or its weights, unless it is known to be replicated."""
+    for value in values:
+        for part in (value, *value.parts()):
+            if part.flags & f.SHARDED or part.flags & (f.MODULE | f.DDP) == f.MODULE:
+                return part
+    return None
 
 
 def _bind(call: Call, function: Function) -> tuple[list[Value], list[Node | None]]:

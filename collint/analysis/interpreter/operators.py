@@ -167,7 +167,7 @@ def _ordering(symbol: str, left: Value, right: Value) -> Value:
         return constant(compare(2, bound))
     if left.flags & f.MAYBE_KEY and right.flags & f.TEXT:
         return FLAG
-    if (left.flags | right.flags) & f.SHAPE or _are_alike(left, right):
+    if (left.flags | right.flags) & f.SHAPE or (symbol == "==" and _vary_together(left, right)):
         return FLAG
     result = derived(left, right, kind=f.SCALAR)
     result.flags &= ~f.GRAD
@@ -186,9 +186,12 @@ def _ordering(symbol: str, left: Value, right: Value) -> Value:
     return result
 
 
-def _are_alike(left: Value, right: Value) -> bool:
-    """Two names that are both made from the rank compare the same way on all ranks."""
-    return bool(left.flags & right.flags & f.RANK and (left.flags | right.flags) & f.TEXT)
+def _vary_together(left: Value, right: Value) -> bool:
+    """Two local sizes, or two paths with the rank in them, are equal on all ranks or on none."""
+    if left.flags & f.COUNT and right.flags & f.COUNT:
+        return True
+    is_path = any(side.flags & f.RANK and side.flags & f.TEXT for side in (left, right))
+    return is_path and right.const is NO_CONST
 
 
 def _membership(item: Value, owner: Value) -> Value:

@@ -70,6 +70,8 @@ def _unpack(frame: Frame, targets: tuple[Node, ...], value: Value, origin: Node 
         part = containers.item(value, NO_CONST if position == star else key)
         if value.flags & f.NONE:
             part = part.without_const()
+        if not position and part.flags & f.DATA:
+            part = part.plus(value.flags & f.MAYBE_KEY)
         inner = origin[2][position] if origin and is_literal else origin
         if inner is not None and not is_literal and not syntax.is_any_item(inner):
             inner = None

@@ -212,5 +212,6 @@ def _divergence(frame: Frame, split: Split) -> Divergence:
         any(other.group == effects.WORLD and not other.maybe for other in split.after),
         stays_if_true=split.is_swapped,
         is_handler=split.test is None,
+        polarity=(is_taken != split.is_swapped) != syntax.is_negative(split.test),
         depends_on_keys=bool(loop and loop.extent.flags & (f.KEYED | f.DICT | f.SET)),
     )

@@ -190,7 +190,8 @@ def do_log(call: Call, model: Model) -> Value:
 
 def do_logged_metrics(call: Call, model: Model) -> Value:
     synced = call.frame.engine.heap.read(_LOGGER, _SYNCED, call.frame.context)
-    if synced is not None:
+    # By the time of the later hooks, Lightning has reduced the metrics itself.
+    if synced is not None and call.frame.function.code.name.endswith("_epoch_end"):
         assumption = "a metric logged with sync_dist is still to be reduced"
         op = Op(
             "all_reduce", effects.WORLD, (call.site,), Certainty.ASSUMED, assumption, synced.how

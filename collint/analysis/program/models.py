@@ -16,6 +16,14 @@ from collint.errors import CollintError
 
 ANY = "*"
 """The section for members of a receiver whose class says nothing about them."""
+_DIRECTIVES = (
+    "@extends",
+    "@aliases",
+    "@named",
+    "@named-if-imported",
+    "@optional-inputs",
+    "@encoders",
+)
 _FACTORIES = ("from_pretrained", "from_config", "_from_config")
 
 
@@ -119,6 +127,10 @@ class Library:
         self.distinctive: dict[str, Model] = {}
         self.conventional: dict[str, str] = {}
         """The class that an otherwise unknown variable of a given name is taken to have."""
+        self.optional_inputs: set[str] = set()
+        """The inputs of a language model's `forward` that only some batches have."""
+        self.encoders: set[str] = set()
+        """The submodules for those inputs, which FSDP is given as units of their own."""
         self._if_imported: set[str] = set()
         self._classes: dict[tuple[str, str], Model] = {}
         self._members: dict[tuple[str, str], Model | None] = {}
@@ -149,20 +161,29 @@ class Library:
 
     def _add(self, owner: str, names: str, entry: Any) -> None:
         section = self.sections.setdefault(owner, Section())
-        if names in ("@extends", "@aliases", "@named", "@named-if-imported"):
+        if names.startswith("@"):
             if not isinstance(entry, str):
-                raise ValueError("expected qualified names in one string")
-            if names == "@extends":
-                section.extends += tuple(entry.split())
-            elif names != "@aliases":
-                self.conventional.update(dict.fromkeys(entry.split(), owner))
-                self._if_imported.update(entry.split() if names != "@named" else ())
-            else:
-                self.aliases.update(dict.fromkeys(entry.split(), owner))
+                raise ValueError("expected names in one string")
+            self._direct(owner, section, names, entry.split())
             return
         values = _fields(entry)
         for name in names.split():
             self.add(owner, name, Model(f"{owner}.{name}", **values))
+
+    def _direct(self, owner: str, section: Section, directive: str, words: list[str]) -> None:
+        if directive == "@extends":
+            section.extends += tuple(words)
+        elif directive == "@aliases":
+            self.aliases.update(dict.fromkeys(words, owner))
+        elif directive in ("@named", "@named-if-imported"):
+            self.conventional.update(dict.fromkeys(words, owner))
+            self._if_imported.update(words if directive != "@named" else ())
+        elif directive == "@optional-inputs":
+            self.optional_inputs.update(words)
+        elif directive == "@encoders":
+            self.encoders.update(words)
+        else:
+            raise _unknown("directive", directive, _DIRECTIVES)
 
     def add(self, owner: str, name: str, model: Model) -> None:
         section = self.sections.setdefault(owner, Section())
