@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import permutations
 
 from collint.analysis.domain import facets as f
 from collint.analysis.domain.divergence import Divergence, Item, Kind
@@ -47,9 +48,9 @@ def _guarded(live: Sequence[Context]) -> set[Context]:
 
 
 def _complementary(divergences: Iterable[Divergence]) -> set[tuple[str, object]]:
-    """Rank guards that cancel: the main rank issues a collective here, and the others there.
+    """Guards that cancel: some ranks issue a collective here, and the others there.
 
-    The halves may be in one function, or in two that are used as a pair, such as `__enter__`
+    The halves are in one function, or else in two that have no other half, such as `__enter__`
     and `__exit__`.
     """
     guards: dict[tuple[str, str], dict[object, Divergence]] = {}
@@ -58,22 +59,27 @@ def _complementary(divergences: Iterable[Divergence]) -> set[tuple[str, object]]
             guards.setdefault((each.path, each.op.kind), {})[each.span] = each
     paired: set[tuple[str, object]] = set()
     for group in guards.values():
-        for a in group.values():
-            for b in group.values():
-                if a is not b and _cancel(a, b):
-                    paired.add((a.path, a.span))
+        for cancel in (_cancel_in_one_function, _cancel_across_functions):
+            single = [each for each in group.values() if (each.path, each.span) not in paired]
+            paired |= {(a.path, a.span) for a, b in permutations(single, 2) if cancel(a, b)}
     return paired
 
 
-def _cancel(a: Divergence, b: Divergence) -> bool:
+def _cancel_in_one_function(a: Divergence, b: Divergence) -> bool:
+    if a.scope != b.scope:
+        return False
     if (
         a.cause | b.cause
     ) & f.DATA:  # As with a real call for some inputs and a dummy for the rest.
         is_opposite = a.kind is b.kind is Kind.BRANCH and a.polarity != b.polarity
-        return a.scope == b.scope and is_opposite and a.mentions == b.mentions
+        return is_opposite and a.mentions == b.mentions
     if a.side and b.side:
-        return a.side != b.side and (a.scope == b.scope or a.op.kind in ("barrier", "broadcast"))
-    return a.scope == b.scope and a.op.how is None and bool(a.mentions & b.mentions)
+        return a.side != b.side
+    return a.op.how is None and bool(a.mentions & b.mentions)
+
+
+def _cancel_across_functions(a: Divergence, b: Divergence) -> bool:
+    return a.side ^ b.side == f.POLARITY and a.op.kind in ("barrier", "broadcast")
 
 
 def _not_for_all(divergence: Divergence) -> Divergence:

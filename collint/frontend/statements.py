@@ -132,6 +132,14 @@ class _Lowerer(ExpressionLowerer):
     def _on_Assert(self, node: cst.Assert, line: int) -> Iterator[Node]:
         yield (ir.ASSERT, line, self.expression(node.test))
 
+    def _on_Del(self, node: cst.Del, line: int) -> Iterator[Node]:
+        """`del x[n:]` becomes `x = x[:n]`. No other deletion matters to the analysis."""
+        if isinstance(node.target, cst.Subscript):
+            _, owner, index, _ = self.expression(node.target)
+            if index[0] == ir.SLICE and index[1] is not None and index[2:] == (None, None):
+                kept = (ir.INDEX, owner, (ir.SLICE, None, index[1], None), line)
+                yield (ir.ASSIGN, line, (owner,), kept, None)
+
     def _on_Break(self, node: cst.Break, line: int) -> Iterator[Node]:
         yield (ir.BREAK, line)
 

@@ -29,7 +29,9 @@ output with `pad_after_eos`.
 It is a false alarm when all ranks decode the same tokens, as tensor-parallel ranks with one
 seed do.
 """
-_MEANS_FINISHED = re.compile(r"eos|finish|stop_tok|end_tok", re.IGNORECASE)
+_MEANS_FINISHED = re.compile(
+    r"eos|finish|stop_tok|end_tok|done|alive|active|stopped", re.IGNORECASE
+)
 
 
 def matches(divergence: Divergence) -> bool:
@@ -41,7 +43,10 @@ def matches(divergence: Divergence) -> bool:
     if divergence.kind is Kind.BRANCH and divergence.op.kind != effects.FORWARD:
         return False
     names_the_end = any(map(_MEANS_FINISHED.search, divergence.mentions))
-    return bool(cause & f.TOKEN or (cause & f.OUTPUT and names_the_end))
+    only_skips = divergence.kind is Kind.BRANCH or divergence.exit == "continue"
+    if (only_skips or loop.over_data) and not names_the_end:
+        return False  # As when tokens are routed to experts, or predictions are scored.
+    return bool(cause & f.TOKEN or (cause & f.OUTPUT and names_the_end and not loop.over_data))
 
 
 def judge(divergence: Divergence, choices: FixChoices) -> Verdict:

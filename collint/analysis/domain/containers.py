@@ -199,4 +199,8 @@ def count(owner: Value) -> Value:
 def structure_cause(value: Value) -> int:
     """The content facets of something that is computed from a varying structure."""
     source = f.RANK if value.flags & f.BY_RANK else f.DATA
-    return source | f.IMPLIED | value.flags & (f.AXIS | f.FILED | f.GUESS | f.EXHAUSTED | f.FAILED)
+    return (
+        source
+        | f.IMPLIED
+        | value.flags & (f.AXIS | f.FILED | f.GUESS | f.TOKEN | f.EXHAUSTED | f.FAILED)
+    )

@@ -45,6 +45,8 @@ class LoopFacts:
     is_sortable: bool = False
     """Its items are strings, or pairs that begin with a unique one."""
     reached_by_all: bool = True
+    over_data: bool = False
+    """Its items are this rank's own samples or batches."""
 
 
 @dataclass(frozen=True)

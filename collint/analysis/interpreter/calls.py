@@ -228,9 +228,15 @@ def _method(call: Call, receiver: Value, ref: Ref, name: str) -> Body | None:
 
 
 def _build_like(call: Call, cls: Class, model: Model | None) -> Value:
-    """A class method that is inherited from a library. Those named `from_...` make an instance."""
+    """A class method that is inherited from a library.
+
+    Those named `from_...` make an instance, and an autograd function's `apply` runs its `forward`.
+    """
     if call.name.startswith(("from_", "_from_")):
         return cls.generic.value
+    forward = members.member(call.frame.engine.project, cls, "forward")
+    if call.name == "apply" and isinstance(forward, Function):
+        return call_function(call.prepend(OPAQUE, None), forward.closure(cls.scope))
     return call.frame.engine.semantics.apply(call, model) if model else unmodelled(call, None)
 
 
@@ -321,8 +327,7 @@ def unmodelled(call: Call, receiver: Value | None, *, is_pure: bool = False) -> 
     for value in call.values():
         if value.refs and any(isinstance(ref, Closure | Method) for ref in value.refs):
             call.frame.emit(UNSEEN)
-        if not is_pure or receiver is not None:
-            _let_escape(call.frame, value)
+        _let_escape(call.frame, value)
         inner, witness = content(value)
         lost = f.RANK if is_pure and value.flags & f.SCALAR else f.RANK | f.CLOCK
         if inner & lost:

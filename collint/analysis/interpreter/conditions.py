@@ -40,7 +40,7 @@ def truth(value: Value) -> Value:
         return Value(f.SCALAR | structure_cause(value) | polarity, value.why)
     if flags & f.LENGTH and flags & f.CONTAINER and not flags & f.STREAM:
         return Value(f.SCALAR | structure_cause(value) | f.COUNT, value.why)
-    if flags & f.SCALAR:
+    if flags & f.SCALAR or (flags & f.RAW and flags & f.DATA and not flags & f.CONTAINER):
         if flags & f.WORLD and not flags & f.VARYING:
             return TRUE
         kept = flags & _TRUTH | (f.NOT_MAIN if flags & f.INDEX else 0)

@@ -18,7 +18,7 @@ from collint.analysis.domain.values import (
 )
 from collint.analysis.interpreter.frame import YIELDED, Frame
 from collint.analysis.interpreter.iteration import stream
-from collint.analysis.interpreter.places import assign, set_item
+from collint.analysis.interpreter.places import as_set, assign, set_item
 from collint.analysis.interpreter.statements import COLLECTED, scope_of
 from collint.analysis.interpreter.variables import load
 from collint.frontend import ir
@@ -68,19 +68,6 @@ def eval_sequence(frame: Frame, node: Node) -> Value:
         if part[0] == ir.STAR:
             result = containers.extended(result, stream(frame, frame.eval(part[1]), line))
     return as_set(frame, result, line) if kind == "set" and len(elements) > 1 else result
-
-
-def as_set(frame: Frame, source: Value, line: int) -> Value:
-    """A set of the items of `source`. Strings hash differently in every process."""
-    elem = containers.element(source)
-    result = containers.sequence(f.SET, source, elem).minus(f.ORDER)
-    if elem.flags & f.DATA and not elem.flags & f.MAYBE_KEY and not result.flags & f.LENGTH:
-        why = frame.why(line, "its members come from this rank's own data", elem.why)
-        return result.plus(f.LENGTH, why)
-    if elem.flags & f.NUMBER and not elem.flags & f.TEXT:
-        return result
-    why = frame.why(line, "a set of strings is in hash order, which differs between processes")
-    return result.plus(f.ORDER, None if result.flags & f.LENGTH else why)
 
 
 def eval_dict(frame: Frame, node: Node) -> Value:

@@ -25,6 +25,7 @@ _MAX_PASSES = 4
 
 def run_for(frame: Frame, node: Node) -> None:
     _, line, target, iterable, body, orelse, _ = node
+    start = len(frame.ops)
     extent = stream(frame, frame.eval(iterable), line)
     if not frame.alive:
         return
@@ -34,9 +35,10 @@ def run_for(frame: Frame, node: Node) -> None:
         assign(frame, target, item, origin)
         frame.run(body)
 
-    _loop(
-        frame, LoopState(frame, node, extent), one_pass, orelse, ends=not extent.flags & f.ENDLESS
-    )
+    state = LoopState(frame, node, extent)
+    if extent.flags & f.GENERATOR:
+        state.pulled = [op for op in frame.ops[start:] if op.maybe]
+    _loop(frame, state, one_pass, orelse, ends=not extent.flags & f.ENDLESS)
 
 
 def run_while(frame: Frame, node: Node) -> None:
@@ -138,7 +140,7 @@ def _end_pass(frame: Frame, state: LoopState, first: int) -> Env | None:
         if not split.open:
             continue
         if split.reach >= splits.BREAK and not split.ended:
-            split.rest += state.ops
+            split.rest += [*state.pulled, *state.ops]
         if split.reach == splits.CONTINUE and _only_filters(state, split):
             split.open, split.excused = False, True
         elif split.reach < splits.RETURN:

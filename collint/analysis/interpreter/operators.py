@@ -21,7 +21,7 @@ from collint.analysis.domain.values import (
 )
 from collint.analysis.interpreter.conditions import negated
 from collint.analysis.interpreter.frame import Frame
-from collint.analysis.interpreter.places import mutate
+from collint.analysis.interpreter.places import as_set, mutate
 from collint.analysis.program import syntax
 from collint.frontend import ir
 from collint.frontend.ir import Node
@@ -59,10 +59,14 @@ def binary(frame: Frame, symbol: str, left: Value, right: Value, line: int) -> V
     if either & (f.LENGTH | f.RAW) and not flags & f.SCALAR:
         flags |= either & (f.LENGTH | f.RAW)
         result.why = left.why if left.flags & f.LENGTH else right.why or left.why
+    if symbol == "/":
+        flags &= ~f.TOKEN  # A rate, such as an accuracy.
     if symbol in "&|^":
         flags |= either & (f.MASK | f.SCALAR)
     if either & f.ARITHMETIC:
         flags |= _shares(symbol, left.flags, right.flags)
+    if symbol == "-" and right.flags & f.COUNT and not left.flags & f.VARYING:
+        flags |= f.GAP | (f.LIMIT if left.flags & f.SHARE else 0)
     result.flags = flags
     return result
 
@@ -101,12 +105,15 @@ def _on_containers(frame: Frame, symbol: str, left: Value, right: Value, line: i
         items, times = (left, right) if left.flags & f.CONTAINER else (right, left)
         result = containers.inserted(items, None)
         result.flags |= times.flags & (f.REMAINDER | f.LIMIT) | (times.flags & f.SIZE and f.FITTED)
+        result.flags |= f.LIMIT if times.flags & f.GAP else 0
         if times.flags & f.VARYING:
             result.flags |= f.LENGTH
             result.why = frame.why(line, "so the number of items differs by rank", times.why)
         return result
     if (left.flags | right.flags) & f.DICT and symbol == "|":
         return containers.merged(left.plus(f.DICT), right)
+    if symbol in "&|-^" and (left.flags | right.flags) & f.KEYED:
+        return as_set(frame, containers.extended(left.plus(f.LIST), right), line)
     if left.items is not None and right.items is not None and symbol == "+":
         items_in_order = left.items + right.items
         if len(items_in_order) <= MAX_ITEMS and not (left.flags | right.flags) & f.STRUCTURE:
@@ -173,6 +180,8 @@ def _ordering(symbol: str, left: Value, right: Value) -> Value:
     result.flags &= ~f.GRAD
     if not left.flags & right.flags & f.SCALAR:
         result.flags |= f.MASK
+    if any(map(_is_a_fair_share, (left, right))):
+        result.flags |= f.LIMIT | (0 if result.flags & f.VARYING else f.AGREED)
     if not left.flags & f.INDEX:
         return result
     if type(bound) is int:
@@ -184,6 +193,11 @@ def _ordering(symbol: str, left: Value, right: Value) -> Value:
     elif right.flags & f.REMAINDER and symbol != "==":
         result.flags |= f.COUNT
     return result
+
+
+def _is_a_fair_share(value: Value) -> bool:
+    """A total divided by the number of ranks and rounded down, which each of them can reach."""
+    return value.flags & (f.SHARE | f.RAGGED | f.VARYING) == f.SHARE
 
 
 def _vary_together(left: Value, right: Value) -> bool:
@@ -212,7 +226,7 @@ def _membership(item: Value, owner: Value) -> Value:
                 Value(f.SCALAR | containers.structure_cause(entry), entry.why) if varying else FLAG
             )
         if owner.flags & f.RAW or (owner.flags & f.TEXT and owner.flags & f.DATA):
-            return Value(f.SCALAR | f.DATA, owner.why)
+            return Value(f.SCALAR | f.DATA | owner.flags & f.QUALIFIERS, owner.why)
         if owner.elem is None:
             return FLAG
     if owner.flags & f.LENGTH and owner.flags & f.CONTAINER:

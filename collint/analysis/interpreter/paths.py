@@ -195,10 +195,20 @@ def fork(frame: Frame, test: Test, node: Node, span: Span, yes: Body, no: Body) 
         frame.loops[-1].has_agreed_exit = True
         frame.loops[-1].is_capped |= bool(cause & f.LIMIT)
     value = rejoin(frame, a, b, first, split)
+    if a.raises != b.raises:
+        insist(frame, test)
     only_main_stays = cause & f.POLARITY == (f.IS_MAIN if a.alive else f.NOT_MAIN)
     if split is not None and split.open and a.alive != b.alive and only_main_stays:
         frame.mode |= f.ALONE
     return value
+
+
+def insist(frame: Frame, test: Test) -> None:
+    """Code that raises over lengths that the ranks have compared goes on only if they are equal."""
+    if test.value.flags & (f.LIMIT | f.AGREED) == f.LIMIT | f.AGREED:
+        for name, value in frame.env.items():
+            if value.flags & f.LENGTH:
+                frame.env[name] = value.minus(f.LENGTH).plus(f.EVEN)
 
 
 def _open(frame: Frame, test: Test, node: Node, span: Span) -> Split:

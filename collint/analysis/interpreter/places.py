@@ -109,6 +109,19 @@ def _with_key(frame: Frame, owner: Value, index: Value, line: int) -> Value:
     return twin
 
 
+def as_set(frame: Frame, source: Value, line: int) -> Value:
+    """A set of the items of `source`. Strings hash differently in every process."""
+    elem = containers.element(source)
+    result = containers.sequence(f.SET, source, elem).minus(f.ORDER)
+    if elem.flags & f.DATA and not elem.flags & f.MAYBE_KEY and not result.flags & f.LENGTH:
+        why = frame.why(line, "its members come from this rank's own data", elem.why)
+        return result.plus(f.LENGTH, why)
+    if elem.flags & f.NUMBER and not elem.flags & f.TEXT:
+        return result
+    why = frame.why(line, "a set of strings is in hash order, which differs between processes")
+    return result.plus(f.ORDER, None if result.flags & f.LENGTH else why)
+
+
 def peek(frame: Frame, node: Node) -> Value:
     """The value of a place that has just been evaluated, with no second round of effects."""
     if node[0] == ir.NAME:
@@ -138,8 +151,13 @@ def mutate(frame: Frame, node: Node | None, change: Change, depth: int = 0) -> N
         index = peek(frame, place[2]) if key is NO_CONST else None
 
         def change_item(owner: Value) -> Value:
-            if index is not None and index.flags & f.DATA and owner.flags & f.DICT and not depth:
-                owner = _with_key(frame, owner, index, place[3])  # As a defaultdict does.
+            if (
+                index is not None
+                and index.flags & f.DATA
+                and owner.flags & f.DEFAULTING
+                and not depth
+            ):
+                owner = _with_key(frame, owner, index, place[3])
             return containers.changed(owner, key, change)
 
         mutate(frame, place[1], change_item, depth)

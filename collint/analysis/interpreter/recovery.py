@@ -136,6 +136,10 @@ def _on_every_path(frame: Frame, first: int, cleanup: Callable[[], object]) -> N
 
 def run_with(frame: Frame, node: Node) -> None:
     _, line, items, body = node
+    last = items[-1][0]
+    if last[0] == ir.CALL and syntax.label(last) == "suppress":
+        handler = (tuple(map(syntax.label, last[2])), None, (), last[4])
+        items, body = items[:-1], ((ir.TRY, line, body, (handler,), (), ()),)
     modes, first = frame.mode & f.REGION_MODES, len(frame.splits)
     managers = []
     staggered = None

@@ -35,6 +35,8 @@ class LoopState:
         self.breaks: list[Exit] = []
         self.continues: list[Exit] = []
         self.ops: Sequence[Op] = ()
+        self.pulled: Sequence[Op] = ()
+        """What its generator issues to produce each item."""
         self.start = 0
         """Where the collectives of a pass begin in `Frame.ops`."""
         self.head: Env = {}
@@ -53,7 +55,7 @@ class LoopState:
         return LoopFacts(
             loop.header,
             loop.statement,
-            tuple(effects.known(self.ops)),
+            tuple(effects.known([*self.pulled, *self.ops])),
             loop.is_async,
             is_while,
             not self.uneven,
@@ -64,6 +66,7 @@ class LoopState:
             any(part[0] == ir.YIELD for part in parts),
             bool(key.flags & f.TEXT) and not key.flags & f.NUMBER,
             self.reached_by_all,
+            bool(item.flags & f.DATA) and not item.flags & f.OUTPUT,
         )
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collint.analysis.domain import containers
 from collint.analysis.domain import facets as f
-from collint.analysis.domain.values import NO_CONST, NONE, OPAQUE, Value
+from collint.analysis.domain.values import NO_CONST, NONE, OPAQUE, Value, join
 from collint.analysis.interpreter import splits
 from collint.analysis.interpreter.context import Context
 from collint.analysis.interpreter.frame import Exit, Frame
 from collint.analysis.interpreter.logic import evaluate_test
 from collint.analysis.interpreter.operators import binary
-from collint.analysis.interpreter.paths import fork
-from collint.analysis.interpreter.places import assign, mutate, set_item
+from collint.analysis.interpreter.paths import fork, insist
+from collint.analysis.interpreter.places import assign, mutate, peek, set_item
 from collint.analysis.interpreter.variables import store, value_of
 from collint.analysis.program import syntax
 from collint.analysis.program.signatures import hint, refined
@@ -50,8 +50,14 @@ def run_augment(frame: Frame, node: Node) -> None:
     new = binary(frame, symbol, old, frame.eval(expression), line).without_const()
     if target[0] == ir.NAME and old.flags & f.LIST:
         mutate(frame, target, lambda _: new)
+    elif target[0] == ir.INDEX and target[2][0] != ir.CONST and _has_fixed_keys(frame, target[1]):
+        mutate(frame, target, lambda item: join(item, new))
     else:
         assign(frame, target, new, target if target[0] == ir.NAME else None)
+
+
+def _has_fixed_keys(frame: Frame, owner: Node) -> bool:
+    return peek(frame, owner).flags & (f.DICT | f.DEFAULTING) == f.DICT
 
 
 def run_return(frame: Frame, node: Node) -> None:
@@ -75,6 +81,7 @@ def run_assert(frame: Frame, node: Node) -> None:
             "AssertionError", node[1], "so this fails on some ranks only", test.value.why
         )
     frame.premises += test.if_true
+    insist(frame, test)
 
 
 def run_if(frame: Frame, node: Node) -> None:

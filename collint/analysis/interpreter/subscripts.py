@@ -70,8 +70,8 @@ def indexed(frame: Frame, owner: Value, index: Value, line: int) -> Value:
         return frame.why(line, "each rank picks a different item", index.why)
 
     cause = index.flags & f.CAUSE & ~f.COUNT
-    if found.flags & f.RAGGED and not found.flags & f.SCALAR:
-        found = found.minus(f.RAGGED).plus(f.LENGTH)
+    is_sample = index.flags & f.RAW and owner.flags & f.UNKNOWN and not found.flags & f.SCALAR
+    found = _picked(found.plus(f.RAW) if is_sample else found)
     options = owner.items or tuple(owner.parts())
     if len(options) > 1 and all(option.flags & f.CONTAINER for option in options):
         found = reduce(lambda a, b: diverge(a, b, cause, witness), options)
@@ -80,6 +80,15 @@ def indexed(frame: Frame, owner: Value, index: Value, line: int) -> Value:
     if not found.flags & f.NUMBER or found.flags & f.DATA:
         cause = cause & ~f.RANK | f.DATA
     return found.minus(f.AGREED | f.LIMIT).plus(cause, None if found.why else witness(""))
+
+
+def _picked(item: Value) -> Value:
+    """Items of different lengths make the length vary once each rank has its own."""
+    if item.flags & f.TEXT:
+        return item.plus(f.RAW)
+    if item.flags & f.RAGGED and not item.flags & f.SCALAR:
+        return item.minus(f.RAGGED).plus(f.LENGTH)
+    return item
 
 
 def sliced(
@@ -122,7 +131,10 @@ def sliced(
 def _made_local(value: Value, why: Why) -> Value:
     if value.elem is not None and value.elem.refs:
         return value
-    return value.minus(f.AGREED).plus(f.DATA, None if value.flags & f.LENGTH else why)
+    local = value.minus(f.AGREED).plus(f.DATA, None if value.flags & f.LENGTH else why)
+    if local.elem is not None and local.flags & f.LIST:
+        local.elem = _picked(local.elem)
+    return local
 
 
 def uneven_bounds(owner: Value, start: Value | None, stop: Value | None, step: Value | None) -> str:
@@ -137,6 +149,8 @@ def uneven_bounds(owner: Value, start: Value | None, stop: Value | None, step: V
     if low & f.VARYING and high & f.VARYING:
         if (low | high) & f.COUNT and (low | high) & f.RANK:
             return "some ranks take one item more than the others"
+        if high & f.IMPLIED and high & f.SHARE and not (low & f.IMPLIED or owner.flags & f.FITTED):
+            return "one rank takes whatever is left over"
         if (low | high) & f.RAGGED and not owner.flags & f.FITTED:
             return "the shares are rounded, so their lengths can differ"
         return ""

@@ -91,7 +91,7 @@ def do_fold(call: Call, model: Model) -> Value:
     items = source(call)
     item = element(items)
     result = derived(truth(item) if call.name in ("any", "all") and item.flags & f.NONE else item)
-    result.flags |= f.SCALAR | items.flags & f.AGREED
+    result.flags |= f.SCALAR | items.flags & (f.AGREED | f.LIMIT)
     if items.flags & f.LENGTH and not result.flags & f.VARYING:
         return result.plus(containers.count(items).flags, items.why)
     return result
@@ -105,7 +105,8 @@ def do_range(call: Call, model: Model) -> Value:
     flags = f.LIST | bounds.flags & (f.UNKNOWN | f.AGREED | f.LIMIT)
     flags |= stop.flags & (f.FITTED | f.REMAINDER) | (f.FITTED if stop.flags & f.SIZE else 0)
     if not bounds.flags & f.VARYING:
-        return Value(flags, elem=NUMBER)
+        is_fair_share = stop.flags & (f.SHARE | f.RAGGED) == f.SHARE
+        return Value(flags | (f.LIMIT if is_fair_share else 0), elem=NUMBER)
     elem = NUMBER if start is None else derived(start, kind=NUMBER.flags)
     note = uneven_bounds(PLAIN, start, stop, step)
     if not note:

@@ -11,8 +11,7 @@ from collint.analysis.domain.merging import settle
 from collint.analysis.domain.values import NO_CONST, NONE, PLAIN, Value, derived
 from collint.analysis.interpreter.call import Call
 from collint.analysis.interpreter.calls import unmodelled
-from collint.analysis.interpreter.expressions import as_set
-from collint.analysis.interpreter.places import mutate, set_item
+from collint.analysis.interpreter.places import as_set, mutate, set_item
 from collint.analysis.interpreter.subscripts import indexed
 from collint.analysis.library.builtins import callback, first, in_order, source
 from collint.analysis.program.models import Model
@@ -51,11 +50,11 @@ def _updated(call: Call, owner: Value) -> Value:
 
 def do_defaultdict(call: Call, model: Model) -> Value:
     elem = callback(call, first(call)).without_const() if call.args else None
-    return Value(f.DICT, elem=elem, entries={})
+    return Value(f.DICT | f.DEFAULTING, elem=elem, entries={})
 
 
 def do_counter(call: Call, model: Model) -> Value:
-    empty = Value(f.DICT, entries={})
+    empty = Value(f.DICT | f.DEFAULTING, entries={})
     if not call.args:
         return empty
     items = source(call)
@@ -117,7 +116,8 @@ def do_items(call: Call, model: Model) -> Value:
     owner = _receiver(call)
     key, value = any_key(owner), any_value(owner)
     item = {"keys": key, "values": value}.get(call.name) or Value(f.LIST, items=(key, value))
-    return sequence(f.LIST, owner if owner.flags & f.DICT else owner.minus(f.EXTENT), item)
+    extent = owner if owner.flags & f.DICT else owner.minus(f.EXTENT)
+    return sequence(f.LIST | f.KEYED, extent, item)
 
 
 def do_get(call: Call, model: Model) -> Value:

@@ -59,6 +59,8 @@ def group_of(call: Call, name: str) -> str:
 
 
 def issue(call: Call, model: Model) -> None:
+    if model.collective == effects.BACKWARD and call.frame.has(f.JOINED | f.NO_SYNC):
+        return
     wrapped = subject(call, model) if model.needs else None
     if wrapped is not None and wrapped.flags & f.WRAPPED:
         if model.needs & f.SHARDED and call.frame.has(f.GATHERED):

@@ -28,7 +28,8 @@ def _items(*sources: Value) -> Value:
 def do_even_sampler(call: Call, model: Model) -> Value:
     """Each rank gets different indices, but equally many."""
     dataset = stream(call.frame, call.get("dataset") or PLAIN, call.line)
-    index = Value(f.DATA | f.SCALAR | f.NUMBER, call.why("each rank samples different items"))
+    why = call.why("each rank samples different items")
+    index = Value(f.DATA | f.SCALAR | f.NUMBER | f.RAW, why)  # It picks a raw sample.
     if dataset.flags & f.LENGTH:
         return sequence(f.STREAM, dataset, index)
     return Value(f.STREAM | f.EVEN, elem=index)

@@ -7,6 +7,7 @@ from collint.analysis.domain import facets as f
 from collint.analysis.domain.containers import element
 from collint.analysis.domain.effects import Certainty, Op
 from collint.analysis.domain.values import (
+    NO_CONST,
     NONE,
     NUMBER,
     PLAIN,
@@ -19,8 +20,10 @@ from collint.analysis.domain.values import (
 from collint.analysis.interpreter.call import Call
 from collint.analysis.interpreter.places import mutate
 from collint.analysis.library.builtins import first
+from collint.analysis.program import syntax
 from collint.analysis.program.models import Model
 from collint.analysis.program.symbols import External
+from collint.frontend import ir
 
 _SHAPE = f.LENGTH | f.RAW | f.BY_RANK | f.FITTED | f.EVEN | f.GUESS
 
@@ -71,7 +74,19 @@ def do_create(call: Call, model: Model) -> Value:
             kind = (f.RAW if position else f.LENGTH) | dim.flags & (f.GUESS | f.LIMIT)
             return result.plus(kind, why)
         result.flags |= 0 if position else dim.flags & (f.FITTED | f.REMAINDER)
+    if dims and dims[0].const is NO_CONST and _is_sized_by_the_loop(call):
+        return result.plus(f.RAGGED, call.why("each of these has a length of its own"))
     return result
+
+
+def _is_sized_by_the_loop(call: Call) -> bool:
+    """As in `[torch.zeros(n) for n in lengths]`."""
+    loop = call.frame.loops[-1].node if call.frame.loops else None
+    if loop is None or loop[0] != ir.FOR or not call.nodes:
+        return False
+    shape = next((node for node in call.nodes if node and node[0] == ir.SEQUENCE), None)
+    size = shape[2][0] if shape and shape[2] else call.nodes[0]
+    return bool(syntax.names(size) & syntax.names(loop[2]))
 
 
 def do_like(call: Call, model: Model) -> Value:
