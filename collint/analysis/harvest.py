@@ -66,7 +66,7 @@ def _complementary(divergences: Iterable[Divergence]) -> set[tuple[str, object]]
 
 
 def _cancel_in_one_function(a: Divergence, b: Divergence) -> bool:
-    if a.scope != b.scope:
+    if a.scope != b.scope or a.op.trail == b.op.trail:
         return False
     if (
         a.cause | b.cause

@@ -8,7 +8,7 @@ from collint.analysis.domain import effects
 from collint.analysis.domain import facets as f
 from collint.analysis.domain.containers import element, structure_cause
 from collint.analysis.domain.divergence import Kind
-from collint.analysis.domain.values import NO_CONST, PLAIN, Value, varies
+from collint.analysis.domain.values import NO_CONST, PLAIN, Value, join_optional, varies
 from collint.analysis.interpreter import splits
 from collint.analysis.interpreter.frame import YIELDED, Env, Exit, Frame
 from collint.analysis.interpreter.iteration import stream
@@ -104,6 +104,7 @@ def _loop(
         if _is_stable(before, head):
             break
     frame.loops.pop()
+    frame.yielded = join_optional(frame.yielded, head.get(YIELDED))
     for leaving in state.breaks:
         # It may follow earlier passes, whose changes were too dull to run another pass for.
         changed = (name for name in head if leaving.env.get(name) is state.head.get(name))

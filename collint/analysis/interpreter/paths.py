@@ -17,6 +17,7 @@ from collint.analysis.interpreter.conditions import Test, narrow
 from collint.analysis.interpreter.frame import Env, Frame
 from collint.analysis.interpreter.places import argument
 from collint.analysis.interpreter.splits import Split
+from collint.analysis.program import syntax
 from collint.analysis.program.facts import Premise
 from collint.frontend.ir import Node
 from collint.report import Span
@@ -181,16 +182,22 @@ def fork(frame: Frame, test: Test, node: Node, span: Span, yes: Body, no: Body) 
         split = _open(frame, test, node, span)
     control, env, first = frame.control, frame.env, len(frame.splits)
     frame.control = split or control
+    tested = {name: env[name] for name in syntax.names(node) if name in env} if split else {}
+    narrowed: list[list[Value | None]] = []
 
     def arm(body: Body, holds: bool) -> Value | None:
         if split is not None and cause & f.POLARITY == (f.IS_MAIN if holds else f.NOT_MAIN):
             frame.mode |= f.ALONE
         narrow(frame, node, holds)
+        narrowed.append([frame.env.get(name) for name in tested])
         return body()
 
     a = follow(frame, dict(env), partial(arm, yes, True), test.if_true)
     b = follow(frame, env, partial(arm, no, False), test.if_false)
     frame.control = control
+    for (name, value), left, right in zip(tested.items(), *narrowed, strict=True):
+        if a.alive and b.alive and a.env.get(name) is left and b.env.get(name) is right:
+            a.env[name] = b.env[name] = value  # Only the test told the arms' values apart.
     if frame.loops and cause & f.AGREED and max(a.reach, b.reach) >= splits.BREAK:
         frame.loops[-1].has_agreed_exit = True
         frame.loops[-1].is_capped |= bool(cause & f.LIMIT)

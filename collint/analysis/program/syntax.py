@@ -182,7 +182,11 @@ def expressions(block: ir.Block) -> Iterator[Node]:
 def is_negative(node: Node | None) -> bool:
     if node is not None and node[0] == ir.NOT:
         return not is_negative(node[1])
-    return node is not None and node[0] == ir.COMPARE and node[1] in ("is not", "!=", "not in", ">")
+    return (
+        node is not None
+        and node[0] == ir.COMPARE
+        and node[1] in ("is not", "!=", "not in", ">", ">=")
+    )
 
 
 def has_call(node: Node) -> bool:
