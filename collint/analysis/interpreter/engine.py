@@ -8,8 +8,8 @@ from heapq import heappop, heappush
 from itertools import count
 from typing import TYPE_CHECKING
 
-from collint.analysis.domain import facets as f
-from collint.analysis.domain.values import NO_CONST, OPAQUE, Value, content, trimmed
+from collint.analysis.domain.outlines import TIERS
+from collint.analysis.domain.values import OPAQUE, Value
 from collint.analysis.interpreter.context import Context, Summary
 from collint.analysis.interpreter.heap import Heap
 from collint.analysis.program.launch import Launch
@@ -25,8 +25,6 @@ if TYPE_CHECKING:
 MAX_RUNS = 12
 MAX_STEPS = 40_000
 """Statements in one run of one function, not counting its callees."""
-# As a function collects contexts, its arguments are described ever more coarsely.
-_WITH_LITERALS, _WITH_STRUCTURE, _MAX_CONTEXTS = 4, 24, 64
 
 
 class OutOfBudget(Exception):
@@ -68,7 +66,7 @@ class Engine:
     def context(self, closure: Closure, arguments: Sequence[Value], mode: int) -> Context:
         """An up-to-date context for a call."""
         contexts = closure.contexts
-        for coarsen, limit in _TIERS:
+        for coarsen, limit in TIERS:
             described = tuple([coarsen(argument) for argument in arguments])
             key = tuple([argument.key for argument in described])
             known = contexts.get(key)
@@ -141,34 +139,3 @@ def _is_decoration(arguments: Sequence[Value]) -> bool:
     """A decorator needs a context for each function, however many there are."""
     refs = arguments[0].refs if len(arguments) == 1 else ()
     return len(refs) == 1 and isinstance(refs[0], Closure) and refs[0].undecorated is refs[0]
-
-
-def _with_literals(value: Value) -> Value:
-    const = value.const
-    if const is NO_CONST:
-        return trimmed(value)
-    if type(const) is float or (type(const) is str and (len(const) > 24 or " " in const)):
-        return value.without_const()
-    return value
-
-
-def _with_structure(value: Value) -> Value:
-    const = value.const
-    if const is None or const is True or const is False:
-        return value
-    return trimmed(value).without_const()
-
-
-def _flat(value: Value) -> Value:
-    if value.const is None or value.refs:
-        return trimmed(value, 0)
-    flags, why = content(value)
-    flags = (value.flags | flags) & (f.VARIES | f.WRAPPING | f.BY_RANK | f.GUESS | f.AXIS)
-    return Value(flags | OPAQUE.flags, value.why or why, how=value.how)
-
-
-_TIERS = (
-    (_with_literals, _WITH_LITERALS),
-    (_with_structure, _WITH_STRUCTURE),
-    (_flat, _MAX_CONTEXTS),
-)

@@ -32,7 +32,7 @@ def eval_const(frame: Frame, node: Node) -> Value:
 
 
 def eval_name(frame: Frame, node: Node) -> Value:
-    return frame.env.get(node[1]) or load(frame, node[1])
+    return load(frame, node[1])
 
 
 def eval_star(frame: Frame, node: Node) -> Value:

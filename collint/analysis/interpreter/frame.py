@@ -14,7 +14,7 @@ from collint.analysis.interpreter.engine import MAX_STEPS, Engine, OutOfBudget
 from collint.analysis.program.facts import Premise, compatible, facts_of
 from collint.analysis.program.launch import Launch
 from collint.analysis.program.symbols import Function, Module
-from collint.frontend.ir import Block, Node
+from collint.frontend.ir import NAME, Block, Node
 
 if TYPE_CHECKING:
     from collint.analysis.interpreter.splits import LoopState, Split
@@ -92,7 +92,10 @@ class Frame:
         return self.engine.launch if self.module.is_packaged else self.engine.launch.near(self.path)
 
     def eval(self, node: Node) -> Value:
-        return self.expressions[node[0]](self, node)
+        kind = node[0]
+        if kind == NAME and (value := self.env.get(node[1])) is not None:
+            return value
+        return self.expressions[kind](self, node)
 
     def run(self, block: Block) -> None:
         self.steps += len(block)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from collint.analysis.domain import containers
 from collint.analysis.domain import facets as f
 from collint.analysis.domain.divergence import Kind
-from collint.analysis.domain.effects import IF_SHARDED, UNSEEN, Certainty, Op
+from collint.analysis.domain.effects import IF_SHARDED, UNSEEN, Certainty, Op, known
 from collint.analysis.domain.values import (
     MAX_ENTRIES,
     MAX_ITEMS,
@@ -15,6 +15,7 @@ from collint.analysis.domain.values import (
     Value,
     Why,
     constant,
+    derived,
     join_all,
     join_optional,
     mapped,
@@ -43,13 +44,13 @@ def call_function(call: Call, closure: Closure) -> Value:
         return frame.engine.semantics.apply(
             call.shift() if _is_bound(call, function) else call, model
         )
-    known = traits(frame.engine.project, function)
+    its = traits(frame.engine.project, function)
     if is_abstract(function) and function.code.body:
         frame.emit(UNSEEN)
-        return unknown(known.result)
-    if known.modes & f.ALONE and not frame.has(f.ALONE):
+        return unknown(its.result)
+    if its.modes & f.ALONE and not frame.has(f.ALONE):
         return _call_on_main_rank(call, closure)
-    wrapper = _decorated(frame, closure) if known.decorators else None
+    wrapper = _decorated(frame, closure) if its.decorators else None
     result = _call_body(call, closure) if wrapper is None else _call_wrapper(call, closure, wrapper)
     if model is None:
         return result
@@ -115,6 +116,8 @@ def _call_wrapper(call: Call, closure: Closure, wrapper: Value) -> Value:
 def _call_body(call: Call, closure: Closure) -> Value:
     frame = call.frame
     values, nodes = _bind(call, closure.function)
+    if closure.function.code.name == "forward" and _only_computes(closure, values):
+        return derived(*values[1:], kind=f.NULLABLE | f.UNKNOWN)
     context = frame.engine.context(closure, values, frame.mode)
     context.callers[frame.context] = None
     frame.callees[context] = frame.callees.get(context, False) or frame.is_guarded
@@ -146,6 +149,14 @@ def _call_body(call: Call, closure: Closure) -> Value:
     if summary.outs:
         _change_arguments(frame, context, summary, nodes, witnesses)
     return _rewitnessed(summary.result, witnesses) if witnesses else summary.result
+
+
+def _only_computes(closure: Closure, values: list[Value]) -> bool:
+    """A layer that has twice issued no collective is not worth a context for each further use."""
+    if len(closure.contexts) < 2 or any(value.flags & f.WRAPPED for value in values):
+        return False
+    summaries = [context.summary for group in closure.contexts.values() for context in group]
+    return all(summary is not None and not known(summary.ops) for summary in summaries)
 
 
 def _model_among(values: list[Value]) -> Value | None:

@@ -16,7 +16,7 @@ BUFFERS = "<buffers>"
 _NEW = "<new>"
 _ITERABLE_BASES = ("loader", "even_sampler")
 _MAX_DEPTH = 3
-_MAX_PER_SITE = 8
+_MAX_PER_SITE = 5
 
 
 def construct(call: Call, cls: Class) -> Value:
@@ -69,7 +69,7 @@ def _instance(call: Call, cls: Class) -> Instance:
     at_site = cls.instances.setdefault((call.frame.path, call.span), {})
     key = None
     if depth <= _MAX_DEPTH:
-        key = tuple([(v.flags, v.const, v.refs) for v in call.values()])
+        key = tuple([(v.flags & ~f.DESCRIPTIVE, v.const, v.refs) for v in call.values()])
         if key not in at_site and len(at_site) >= _MAX_PER_SITE:
             key = None
     instance = at_site.get(key)

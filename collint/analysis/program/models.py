@@ -102,7 +102,7 @@ def _fields(table: Any) -> dict[str, Any]:
         if not isinstance(value, _TYPES[_KEYS[key]]):
             raise ValueError(f"{key} must be a {_TYPES[_KEYS[key]].__name__}")
         if _KEYS[key] == "int":
-            value = _facets(value)
+            value = _facets(str(value))
         values[key] = tuple(value.split()) if _KEYS[key] == "tuple[str, ...]" else value
     return values
 
