@@ -32,7 +32,6 @@ def run(collective_timeout, argv):
     numpy.random.seed()
     sys.argv = argv
     sys.path[0] = os.path.dirname(argv[0])
-    sys.dont_write_bytecode = True  # A test may rewrite a module between two runs.
     try:
         runpy.run_path(argv[0], run_name="__main__")
     except SystemExit as stop:

@@ -86,6 +86,10 @@ def test_a_divergence_is_found_after_the_job_has_died(record, tmp_path, scenario
     record(shutil.copy(SCENARIOS, tmp_path), scenario, collective_timeout=1)
     status, report = read(tmp_path / "traces")
     assert (status, report["divergence"]["kind"]) == (1, kind)
+    stacks = [view["stack"] for view in report["divergence"]["next"]]
+    assert {os.path.basename(frame["path"]) for stack in stacks for frame in stack} == {
+        SCENARIOS.name
+    }
     lines = sources(report["divergence"]["next"])
     assert [lines[rank].partition("(")[0] for rank in (0, 1)] == ["dist.all_reduce"] * 2
 

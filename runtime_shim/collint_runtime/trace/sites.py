@@ -11,7 +11,7 @@ import torch
 Site = tuple[str | None, tuple[tuple[str, int, str], ...]]
 """The library function that communicates, and (path, line, function) frames, innermost first."""
 
-_USER, _LIBRARY, _PLUMBING = range(3)
+_USER, _LIBRARY, _PLUMBING, _LAUNCHER = range(4)
 _HERE = os.path.dirname(os.path.abspath(__file__))
 _TORCH = os.path.dirname(os.path.abspath(torch.__file__))
 _STANDARD = sysconfig.get_path("stdlib")
@@ -44,6 +44,8 @@ class Sites:
                 frames.append((code.co_filename, frame.f_lineno or 0, code.co_name))
             elif via is None and kind == _LIBRARY and not frames:
                 via = f"{frame.f_globals.get('__name__')}.{code.co_name}"
+            elif kind == _LAUNCHER:
+                break  # Whatever started the recorder is no part of the script.
             frame = frame.f_back
         return via, tuple(frames)
 
@@ -63,7 +65,9 @@ class Sites:
 
     def _classify(self, name: str) -> int:
         path = self._paths[name] = os.path.abspath(name)
-        if name.startswith("<") or _within(path, _HERE) or _is_plumbing(path):
+        if path == os.path.join(_HERE, "__main__.py"):
+            kind = _LAUNCHER
+        elif name.startswith("<") or _within(path, _HERE) or _is_plumbing(path):
             kind = _PLUMBING
         elif any(_within(path, own) for own in self._own):
             kind = _USER
