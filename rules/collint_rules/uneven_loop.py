@@ -64,6 +64,8 @@ def _remedy(divergence: Divergence, choices: FixChoices) -> Fix | str:
         return "no fix is offered, because the body also has an exit that only some ranks take"
     if loop.tests_length:
         return "no fix is offered, because the body tests a length that differs by rank"
+    if loop.is_map:
+        return "no fix is offered for map(); wrap its iterable in synced_iter(...)"
     if loop.is_async:
         return "no fix is offered for `async for`; give every rank the same number of items"
     if divergence.depends_on_keys:

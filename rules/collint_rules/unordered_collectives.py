@@ -36,7 +36,7 @@ def judge(divergence: Divergence, choices: FixChoices) -> Verdict:
 def _remedy(divergence: Divergence) -> Fix | str:
     loop = divergence.loop
     assert loop is not None
-    if not loop.is_sortable or loop.is_async:
+    if not loop.is_sortable or loop.is_async or loop.is_map:
         return "no fix is offered, because sorting these items may not work; sort them by name"
     rewrite = Rewrite("call", loop.header, "sorted")
     return Fix("safe", "wrap the iterable in sorted(...)", (rewrite,))

@@ -9,6 +9,7 @@ from collint.analysis.domain.values import (
     KEYS,
     MAX_ENTRIES,
     NO_CONST,
+    NUMBER,
     STRING,
     Value,
     content,
@@ -20,7 +21,7 @@ from collint.analysis.domain.values import (
     trimmed,
 )
 
-_INHERITED = f.CONTENT & ~f.LIMIT | f.RAW | f.AGREED
+_INHERITED = f.CONTENT & ~f.LIMIT | f.RAW | f.WIDTH | f.AGREED
 _SUBMODULE = f.ZERO3 | f.ASSUMED | f.AUTO_SYNC | f.RESHARDS
 
 
@@ -32,7 +33,9 @@ def part_of(owner: Value, part: Value | None) -> Value:
             flags |= owner.flags & _SUBMODULE
         if owner.flags & f.SCALAR:
             flags |= owner.flags & (f.SCALAR | f.TEXT)
-        return Value(flags | f.NULLABLE, owner.why if flags & f.VARYING else None, how=owner.how)
+        return Value(
+            flags | f.NULLABLE, owner.why if flags & (f.VARYING | f.WIDTH) else None, how=owner.how
+        )
     flags &= ~(f.AGREED if part.flags & f.VARIES else 0)
     if not flags & ~part.flags:
         return part
@@ -194,6 +197,15 @@ def count(owner: Value) -> Value:
     if owner.flags & (f.LENGTH | f.RAW) and not owner.flags & f.ENDLESS:
         return Value(flags & ~f.AGREED | structure_cause(owner) | f.COUNT, owner.why)
     return Value(flags)
+
+
+def dimension(tensor: Value, axis: object) -> Value:
+    """The size of one axis of a tensor or a shape."""
+    if axis == 0 or tensor.flags & f.RAW:
+        return count(tensor)
+    if tensor.flags & f.WIDTH and axis in (1, -1):
+        return count(tensor.plus(f.LENGTH))
+    return NUMBER
 
 
 def structure_cause(value: Value) -> int:

@@ -47,6 +47,8 @@ class LoopFacts:
     reached_by_all: bool = True
     over_data: bool = False
     """Its items are this rank's own samples or batches."""
+    is_map: bool = False
+    """It is a call of `map`, so that `header` is more than the iterable."""
 
 
 @dataclass(frozen=True)

@@ -30,8 +30,10 @@ LENGTH = _bit()  # the length, first dimension or set of keys varies
 ORDER = _bit()  # the order of the items varies
 NONE = _bit()  # being None varies
 ABSENT = _bit()  # being present in its dict varies
+CHOSEN = _bit()  # one object or function on the main rank, and another on the rest
 BY_RANK = _bit()  # the structure varies because of a rank test
 RAW = _bit()  # an uncollated sample: the lengths of its parts vary
+WIDTH = _bit()  # padded to its own longest row, so that the second dimension varies
 ENDLESS = _bit()
 # Agreement.
 AGREED = _bit()  # the result of a collective that gives all ranks the same value

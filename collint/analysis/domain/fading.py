@@ -11,7 +11,7 @@ from __future__ import annotations
 from collint.analysis.domain import facets as f
 from collint.analysis.domain.values import Value, mapped
 
-_FADING = f.CAUSE | f.STRUCTURE | f.BY_RANK | f.RAW | f.POLARITY
+_FADING = f.CAUSE | f.STRUCTURE | f.BY_RANK | f.RAW | f.WIDTH | f.POLARITY
 
 
 def filed(value: Value, *, among_many: bool = False) -> Value:

@@ -57,6 +57,9 @@ def diverge(a: Value, b: Value, cause: int, witness: Witness, *, in_loop: bool =
             joined.flags |= f.NONE | structure | cause & (f.EXHAUSTED | f.FAILED)
             joined.why = witness("so it is None on some ranks only")
         return joined
+    if cause & f.POLARITY and len(a.refs) == len(b.refs) == 1 and a.refs != b.refs:
+        joined.flags |= f.CHOSEN | cause & f.GUESS
+        joined.why = joined.why or witness("so the main rank has a different one")
     if a.items and b.items and len(a.items) == len(b.items):
         pairs = zip(a.items, b.items, strict=True)
         joined.items = tuple(diverge(x, y, cause, witness, in_loop=in_loop) for x, y in pairs)
@@ -78,6 +81,8 @@ def _is_about_groups(value: Value) -> bool:
 
 
 def _differ_in_length(a: Value, b: Value, in_loop: bool) -> bool:
+    if not in_loop and (a.items == ()) != (b.items == ()):
+        return True
     if not a.flags & b.flags & f.CONTAINER:
         return False
     if in_loop and (a.flags | b.flags) & (f.DICT | f.SET):

@@ -316,7 +316,7 @@ def mapped(value: Value, change: Any) -> Value:
 def agreed(value: Value) -> Value:
     """The same value once all ranks hold one copy of it."""
     twin = mapped(value, agreed)
-    lost = f.CAUSE | f.STRUCTURE | f.UNKNOWN | f.RAW | f.BY_RANK | f.POLARITY | f.INDEX
+    lost = f.CAUSE | f.STRUCTURE | f.UNKNOWN | f.RAW | f.WIDTH | f.BY_RANK | f.POLARITY | f.INDEX
     twin.flags = value.flags & ~lost | f.AGREED | (f.LIMIT if value.flags & f.COUNT else 0)
     twin.const, twin.why = NO_CONST, None
     return twin

@@ -60,6 +60,8 @@ def attribute(frame: Frame, owner: Value, name: str, line: int) -> Value:
         return submodule(frame, owner, name, entry)
     if name == "module" and owner.flags & f.WRAPPED:
         return _apply(frame, owner, name, line, frame.engine.library.anything[name])
+    if name == "forward" and owner.flags & f.SHARDED:
+        return owner
     found = None
     for ref in owner.refs:
         value = _of_ref(frame, owner, ref, name, line)
@@ -168,7 +170,7 @@ def narrowed(owner: Value, ref: Ref) -> Value:
     """The receiver as a method of one of its possible classes sees it."""
     if len(owner.refs) == 1 and not owner.flags & (f.NULLABLE | f.DDP):
         return owner
-    twin = owner.minus(f.NULLABLE | f.NONE | f.UNKNOWN | f.DDP).copy()
+    twin = owner.minus(f.NULLABLE | f.NONE | f.CHOSEN | f.UNKNOWN | f.DDP).copy()
     twin.refs = (ref,)
     return twin
 
@@ -178,6 +180,8 @@ def _class_attribute(frame: Frame, found: Attribute, line: int) -> Value:
     module, node = found.cls.module, found.value
     annotated = hint(frame.engine.project, module, found.annotation, line)
     value = PLAIN
+    if any(syntax.label(base).endswith("Enum") for base in found.cls.code.bases):
+        return Value(f.SCALAR)
     if node is not None and node[0] != ir.CALL:
         value = frame.elsewhere(module).eval(node).without_const().plus(f.NULLABLE)
     return refined(value, annotated) if annotated else value

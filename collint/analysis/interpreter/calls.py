@@ -18,7 +18,7 @@ from collint.analysis.interpreter.forwards import before_forward, output
 from collint.analysis.interpreter.frame import Frame
 from collint.analysis.interpreter.functions import call_function, guessed
 from collint.analysis.interpreter.objects import construct, construct_base
-from collint.analysis.interpreter.paths import Body, choose
+from collint.analysis.interpreter.paths import Body, choose, dispatch
 from collint.analysis.interpreter.places import mutate
 from collint.analysis.interpreter.variables import load
 from collint.analysis.program import members, syntax
@@ -79,7 +79,7 @@ def invoke(call: Call, callee: Value) -> Value:
         result = unmodelled(call, callee)
         return result.plus(f.OUTPUT) if result.flags & f.DATA else result
     targets = [partial(_invoke_ref, call, callee, ref) for ref in refs]
-    return choose(call.frame, targets) or OPAQUE
+    return dispatch(call.frame, call.span, callee, targets) or OPAQUE
 
 
 def _invoke_ref(call: Call, callee: Value, ref: Ref) -> Value:
@@ -137,7 +137,7 @@ def invoke_method(call: Call, receiver: Value) -> Value:
     if refs:
         targets = [target for ref in refs if (target := _method(call, receiver, ref, name))]
         if targets:
-            return choose(frame, targets) or OPAQUE
+            return dispatch(frame, call.span, receiver, targets) or OPAQUE
     is_conventional = not refs and syntax.label(call.receiver_node) in library.conventional
     if is_conventional and (guess := _guess(call, receiver)) is not None:
         return guess

@@ -38,7 +38,7 @@ def truth(value: Value) -> Value:
     if flags & f.NONE:
         polarity = f.IS_MAIN if flags & f.IS_MAIN else 0
         return Value(f.SCALAR | structure_cause(value) | polarity, value.why)
-    if flags & f.LENGTH and flags & f.CONTAINER and not flags & f.STREAM:
+    if flags & f.LENGTH and not flags & (f.STREAM | f.SCALAR) and not value.refs:
         return Value(f.SCALAR | structure_cause(value) | f.COUNT, value.why)
     if flags & f.SCALAR or (flags & f.RAW and flags & f.DATA and not flags & f.CONTAINER):
         if flags & f.WORLD and not flags & f.VARYING:

@@ -100,7 +100,7 @@ def _loop(
         one_pass()
         frame.premises, frame.mode = premises, frame.mode & ~f.ALONE | alone
         end = _end_pass(frame, state, first)
-        before, head = head, head if end is None else merge(frame, head, end, None)
+        before, head = head, head if end is None else merge(frame, _revoked(head, end), end, None)
         if _is_stable(before, head):
             break
     frame.loops.pop()
@@ -120,6 +120,16 @@ def _loop(
     if ends:
         frame.run(orelse)
     _leave_loop(frame, state, entry, whole)
+
+
+def _revoked(head: Env, end: Env) -> Env:
+    """What the ranks agreed on before a pass no longer holds once that pass makes it vary."""
+    undone = {
+        name: value.minus(f.AGREED | f.EVEN)
+        for name, value in head.items()
+        if value.flags & (f.AGREED | f.EVEN) and end.get(name, value).flags & f.VARIES
+    }
+    return {**head, **undone} if undone else head
 
 
 def _whole_loop(frame: Frame, state: LoopState) -> Split | None:

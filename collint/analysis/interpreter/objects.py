@@ -7,7 +7,7 @@ from collint.analysis.domain.values import Value
 from collint.analysis.interpreter.call import Call
 from collint.analysis.interpreter.fields import write_field
 from collint.analysis.interpreter.functions import call_function
-from collint.analysis.program import members
+from collint.analysis.program import members, syntax
 from collint.analysis.program.symbols import Class, External, Function, Instance
 from collint.frontend import ir
 
@@ -86,3 +86,22 @@ def _fill_fields(call: Call, cls: Class, instance: Instance) -> None:
     names = dict.fromkeys(name for items in declared for name, pair in items if pair[1] is not None)
     for name, value in (*zip(names, call.args, strict=False), *call.keywords.items()):
         write_field(call.frame, (instance,), name, value, "")
+    for name in list(names)[len(call.args) :]:
+        found = members.member(call.frame.engine.project, cls, name)
+        if name not in call.keywords and isinstance(found, members.Attribute):
+            value = _made_by_factory(call, found)
+            if value is not None and value.flags & (f.VARYING | f.SIZE):
+                write_field(call.frame, (instance,), name, value, "")
+
+
+def _made_by_factory(call: Call, declared: members.Attribute) -> Value | None:
+    node = declared.value
+    factory = dict(node[3]).get("default_factory") if node and node[0] == ir.CALL else None
+    if factory is None:
+        return None
+    home = call.frame.elsewhere(declared.cls.module)
+    function = home.eval(factory)
+    if any(isinstance(ref, Class) for ref in function.refs):
+        return None
+    inner = Call.at(home, declared.cls.code.line, syntax.label(factory))
+    return home.engine.semantics.invoke(inner, function)

@@ -140,7 +140,7 @@ def eval_compare(frame: Frame, node: Node) -> Value:
         result = _membership(left, right)
     elif right.const is None or left.const is None:
         result = _is_none(left if right.const is None else right)
-    elif symbol == "is" and right.const is NO_CONST:
+    elif symbol == "is" and right.const is NO_CONST and not left.flags & right.flags & f.SCALAR:
         result = _is_none(left) if left.flags & f.EXHAUSTED else FLAG
     else:
         result = _ordering("==" if symbol == "is" else symbol, left, right)

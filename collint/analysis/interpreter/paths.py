@@ -19,6 +19,7 @@ from collint.analysis.interpreter.places import argument
 from collint.analysis.interpreter.splits import Split
 from collint.analysis.program import syntax
 from collint.analysis.program.facts import Premise
+from collint.frontend import ir
 from collint.frontend.ir import Node
 from collint.report import Span
 
@@ -231,6 +232,14 @@ def _open(frame: Frame, test: Test, node: Node, span: Span) -> Split:
     split.side = cause & f.POLARITY if cause & f.POLARITY != f.POLARITY else 0
     split.before = dict(frame.env) if split.side else {}
     return split
+
+
+def dispatch(frame: Frame, span: Span, callee: Value, targets: Sequence[Body]) -> Value | None:
+    """Run the targets of a call, between which the rank may have chosen."""
+    if not callee.flags & f.CHOSEN or len(targets) != 2:
+        return choose(frame, targets)
+    test = Test(Value(f.SCALAR | f.RANK | f.POLARITY | callee.flags & f.GUESS, callee.why))
+    return fork(frame, test, (ir.CONST, None), span, *targets)
 
 
 def choose(frame: Frame, bodies: Sequence[Body]) -> Value | None:

@@ -24,6 +24,8 @@ from collint.report import Span
 # How far a path goes before it meets the other again.
 FALLS_THROUGH, CONTINUE, BREAK, RETURN = range(4)
 _SAME_IN_ANY_ORDER = (effects.FORWARD, effects.BACKWARD, "barrier")
+MAPPED = "<mapped>"
+"""What the loop that stands for a call of `map` runs over."""
 _EXITS = ("", "continue", "break", "return")
 
 
@@ -67,6 +69,7 @@ class LoopState:
             bool(key.flags & f.TEXT) and not key.flags & f.NUMBER,
             self.reached_by_all,
             bool(item.flags & f.DATA) and not item.flags & f.OUTPUT,
+            self.node[3] == (ir.NAME, MAPPED),
         )
 
 

@@ -7,7 +7,7 @@ from functools import reduce
 from collint.analysis.domain import containers
 from collint.analysis.domain import facets as f
 from collint.analysis.domain.merging import diverge
-from collint.analysis.domain.values import NO_CONST, NUMBER, PLAIN, Value, Why, derived
+from collint.analysis.domain.values import NO_CONST, PLAIN, Value, Why, derived
 from collint.analysis.interpreter.call import Call
 from collint.analysis.interpreter.calls import call_special
 from collint.analysis.interpreter.frame import Frame
@@ -23,7 +23,7 @@ def eval_index(frame: Frame, node: Node) -> Value:
     if selector[0] == ir.SEQUENCE and selector[2]:  # The first axis decides the length.
         for other in selector[2][1:]:
             frame.eval(other)
-        selector = selector[2][0]
+        selector, owner = selector[2][0], owner.minus(f.WIDTH)
     if selector[0] == ir.SLICE:
         start, stop, step = (part and frame.eval(part) for part in selector[1:])
         return sliced(frame, owner, start, stop, step, line)
@@ -52,7 +52,7 @@ def eval_slice(frame: Frame, node: Node) -> Value:
 
 def indexed(frame: Frame, owner: Value, index: Value, line: int) -> Value:
     if owner.flags & f.SHAPE:
-        return containers.count(owner) if index.const == 0 or owner.flags & f.RAW else NUMBER
+        return containers.dimension(owner, index.const)
     found = containers.item(owner, index.const)
     if owner.flags & f.RAW and type(index.const) is str and not found.flags & f.SCALAR:
         return found.plus(f.LENGTH, owner.why)

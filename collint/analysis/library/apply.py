@@ -7,6 +7,7 @@ from collections.abc import Callable
 from collint.analysis.domain import facets as f
 from collint.analysis.domain.values import PLAIN, Value, agreed, constant, derived, varies
 from collint.analysis.interpreter.call import Call
+from collint.analysis.interpreter.context import Mishap
 from collint.analysis.interpreter.places import mutate
 from collint.analysis.library import (
     builtins,
@@ -49,6 +50,8 @@ def apply(call: Call, model: Model) -> Value:
     if model.collective and applies:
         communication.issue(call, model)
     result = HANDLERS[model.does](call, model) if model.does else _result(call, model, applies)
+    if model.raises:
+        _may_fail(call, model)
     if model.agrees and applies:
         _agree(call, model)
     if model.marks:
@@ -75,6 +78,8 @@ def _result(call: Call, model: Model, applies: bool) -> Value:
         result = kept[0]
     elif model.derives:
         result = derived(*_arguments(call, model.derives))
+        if model.facets & f.UNKNOWN:  # A file that is named after the rank need not differ.
+            result = result.minus(f.RANK | f.CLOCK).plus(f.NULLABLE)
     else:
         result = PLAIN
     facets = 0 if model.marks else model.facets
@@ -94,6 +99,14 @@ def _note(call: Call, model: Model, facets: int) -> str:
     if facets & f.RANK:
         call.frame.note("rank-source", call.line, call.name)
     return model.note or f"{call.name} differs by rank"
+
+
+def _may_fail(call: Call, model: Model) -> None:
+    inputs = derived(*call.values())
+    if model.raises != Mishap.DATA:
+        call.frame.may_fail(model.raises, call.line, model.note, None)
+    elif inputs.flags & f.DATA:
+        call.frame.may_fail(Mishap.DATA, call.line, "this call can fail on that data", inputs.why)
 
 
 def _agree(call: Call, model: Model) -> None:

@@ -28,6 +28,7 @@ from collint.analysis.interpreter.conditions import truth
 from collint.analysis.interpreter.context import Mishap
 from collint.analysis.interpreter.iteration import length, stream
 from collint.analysis.interpreter.places import assign, mutate
+from collint.analysis.interpreter.splits import MAPPED
 from collint.analysis.interpreter.subscripts import sliced, uneven_bounds
 from collint.analysis.program import syntax
 from collint.analysis.program.models import Model
@@ -200,8 +201,14 @@ def do_next(call: Call, model: Model) -> Value:
 def do_map(call: Call, model: Model) -> Value:
     if len(call.args) < 2:
         return OPAQUE
-    items = stream(call.frame, call.args[1], call.line)
-    return sequence(f.STREAM, items, callback(call, call.args[0], element(items)))
+    frame, line, item = call.frame, call.line, (ir.NAME, "<item>")
+    function = (ir.NAME, "<function>")
+    if syntax.dotted(call.nodes[0]):
+        function = call.nodes[0] or function
+    frame.env["<function>"], frame.env[MAPPED] = call.args[:2]
+    step = (ir.COLLECT, line, None, (ir.CALL, function, (item,), (), call.span))
+    loop = (ir.FOR, line, item, (ir.NAME, MAPPED), (step,), (), (call.span, None, (), False))
+    return frame.eval((ir.COMPREHENSION, "generator", loop, ("<item>",), line))
 
 
 def do_filter(call: Call, model: Model) -> Value:
@@ -290,6 +297,12 @@ def do_type(call: Call, model: Model) -> Value:
 
 def do_copy(call: Call, model: Model) -> Value:
     return mapped(first(call), lambda part: part)
+
+
+def do_enter(call: Call, model: Model) -> Value:
+    """The modes last until the `with` statement of the stack ends."""
+    call.frame.mode |= first(call).flags & f.REGION_MODES
+    return OPAQUE
 
 
 def do_exit(call: Call, model: Model) -> Value:

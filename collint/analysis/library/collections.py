@@ -155,3 +155,26 @@ def do_text(call: Call, model: Model) -> Value:
         return Value(model.facets)
     result = derived(*parts, kind=model.facets).minus(f.GRAD)
     return result
+
+
+def do_replace(call: Call, model: Model) -> Value:
+    result = first(call)
+    for name, value in call.keywords.items():
+        result = result.with_entry(f".{name}", value.without_const())
+    return result
+
+
+def do_fromkeys(call: Call, model: Model) -> Value:
+    keys, value = source(call), call.args[1] if len(call.args) > 1 else PLAIN
+    owner = sequence(f.DICT, keys, None)
+    return set_item(call.frame, owner, element(keys).without_const(), value, call.line)
+
+
+def do_groupby(call: Call, model: Model) -> Value:
+    items = source(call)
+    item = element(items)
+    groups = sequence(f.STREAM, items, Value(f.LIST, items=(derived(item), items)))
+    if not item.flags & f.DATA or groups.flags & (f.LENGTH | f.ENDLESS):
+        return groups
+    why = call.why("this rank's own data decides how many groups there are", item.why)
+    return groups.minus(f.EVEN).plus(f.LENGTH, why)

@@ -161,4 +161,6 @@ def _has_equal_bounds(call: Call) -> bool:
 def do_tokenize(call: Call, model: Model) -> Value:
     text = derived(*call.args, *filter(None, [call.get("text")]))
     flags = text.flags & (f.DATA | f.UNKNOWN) | (f.DATA if text.flags & f.RANK else 0)
+    if flags & f.DATA and call.const("padding") in (None, True, False, "longest"):
+        return Value(flags | f.INPUTS | f.WIDTH, call.why("texts differ in length", text.why))
     return Value(flags | f.INPUTS, text.why)

@@ -67,7 +67,12 @@ def _collated(call: Call, why: Why) -> Value:
         return batch
     collated = callback(call, collate, Value(f.LIST, elem=sample))
     is_uncollated = collated.elem is not None and collated.elem.flags & f.RAW
-    if is_uncollated or collated.flags & (f.NONE | f.LENGTH) or collated.entries or collated.items:
+    if (
+        is_uncollated
+        or collated.flags & (f.NONE | f.LENGTH | f.WIDTH)
+        or collated.entries
+        or collated.items
+    ):
         return collated.plus(f.DATA, collated.why or why)
     return batch
 

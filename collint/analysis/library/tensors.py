@@ -9,7 +9,6 @@ from collint.analysis.domain.effects import Certainty, Op
 from collint.analysis.domain.values import (
     NO_CONST,
     NONE,
-    NUMBER,
     PLAIN,
     Value,
     agreed,
@@ -25,7 +24,7 @@ from collint.analysis.program.models import Model
 from collint.analysis.program.symbols import External
 from collint.frontend import ir
 
-_SHAPE = f.LENGTH | f.RAW | f.BY_RANK | f.FITTED | f.EVEN | f.GUESS
+_SHAPE = f.LENGTH | f.RAW | f.WIDTH | f.BY_RANK | f.FITTED | f.EVEN | f.GUESS
 
 
 def operand(call: Call) -> tuple[Value, list[Value]]:
@@ -49,10 +48,22 @@ def do_tensor(call: Call, model: Model) -> Value:
         result.why = data.why
     elif call.name in ("cat", "concat", "concatenate") and (part := element(data)).flags & f.LENGTH:
         result = result.plus(f.LENGTH, part.why)
+    part = element(data)
+    if part.flags & f.WIDTH or (part.flags & f.LIST and part.flags & f.LENGTH):
+        result = result.plus(f.WIDTH, None if result.flags & f.LENGTH else part.why)
     if data.items and all(item.flags & f.SCALAR for item in data.items):
         result.items = tuple(item.without_const() for item in data.items)
         result.flags &= ~f.CAUSE
     return result
+
+
+def do_pad(call: Call, model: Model) -> Value:
+    """Stacks rows, padded to the longest of them."""
+    rows = first(call)
+    result = derived(rows, kind=rows.flags & f.LENGTH)
+    if not element(rows).flags & (f.RAW | f.LENGTH):
+        return result
+    return result.plus(f.WIDTH, call.why("padded to this rank's own longest row", result.why))
 
 
 def do_create(call: Call, model: Model) -> Value:
@@ -71,7 +82,7 @@ def do_create(call: Call, model: Model) -> Value:
     for position, dim in enumerate(dims or ()):
         if dim.flags & f.VARYING:
             why = call.why("so this tensor's size differs by rank", dim.why)
-            kind = (f.RAW if position else f.LENGTH) | dim.flags & (f.GUESS | f.LIMIT)
+            kind = (f.WIDTH if position else f.LENGTH) | dim.flags & (f.GUESS | f.LIMIT)
             return result.plus(kind, why)
         result.flags |= 0 if position else dim.flags & (f.FITTED | f.REMAINDER)
     if dims and dims[0].const is NO_CONST and _is_sized_by_the_loop(call):
@@ -163,13 +174,13 @@ def do_shape(call: Call, model: Model) -> Value:
     axis = others[0] if others else call.keywords.get("dim")
     if axis is None:
         return Value(f.SHAPE | tensor.flags & _SHAPE, tensor.why, items=_axes(tensor))
-    return containers.count(tensor) if axis.const == 0 or tensor.flags & f.RAW else NUMBER
+    return containers.dimension(tensor, axis.const)
 
 
 def _axes(tensor: Value) -> tuple[Value, ...] | None:
-    return (
-        None if not tensor.flags & f.LENGTH else (containers.count(tensor), NUMBER, NUMBER, NUMBER)
-    )
+    if not tensor.flags & (f.LENGTH | f.WIDTH):
+        return None
+    return tuple(containers.dimension(tensor, axis) for axis in range(4))
 
 
 def do_numel(call: Call, model: Model) -> Value:
@@ -196,7 +207,7 @@ def do_split(call: Call, model: Model) -> Value:
     if size.flags & f.CONTAINER:
         return containers.sequence(f.LIST, size, piece)
     along = call.keywords.get("dim") or (others[1] if len(others) > 1 else None)
-    is_uneven = tensor.flags & (f.LENGTH if along is None or along.const == 0 else f.RAW)
+    is_uneven = tensor.flags & (f.LENGTH if along is None or along.const == 0 else f.RAW | f.WIDTH)
     if is_uneven and not size.flags & f.VARYING:
         return Value(f.LIST | f.LENGTH | f.MICRO | tensor.flags & f.GUESS, tensor.why, elem=piece)
     return Value(f.LIST | f.MICRO | tensor.flags & f.UNKNOWN, elem=piece)

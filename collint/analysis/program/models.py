@@ -41,6 +41,7 @@ class Model:
     assumes: str = ""
     weak: bool = False
     typed: bool = False
+    raises: str = ""
     agrees: str = ""
     marks: str = ""
     facets: int = 0
