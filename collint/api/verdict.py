@@ -89,7 +89,7 @@ def _analyse(project: Project, trees: dict[str, Tree], progress: Progress | None
         source = project.sources[path]
         assert isinstance(source, bytes)
         findings += apply_suppressions(path, module, source, by_path.get(path, ()), doubt=doubt)
-    inventory = tuple(Recognised(*item) for item in analysis.inventory)
+    inventory = tuple(Recognised(*item) for item in analysis.inventory if item.kind != "reveal")
     return Verdict(tuple(findings), inventory, analysis.unfinished, tuple(analysis.unmatched))
 
 
