@@ -33,7 +33,7 @@ def chain(divergence: Divergence, source: str) -> tuple[Evidence, ...]:
         site = other.trail[-1]
         note = f"enter {phrase(other)} while the rest wait in {phrase(divergence.op)}"
         links.append(Evidence(site.path, site.line, note, "the other ranks"))
-    return tuple(links)
+    return tuple(dict.fromkeys(links))
 
 
 def _collective(op: Op, topic: str) -> Iterator[Evidence]:

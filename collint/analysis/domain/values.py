@@ -15,7 +15,7 @@ MAX_REFS = 6
 MAX_ITEMS = 10
 MAX_ENTRIES = 24
 _MAX_DEPTH = 3
-_MAX_WITNESS = 5
+_MAX_WITNESS = 6
 
 Facts = frozenset[tuple[str, bool]]
 
@@ -35,7 +35,7 @@ class Why(NamedTuple):
 
     def then(self, path: str, line: int, note: str) -> Why:
         steps = self.steps()
-        if any(step.line == line and step.path == path for step in steps):
+        if any(step[:3] == (path, line, note) for step in steps):
             return self
         return Why(path, line, note, self if len(steps) < _MAX_WITNESS else self.previous)
 
