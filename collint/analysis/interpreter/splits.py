@@ -161,9 +161,20 @@ def close_function(frame: Frame) -> None:
     for split in frame.splits:
         if split.open:
             split.judge()
+    _prefer_loops([split for split in frame.splits if split.verdict])
     frame.divergences += [
         _divergence(frame, split) for split in frame.splits if split.verdict and _stands(split)
     ]
+
+
+def _prefer_loops(judged: list[Split]) -> None:
+    """A test for having no items is part of the same mistake as the uneven loop that it guards."""
+    looped = {op.trail for split in judged if split.kind is Kind.LENGTH for op in split.rest}
+    for split in judged:
+        assert split.verdict is not None
+        is_test = split.kind in (Kind.BRANCH, Kind.EXIT) and split.loop is None
+        if is_test and split.cause & f.COUNT and split.verdict[0].trail in looped:
+            split.verdict = None
 
 
 def _stands(split: Split) -> bool:

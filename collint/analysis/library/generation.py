@@ -21,13 +21,22 @@ _OTHER_STOPS = ("stop_strings", "max_time")
 def do_generate(call: Call, model: Model) -> Value:
     frame, receiver = call.frame, call.receiver or OPAQUE
     inputs = _inputs(call)
-    if receiver.flags & (f.SHARDED | f.ENGINE) and not frame.has(f.LOCKSTEP | f.GATHERED):
+    if receiver.flags & (f.SHARDED | f.ENGINE) and _communicates(call, receiver):
         op = _step(call, receiver)
         frame.note("collective", call.line, "generate() on a sharded model")
         frame.emit(op)
         if not frame.has(f.ALONE) and compatible(op, facts_of(frame.premises)):
             _check_steps(call, model, receiver, inputs, op)
     return _tokens(call, inputs)
+
+
+def _communicates(call: Call, receiver: Value) -> bool:
+    """With whole parameters, the only collective left is the vote that keeps ranks in step."""
+    if call.frame.has(f.LOCKSTEP):
+        return False
+    if not call.frame.has(f.GATHERED):
+        return True
+    return call.const("synced_gpus") is not NO_CONST and _is_synchronised(call, receiver)
 
 
 def do_synced_generate(call: Call, model: Model) -> Value:
