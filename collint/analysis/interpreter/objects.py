@@ -89,9 +89,9 @@ def _fill_fields(call: Call, cls: Class, instance: Instance) -> None:
     for name in list(names)[len(call.args) :]:
         found = members.member(call.frame.engine.project, cls, name)
         if name not in call.keywords and isinstance(found, members.Attribute):
-            value = _made_by_factory(call, found)
-            if value is not None and value.flags & (f.VARYING | f.SIZE):
-                write_field(call.frame, (instance,), name, value, "")
+            made = _made_by_factory(call, found)
+            if made is not None and made.flags & (f.VARYING | f.SIZE):
+                write_field(call.frame, (instance,), name, made, "")
 
 
 def _made_by_factory(call: Call, declared: members.Attribute) -> Value | None:
