@@ -18,6 +18,7 @@ MAX_FILE_BYTES = 2_000_000
 _STACK_BYTES = 255 << 20
 _USABLE_STACK_BYTES = 230 << 20
 _RECURSION_LIMIT = 20_000
+_FIRST_FRAME_SLOTS = 1 << 17
 # Measured upper bounds on the parser's stack use for each level that a token can open.
 _BYTES_PER_BRACKET = 12_000
 _BYTES_PER_OPERATOR = 3_000
@@ -61,6 +62,9 @@ def run_with_deep_stack(work: Callable[[], T]) -> T:
         except BaseException as error:
             failures.append(error)
 
+    # CPython maps a 16 kB chunk of frames whenever recursion crosses into it, and unmaps it on the
+    # way back. An oversized first frame gets one chunk with room to spare for all that follow.
+    run.__code__ = run.__code__.replace(co_stacksize=_FIRST_FRAME_SLOTS)
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
     collecting = gc.isenabled()
     gc.disable()

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from itertools import accumulate
 
 import libcst as cst
@@ -16,7 +16,10 @@ from libcst._nodes.internal import CodegenState
 
 from collint.report import Span
 
-_NOTHING = nullcontext()
+# A `nullcontext` made of built-ins, as it is entered for every node.
+_NOTHING: AbstractContextManager[None] = type(
+    "Nothing", (), {"__enter__": type(None), "__exit__": "".format}
+)()
 _LINE_END = re.compile(r"\r\n?|\n")
 _DIRECTIVE = re.compile(r"collint|noqa", re.IGNORECASE)
 
