@@ -21,7 +21,7 @@ from collint.analysis.program.symbols import Instance, Object
 from collint.frontend import ir
 
 _BLOCKS = "<sharded blocks>"
-"""A name in `Summary.writes`: some part of a model has been passed to `fully_shard`."""
+"""A name in `Summary.writes`: `fully_shard` has made some part of a model gather on each call."""
 _WRAPPER_CLASSES = ("deepspeed.DeepSpeedEngine", "torch.nn.parallel.DistributedDataParallel")
 
 
@@ -33,6 +33,8 @@ def wrap(call: Call, model: Value, flags: int, how: Why) -> Value:
     wrapped = model.without_const().minus(f.NULLABLE | f.NONE | f.CAUSE).plus(flags | f.MODULE)
     if flags & f.SHARDED and not flags & f.ASSUMED:
         wrapped.flags &= ~f.ASSUMED
+    if flags & (f.FSDP2 | f.CHILDREN | f.KEEPS) == f.FSDP2 | f.CHILDREN:
+        wrapped.flags &= ~f.KEEPS
     is_lesser = flags & f.TENSOR_PARALLEL and model.flags & f.GATHERING
     if (flags & f.SHARDED and not is_lesser) or not model.flags & f.SHARDED:
         wrapped.how = how
@@ -63,9 +65,10 @@ def do_fully_shard(call: Call, model: Model) -> Value:
         flags |= f.MESH
     node, bit = call.node("module"), frame.engine.heap.bit(_BLOCKS)
     if frame.loops or node is None or node[0] != ir.NAME:
-        frame.writes |= bit
+        frame.writes |= 0 if flags & f.KEEPS else bit
     elif frame.writes & bit:
-        flags |= f.CHILDREN  # The blocks were most likely this model's own.
+        # The blocks were most likely this model's own, and they gather whatever the rest keeps.
+        flags = flags & ~f.KEEPS | f.CHILDREN
     return _in_place(call, "module", flags, witness(call, "sharded here by fully_shard"))
 
 
