@@ -21,6 +21,21 @@ def harvest(entries: Sequence[Context]) -> tuple[list[Divergence], set[Item]]:
     return divergences, {item for context in live for item in context.inventory}
 
 
+def origins(entries: Sequence[Context]) -> dict[str, tuple[str, ...]]:
+    """For each file with a divergence, files whose entries are enough to reach them all."""
+    found: dict[str, set[str]] = {}
+    seen: set[Context] = set()
+    for entry in entries:
+        pending = [entry]
+        while pending:
+            if (context := pending.pop()) not in seen:
+                seen.add(context)
+                pending += context.callees
+                for each in context.divergences:
+                    found.setdefault(each.path, set()).add(entry.closure.function.module.path)
+    return {path: tuple(sorted(starts)) for path, starts in found.items()}
+
+
 def _reachable(entries: Sequence[Context]) -> list[Context]:
     seen = dict.fromkeys(entries)
     pending = list(seen)

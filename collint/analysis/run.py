@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from itertools import count
 
 from collint.analysis.domain.divergence import Divergence, Item
-from collint.analysis.harvest import harvest
+from collint.analysis.harvest import harvest, origins
 from collint.analysis.interpreter.engine import Engine
 from collint.analysis.interpreter.entries import explore
 from collint.analysis.layout import is_test_file
@@ -20,8 +19,6 @@ from collint.analysis.semantics import SEMANTICS
 from collint.analysis.settings import Settings
 from collint.frontend import ir
 
-_PROGRESS_EVERY = 200
-
 
 @dataclass(frozen=True)
 class Analysis:
@@ -31,38 +28,58 @@ class Analysis:
     """How many functions ran out of budget, and so were treated as unknown somewhere."""
     unmatched: tuple[str, ...]
     """The declarations that name nothing in the project."""
+    origins: dict[str, tuple[str, ...]]
+    """For each file with a divergence, the `starts` from which it was found."""
+
+
+class _Meter:
+    """Reports progress often, because that is also the caller's chance to cancel."""
+
+    def __init__(self, total: int, progress: Callable[[int, int], None] | None) -> None:
+        self._done, self._total, self._progress = 0, total, progress
+
+    def advance(self) -> None:
+        self._done += 1
+
+    def report(self) -> None:
+        if self._progress is not None:
+            self._progress(self._done, self._total)
 
 
 def analyze(
     modules: Mapping[str, ir.Module],
     settings: Settings,
     progress: Callable[[int, int], None] | None = None,
+    starts: Collection[str] | None = None,
 ) -> Analysis:
-    """Call this inside `run_with_deep_stack`. The keys are paths relative to the project."""
+    """Call this inside `run_with_deep_stack`. The keys are paths relative to the project.
+
+    With `starts`, only those files and what they call are interpreted. That is a quick estimate of
+    their findings: it lacks whatever other files pass in or store.
+    """
     library = Library(settings.models, settings.runtime_module)
     if settings.models:
         check_handlers(library)
     project = Project(modules, library)
     unmatched = declarations.attach(project, settings)
     members.link(project)
-    engine = Engine(project, read_launch(settings.launch_files), SEMANTICS)
-    total, steps = sum(len(tree.functions) - 1 for tree in modules.values()), count(1)
-
-    def advance() -> None:
-        if progress is not None and (done := next(steps)) % _PROGRESS_EVERY == 0:
-            progress(done, total)
-
-    explore(engine, project.sources, advance)
+    meter = _Meter(sum(len(tree.functions) - 1 for tree in modules.values()), progress)
+    engine = Engine(project, read_launch(settings.launch_files), SEMANTICS, meter.report)
+    wanted = modules if starts is None else starts
+    explore(engine, [each for each in project.sources if each.path in wanted], meter.advance)
     divergences, inventory = harvest(engine.entries)
     unfinished = len(engine.unfinished)
     # Tests come last, so that nothing they do changes what is found in other files.
-    if tests := [module for module in project.modules.values() if is_test_file(module.path)]:
+    tests = [each for each in project.modules.values() if is_test_file(each.path)]
+    if tests := [each for each in tests if each.path in wanted]:
         known = len(engine.entries)
-        explore(engine, tests, advance)
+        explore(engine, tests, meter.advance)
         more, items = harvest(engine.entries[known:])
         divergences += [each for each in more if is_test_file(each.path)]
         inventory |= {item for item in items if is_test_file(item.path)}
-    return Analysis(tuple(divergences), _distinct(inventory), unfinished, unmatched)
+    return Analysis(
+        tuple(divergences), _distinct(inventory), unfinished, unmatched, origins(engine.entries)
+    )
 
 
 def _distinct(inventory: set[Item]) -> tuple[Item, ...]:

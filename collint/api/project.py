@@ -38,6 +38,8 @@ class Request:
     overlays: Mapping[str, str | bytes]
     only: frozenset[str] | None
     """If given, no other file exists as far as a walk is concerned."""
+    starts: frozenset[str] | None = None
+    """If given, an estimate will do, from only these files and what they call."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Project:
     unsaved: frozenset[str]
     """The files whose text came from an overlay."""
     warnings: tuple[str, ...]
+    starts: frozenset[str] | None = None
 
 
 def load_projects(request: Request) -> Iterator[Project]:
@@ -143,6 +146,7 @@ def _read(
             f"skipped the folder {relative(folder, request.cwd)}: {reason}"
             for folder, reason in sorted(listing.unlisted.items())
         ),
+        starts=request.starts and frozenset(relative(path, root) for path in request.starts),
     )
 
 

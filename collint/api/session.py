@@ -101,11 +101,13 @@ class Session:
         force_exclude: bool = False,
         tracked_only: bool = False,
         update_baseline: bool = False,
+        starts: Iterable[StrPath] | None = None,
     ) -> Outcome:
         """Like `check`. An exception that `progress` raises cancels the run.
 
         With `force_exclude`, an excluded file is left out even when it is named, and being left
-        with no file is not an error.
+        with no file is not an error. With `starts`, the result may be an estimate, from only those
+        files and what they call.
         """
         selected = None if select is None else codes.expand(_words(select), "select")
         if selected is not None and not selected:
@@ -123,6 +125,7 @@ class Session:
             force_exclude,
             unsaved,
             tracked_files(self.cwd) if tracked_only else None,
+            None if starts is None else frozenset(resolve(path, self.cwd) for path in starts),
         )
         collector = Collector(request, self._optional(baseline), updating=update_baseline)
         collector.warnings += [

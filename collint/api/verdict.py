@@ -32,6 +32,7 @@ class Verdict:
     inventory: tuple[Recognised, ...]
     unfinished: int
     unmatched: tuple[str, ...]
+    origins: dict[str, tuple[str, ...]]
 
 
 def reach_verdict(
@@ -44,7 +45,8 @@ def reach_verdict(
     def work() -> Verdict:
         loaded = trees.load(project, progress)
         verdict = _analyse(project, loaded, progress)
-        if not project.unsaved and not any(tree is CRASHED for tree in loaded.values()):
+        is_whole = project.starts is None and not any(tree is CRASHED for tree in loaded.values())
+        if is_whole and not project.unsaved:
             cache.put(key, _pack(verdict))
         return verdict
 
@@ -73,7 +75,7 @@ def _analyse(project: Project, trees: dict[str, Tree], progress: Progress | None
     modules = {path: tree for path, tree in trees.items() if isinstance(tree, ir.Module)}
     broken = {path: tree for path, tree in trees.items() if isinstance(tree, Unreadable)}
     steps = None if progress is None else lambda done, total: progress("analysing", done, total)
-    analysis = analyze(modules, project.settings, steps)
+    analysis = analyze(modules, project.settings, steps, project.starts)
     choices = collint_rules.FixChoices(
         uneven_data=project.config.uneven_data, generate_strategy=project.config.generate_strategy
     )
@@ -90,7 +92,8 @@ def _analyse(project: Project, trees: dict[str, Tree], progress: Progress | None
         assert isinstance(source, bytes)
         findings += apply_suppressions(path, module, source, by_path.get(path, ()), doubt=doubt)
     inventory = tuple(Recognised(*item) for item in analysis.inventory if item.kind != "reveal")
-    return Verdict(tuple(findings), inventory, analysis.unfinished, tuple(analysis.unmatched))
+    unmatched = tuple(analysis.unmatched)
+    return Verdict(tuple(findings), inventory, analysis.unfinished, unmatched, analysis.origins)
 
 
 def _unreadable(path: str, reason: Unreadable) -> Finding:
@@ -103,13 +106,14 @@ def _unreadable(path: str, reason: Unreadable) -> Finding:
 def _pack(verdict: Verdict) -> bytes:
     findings = tuple(map(astuple, verdict.findings))
     inventory: Any = tuple(map(tuple, verdict.inventory))
-    return marshal.dumps((findings, inventory, verdict.unfinished, verdict.unmatched))
+    rest = (verdict.unfinished, verdict.unmatched, verdict.origins)
+    return marshal.dumps((findings, inventory, *rest))
 
 
 def _unpack(packed: bytes) -> Verdict:
-    findings, inventory, unfinished, unmatched = marshal.loads(packed)
+    findings, inventory, *rest = marshal.loads(packed)
     recognised = tuple(Recognised(*item) for item in inventory)
-    return Verdict(tuple(map(_finding, findings)), recognised, unfinished, unmatched)
+    return Verdict(tuple(map(_finding, findings)), recognised, *rest)
 
 
 def _finding(fields: tuple[Any, ...]) -> Finding:

@@ -37,16 +37,22 @@ class Scheduler:
         self._task: asyncio.Task[None] | None = None
         self._settled = asyncio.Event()
         self._settled.set()
+        self._previewed = asyncio.Event()
+        self._previewed.set()
+        self.previews = False
+        """Whether to deliver an estimate first. The client must be able to take a correction."""
 
     def documents_changed(self, *, typing: bool = False) -> None:
         """Drop the running check and start another, after a pause if more edits are likely."""
         self._edits += 1
         self._settled.clear()
+        self._previewed.clear()
         self._schedule(DEBOUNCE_SECONDS if typing else 0)
 
     def disk_changed(self) -> None:
         """Check again. The running check may finish, so a stream of writes cannot starve it."""
         self._settled.clear()
+        self._previewed.clear()
         if self._due is None:
             self._schedule(DEBOUNCE_SECONDS)
 
@@ -54,6 +60,11 @@ class Scheduler:
         """Wait until the results describe the documents as they are now."""
         while not self._settled.is_set():
             await self._settled.wait()
+
+    async def previewed(self) -> None:
+        """Like `settled`, but an estimate will do."""
+        while not self._previewed.is_set():
+            await self._previewed.wait()
 
     async def off_loop(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._worker, work)
@@ -85,6 +96,12 @@ class Scheduler:
                 raise _Superseded
 
         try:
+            if self.previews:
+                early = await self.off_loop(lambda: self._checker.preview(documents, checkpoint))
+                checkpoint()
+                if early is not None:
+                    self._on_results(early)
+                    self._previewed.set()
             results = await self.off_loop(lambda: self._checker.check(documents, checkpoint))
             checkpoint()
             self._on_results(results)
@@ -94,3 +111,4 @@ class Scheduler:
             self._on_fault(error)
         if self._edits == edits:
             self._settled.set()
+            self._previewed.set()

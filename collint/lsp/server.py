@@ -79,6 +79,7 @@ class _Server:
 
     def _initialize(self, params: types.InitializeParams) -> None:
         self._client = Client.of(params.capabilities)
+        self._scheduler.previews = self._client.refreshes or not self._client.pulls
         if self._client.pulls:
             options = types.DiagnosticOptions(
                 identifier="collint", inter_file_dependencies=True, workspace_diagnostics=False
@@ -145,7 +146,7 @@ class _Server:
     async def _pull(
         self, params: types.DocumentDiagnosticParams
     ) -> types.RelatedFullDocumentDiagnosticReport:
-        await self._scheduler.settled()
+        await self._scheduler.previewed()
         others = dict(self._diagnostics.by_uri)
         report = types.RelatedFullDocumentDiagnosticReport(others.pop(params.text_document.uri, []))
         if self._client.takes_related_documents and not self._client.refreshes:

@@ -43,9 +43,11 @@ class Semantics:
 
 
 class Engine:
-    def __init__(self, project: Project, launch: Launch, semantics: Semantics) -> None:
+    def __init__(
+        self, project: Project, launch: Launch, semantics: Semantics, on_run: Callable[[], None]
+    ) -> None:
         self.project, self.library, self.launch = project, project.library, launch
-        self.semantics = semantics
+        self.semantics, self._on_run = semantics, on_run
         self.heap = Heap(self._requeue)
         self.entries: list[Context] = []
         self.unfinished: set[Function] = set()
@@ -92,6 +94,7 @@ class Engine:
     def refresh(self, context: Context) -> None:
         if not context.dirty or context.running:
             return
+        self._on_run()
         context.dirty, context.running = False, True
         context.runs += 1
         context.closure.function.reached = True
