@@ -30,6 +30,12 @@ class Analysis:
     """The declarations that name nothing in the project."""
     origins: dict[str, tuple[str, ...]]
     """For each file with a divergence, the `starts` from which it was found."""
+    faults: tuple[tuple[str, int, str], ...]
+    """The path and line of each function on which collint itself failed, and the error."""
+
+
+class _Cancelled(BaseException):
+    """Carries the caller's exception past the interpreter's handling of its own faults."""
 
 
 class _Meter:
@@ -43,7 +49,10 @@ class _Meter:
 
     def report(self) -> None:
         if self._progress is not None:
-            self._progress(self._done, self._total)
+            try:
+                self._progress(self._done, self._total)
+            except Exception as error:
+                raise _Cancelled(error) from None
 
 
 def analyze(
@@ -57,6 +66,18 @@ def analyze(
     With `starts`, only those files and what they call are interpreted. That is a quick estimate of
     their findings: it lacks whatever other files pass in or store.
     """
+    try:
+        return _analyze(modules, settings, progress, starts)
+    except _Cancelled as cancelled:
+        raise cancelled.args[0] from None
+
+
+def _analyze(
+    modules: Mapping[str, ir.Module],
+    settings: Settings,
+    progress: Callable[[int, int], None] | None,
+    starts: Collection[str] | None,
+) -> Analysis:
     library = Library(settings.models, settings.runtime_module)
     if settings.models:
         check_handlers(library)
@@ -77,9 +98,9 @@ def analyze(
         more, items = harvest(engine.entries[known:])
         divergences += [each for each in more if is_test_file(each.path)]
         inventory |= {item for item in items if is_test_file(item.path)}
-    return Analysis(
-        tuple(divergences), _distinct(inventory), unfinished, unmatched, origins(engine.entries)
-    )
+    faults = [(each.module.path, each.code.line, error) for each, error in engine.faults.items()]
+    seen, found_from = _distinct(inventory), origins(engine.entries)
+    return Analysis(tuple(divergences), seen, unfinished, unmatched, found_from, tuple(faults))
 
 
 def _distinct(inventory: set[Item]) -> tuple[Item, ...]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeVar
 
+from collint.analysis.domain.effects import UNSEEN
+from collint.analysis.domain.values import OPAQUE
 from collint.analysis.interpreter import (
     attributes,
     bodies,
@@ -21,6 +23,7 @@ from collint.analysis.interpreter import (
 from collint.analysis.interpreter.context import Context, Summary
 from collint.analysis.interpreter.engine import Engine, Semantics
 from collint.analysis.library.apply import apply
+from collint.errors import CollintError
 from collint.frontend import ir
 
 T = TypeVar("T", bound=Callable[..., object])
@@ -31,9 +34,17 @@ def _by_opcode(table: dict[int, T]) -> list[T]:
 
 
 def _interpret(engine: Engine, context: Context) -> Summary:
-    if isinstance(context, entries.Entry):
-        return entries.interpret_entry(engine, context)
-    return bodies.interpret(engine, context)
+    try:
+        if isinstance(context, entries.Entry):
+            return entries.interpret_entry(engine, context)
+        return bodies.interpret(engine, context)
+    except (CollintError, MemoryError):
+        raise
+    except Exception as error:  # A fault on one odd function must not cost the rest of the check.
+        engine.faults[context.closure.function] = repr(error)
+        engine.unfinished.add(context.closure.function)
+        context.divergences = []
+        return Summary(OPAQUE, {}, (UNSEEN,), 0, 0, 0, {})
 
 
 SEMANTICS = Semantics(

@@ -96,6 +96,10 @@ class Collector:
             f"{project.config.label}: the declaration {name!r} matches nothing in the project"
             for name in verdict.unmatched
         ]
+        self.warnings += [
+            f"{shown(path)}:{line}: this function is unchecked, through a bug in collint: {error}"
+            for path, line, error in verdict.faults
+        ]
 
     @property
     def files(self) -> int:

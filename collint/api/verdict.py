@@ -33,6 +33,7 @@ class Verdict:
     unfinished: int
     unmatched: tuple[str, ...]
     origins: dict[str, tuple[str, ...]]
+    faults: tuple[tuple[str, int, str], ...]
 
 
 def reach_verdict(
@@ -86,14 +87,16 @@ def _analyse(project: Project, trees: dict[str, Tree], progress: Progress | None
     doubt = ""
     if not all(map(is_test_file, broken)):
         doubt = "a file of the project could not be analysed, so the comment may still be needed"
+    elif analysis.faults:
+        doubt = "a function could not be analysed, so the comment may still be needed"
     findings = [_unreadable(path, reason) for path, reason in broken.items()]
     for path, module in modules.items():
         source = project.sources[path]
         assert isinstance(source, bytes)
         findings += apply_suppressions(path, module, source, by_path.get(path, ()), doubt=doubt)
     inventory = tuple(Recognised(*item) for item in analysis.inventory if item.kind != "reveal")
-    unmatched = tuple(analysis.unmatched)
-    return Verdict(tuple(findings), inventory, analysis.unfinished, unmatched, analysis.origins)
+    rest = (analysis.unfinished, analysis.unmatched, analysis.origins, analysis.faults)
+    return Verdict(tuple(findings), inventory, *rest)
 
 
 def _unreadable(path: str, reason: Unreadable) -> Finding:
@@ -106,7 +109,7 @@ def _unreadable(path: str, reason: Unreadable) -> Finding:
 def _pack(verdict: Verdict) -> bytes:
     findings = tuple(map(astuple, verdict.findings))
     inventory: Any = tuple(map(tuple, verdict.inventory))
-    rest = (verdict.unfinished, verdict.unmatched, verdict.origins)
+    rest = (verdict.unfinished, verdict.unmatched, verdict.origins, verdict.faults)
     return marshal.dumps((findings, inventory, *rest))
 
 

@@ -12,7 +12,9 @@ def analysed(files, **settings):
         modules = {path: parse(text.encode()) for path, text in files.items()}
         return analyze(modules, Settings(**settings))
 
-    return run_with_deep_stack(work)
+    analysis = run_with_deep_stack(work)
+    assert not analysis.faults
+    return analysis
 
 
 def reported(files, **settings):

@@ -107,3 +107,28 @@ def test_progress_can_cancel_a_parallel_run(project):
         session.run(progress=cancel)
     assert set(threading.enumerate()) <= threads
     assert session.run().report == collint.check(cache=False)
+
+
+def test_a_fault_in_one_function_spares_the_rest(project, monkeypatch):
+    from collint.analysis.interpreter import bodies
+
+    def interpret(engine, context, original=bodies.interpret):
+        if context.closure.function.code.name == "odd":
+            raise KeyError("slip")
+        return original(engine, context)
+
+    monkeypatch.setattr(bodies, "interpret", interpret)
+    Path("other.py").write_text("x = 1\n\n\ndef odd():\n    pass\n")
+    with pytest.warns(UserWarning, match=r"other\.py:4: this function is unchecked.*slip"):
+        report = collint.check(cache=False)
+    assert [each.code for each in report.findings] == ["CLD101"]
+    assert report.summary.unfinished == 1
+
+
+def test_progress_can_cancel_the_analysis(project):
+    def cancel(stage, done, total):
+        if stage == "analysing":
+            raise LookupError("enough")
+
+    with pytest.raises(LookupError, match="enough"):
+        collint.check(progress=cancel)

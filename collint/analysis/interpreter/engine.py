@@ -51,6 +51,8 @@ class Engine:
         self.heap = Heap(self._requeue)
         self.entries: list[Context] = []
         self.unfinished: set[Function] = set()
+        self.faults: dict[Function, str] = {}
+        """The functions on which collint's own code failed, and how."""
         self.escaped: dict[Function, None] = {}
         self._queue: list[tuple[int, int, Context]] = []
         self._tickets = count()

@@ -198,7 +198,8 @@ def _set_attribute(
 ) -> None:
     owner, name = peek(frame, target[1]), target[2]
     if owners := holders(owner):
-        key = f"{target[1][1]}.{name}" if target[1][0] == ir.NAME else ""
+        is_variable = target[1][0] == ir.NAME and target[1][1][0] != "&"
+        key = f"{target[1][1]}.{name}" if is_variable else ""
         if in_place and key and key not in frame.stored and not value.flags & f.SCALAR:
             write_field(frame, owners, name, peek(frame, target), key)
             frame.stored[key] = frame.stored[key]._replace(before=frame.env[key])
