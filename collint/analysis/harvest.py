@@ -66,7 +66,7 @@ def _complementary(divergences: Iterable[Divergence]) -> set[tuple[str, object]]
     """Guards that cancel: some ranks issue a collective here, and the others there.
 
     The halves are in one function, or else in two that have no other half, such as `__enter__`
-    and `__exit__`.
+    and `__exit__`. Among several candidates, only methods of one class belong together.
     """
     guards: dict[tuple[str, str], dict[object, Divergence]] = {}
     for each in divergences:
@@ -76,8 +76,15 @@ def _complementary(divergences: Iterable[Divergence]) -> set[tuple[str, object]]
     for group in guards.values():
         for cancel in (_cancel_in_one_function, _cancel_across_functions):
             single = [each for each in group.values() if (each.path, each.span) not in paired]
-            paired |= {(a.path, a.span) for a, b in permutations(single, 2) if cancel(a, b)}
+            pairs = [(a, b) for a, b in permutations(single, 2) if cancel(a, b)]
+            if cancel is _cancel_across_functions and len(pairs) > 2:
+                pairs = [(a, b) for a, b in pairs if _class_of(a) and _class_of(a) == _class_of(b)]
+            paired |= {(a.path, a.span) for a, _ in pairs}
     return paired
+
+
+def _class_of(divergence: Divergence) -> str:
+    return divergence.scope.rpartition(".")[0]
 
 
 def _cancel_in_one_function(a: Divergence, b: Divergence) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 
 from collint.analysis.domain import facets as f
@@ -21,6 +22,7 @@ from collint.analysis.domain.values import (
     trimmed,
 )
 
+_MEANS_RANK = re.compile(r"rank|main|master|process|leader|chief", re.IGNORECASE)
 _INHERITED = f.CONTENT & ~f.LIMIT | f.RAW | f.WIDTH | f.AGREED
 _SUBMODULE = f.ZERO3 | f.ASSUMED | f.AUTO_SYNC | f.RESHARDS
 
@@ -85,9 +87,15 @@ def item(owner: Value, key: object) -> Value:
         return part_of(owner, items[key])
     if (found := owner.entry(key)) is not None:
         return part_of(owner, found.minus(f.ABSENT))
-    if owner.entries and owner.elem is None and not items:
-        return part_of(owner, None)
-    return part_of(owner, join_optional(owner.elem, join_all(items or ())))
+    rest = part_of(owner, join_optional(owner.elem, join_all(items or ())))
+    return named(rest, key) if type(key) is str else rest
+
+
+def named(value: Value, name: str) -> Value:
+    """One of many options, which is not the rank just because another of them is."""
+    if value.flags & f.VARYING != f.RANK or _MEANS_RANK.search(name):
+        return value
+    return value.minus(f.CAUSE | f.POLARITY | f.INDEX).plus(f.UNKNOWN)
 
 
 def changed(owner: Value, key: object, change: Callable[[Value], Value]) -> Value:
@@ -154,7 +162,7 @@ def inserted(owner: Value, value: Value | None) -> Value:
 def extended(owner: Value, more: Value) -> Value:
     """`owner` followed by the items of `more`."""
     twin = inserted(owner, None if more.items == () else element(more).minus(f.MAYBE_KEY))
-    if more.flags & f.LIMIT and owner.flags & f.LENGTH:
+    if more.flags & f.LIMIT and (owner.flags | more.flags) & f.LENGTH:
         twin.flags = twin.flags & ~f.LENGTH | f.EVEN  # Padded up to an agreed length.
     elif more.flags & (f.LENGTH | f.ORDER) and not owner.flags & f.LENGTH:
         twin.flags |= more.flags & (f.LENGTH | f.ORDER | f.BY_RANK)

@@ -77,7 +77,7 @@ def repeated(ops: Sequence[Op]) -> list[Op]:
     seen: dict[Hashable, Op] = {}
     for op in ops:
         key = (op.kind, op.group, op.certainty, op.once, op.no_grad, op.subject, op.facts)
-        if key not in seen:
+        if key not in seen or len(op.trail) < len(seen[key].trail):
             seen[key] = op if op.maybe or op is UNSEEN else op._replace(maybe=True)
     if len(seen) > _LONGEST:
         return repeated_kinds(list(seen.values()))

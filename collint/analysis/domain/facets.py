@@ -21,6 +21,7 @@ COUNT = _bit()  # measures an uneven length
 EXHAUSTED = _bit()  # tells that an uneven iterator has ended
 FAILED = _bit()  # tells that a local error was caught
 AXIS = _bit()  # the rank within one subgroup or mesh axis
+STAGE = _bit()  # the rank along a pipeline, tensor, context or expert axis
 MEMBER = _bit()  # tells whether the rank is in some list of ranks
 IMPLIED = _bit()  # differs only because of the path that each rank took
 FILED = _bit()  # has been stored in a field
@@ -49,6 +50,7 @@ GAP = _bit()  # what an uneven length lacks of a uniform one
 IS_MAIN = _bit()  # true only on the main rank
 NOT_MAIN = _bit()  # false only on the main rank
 INDEX = _bit()  # the rank itself
+INSTANT = _bit()  # a reading of the clock itself
 # Kind.
 SCALAR = _bit()  # a number, flag or string: a test of it is a test of its content
 NUMBER = _bit()
@@ -95,6 +97,7 @@ LOCKSTEP = _bit()  # ranks that finish early keep running forwards
 NO_SYNC = _bit()
 NO_GRAD = _bit()
 ALONE = _bit()  # only the main rank gets here
+OTHERS = _bit()  # the main rank does not get here
 STAGGERED = _bit()  # the main rank runs this first, between two barriers
 IN_SIGNAL = _bit()
 ZERO3_CONFIG = _bit()  # an HfDeepSpeedConfig is alive
@@ -105,7 +108,7 @@ PYTHON_LOCAL = _bit()
 SEEDED = _bit()  # some global generator has been seeded
 
 VARYING = RANK | DATA | CLOCK
-QUALIFIERS = TOKEN | COUNT | EXHAUSTED | FAILED | AXIS | MEMBER | IMPLIED | FILED | GUESS
+QUALIFIERS = TOKEN | COUNT | EXHAUSTED | FAILED | AXIS | STAGE | MEMBER | IMPLIED | FILED | GUESS
 CAUSE = VARYING | QUALIFIERS
 CONTENT = CAUSE | UNKNOWN | LIMIT | GRAD | OUTPUT
 STRUCTURE = LENGTH | ORDER | NONE | ABSENT
@@ -120,8 +123,15 @@ WRAPPED = SHARDED | DDP
 WRAPPING = WRAPPED | RESHARDS | KEEPS | MESH | ASSUMED | AUTO_SYNC
 DESCRIPTIVE = UNKNOWN | SCALAR | NUMBER | TEXT | NULLABLE | MASK | CONTAINER | SHAPE | KEYED | MICRO
 REGION_MODES = JOINED | GATHERED | LOCKSTEP | NO_SYNC | NO_GRAD
+SIDES = ALONE | OTHERS
 LOCAL_RNG = TORCH_LOCAL | NUMPY_LOCAL | PYTHON_LOCAL
 LASTING_MODES = LOCAL_RNG | SEEDED | ZERO3_CONFIG_KEPT
+
+
+def is_staged(flags: int) -> bool:
+    """Ranks along a model-parallel axis differ by design, and the framework allows for that."""
+    return flags & (STAGE | DATA | CLOCK) == STAGE
+
 
 BY_NAME = {
     name.lower().replace("_", "-"): bits

@@ -71,7 +71,7 @@ def diverge(a: Value, b: Value, cause: int, witness: Witness, *, in_loop: bool =
     elif joined.flags & f.SCALAR:
         if not joined.flags & f.VARYING:
             joined.why = witness("so this value differs by rank")
-        joined.flags = joined.flags & ~f.AGREED | cause & f.CAUSE | f.IMPLIED
+        joined.flags = joined.flags & ~(f.AGREED | f.FILED) | cause & f.CAUSE | f.IMPLIED
     return joined
 
 

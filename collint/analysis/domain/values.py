@@ -284,17 +284,18 @@ def content(value: Value) -> tuple[int, Why | None]:
 
 def derived(*sources: Value, kind: int = 0) -> Value:
     """A new value that is computed from the content of others."""
-    flags, why, how, agreed = kind, None, None, 0
+    flags, why, how, agreed, is_fresh = kind, None, None, 0, False
     for source in sources:
         inner, witness = content(source)
         flags |= inner
         why = why or witness
         agreed |= source.flags
+        is_fresh = is_fresh or inner & (f.DATA | f.FILED) == f.DATA
         if inner & f.GRAD:
             how = how or gradient_witness(source)
     if agreed & f.AGREED and not flags & f.VARYING:
         flags |= f.AGREED
-    return Value(flags, why, how=how)
+    return Value(flags & ~f.FILED if is_fresh else flags, why, how=how)
 
 
 def gradient_witness(value: Value) -> Why | None:

@@ -40,6 +40,8 @@ def truth(value: Value) -> Value:
         return Value(f.SCALAR | structure_cause(value) | polarity, value.why)
     if flags & f.LENGTH and not flags & (f.STREAM | f.SCALAR) and not value.refs:
         return Value(f.SCALAR | structure_cause(value) | f.COUNT, value.why)
+    if flags & f.INSTANT:
+        return FLAG
     if flags & f.SCALAR or (flags & f.RAW and flags & f.DATA and not flags & f.CONTAINER):
         if flags & f.WORLD and not flags & f.VARYING:
             return TRUE

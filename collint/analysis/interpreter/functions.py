@@ -27,6 +27,7 @@ from collint.analysis.interpreter.places import mutate
 from collint.analysis.interpreter.splits import Split
 from collint.analysis.interpreter.variables import forget
 from collint.analysis.program import syntax
+from collint.analysis.program.facts import renamed
 from collint.analysis.program.members import is_abstract
 from collint.analysis.program.signatures import traits, unknown
 from collint.analysis.program.symbols import Closure, Function
@@ -138,6 +139,8 @@ def _call_body(call: Call, closure: Closure) -> Value:
             why = _rebased(failure.why, witnesses) or failure.why
             frame.failures[mishap] = Failure(why, len(frame.ops) + failure.position, failure.is_end)
     for op in summary.ops:
+        if op.facts and _is_switched_off(op, closure.function, values):
+            continue
         if op.kind == "new_group" and (op.maybe or op.facts or len(op.trail) > 1):
             continue  # Most likely made once and then cached.
         if op.assumption is IF_SHARDED and (model := _model_among(values)):
@@ -149,6 +152,12 @@ def _call_body(call: Call, closure: Closure) -> Value:
     if summary.outs:
         _change_arguments(frame, context, summary, nodes, witnesses)
     return _rewitnessed(summary.result, witnesses) if witnesses else summary.result
+
+
+def _is_switched_off(op: Op, callee: Function, values: list[Value]) -> bool:
+    """A function with many contexts no longer tells its flags apart, but its collectives do."""
+    passed = zip(callee.code.parameters, values, strict=True)
+    return any(value.const is False and (each[0], True) in op.facts for each, value in passed)
 
 
 def _only_computes(closure: Closure, values: list[Value]) -> bool:
@@ -163,7 +172,8 @@ def _model_among(values: list[Value]) -> Value | None:
     """A model or its weights, unless it is known to be replicated."""
     for value in values:
         for part in (value, *value.parts()):
-            if part.flags & f.SHARDED or part.flags & (f.MODULE | f.DDP) == f.MODULE:
+            is_bare = part.flags & (f.MODULE | f.DDP) == f.MODULE and part.how is None
+            if part.flags & f.SHARDED or is_bare:
                 return part
     return None
 
@@ -186,7 +196,7 @@ def _bind(call: Call, function: Function) -> tuple[list[Value], list[Node | None
         elif call.more_args is not None and kind == ir.POSITIONAL:
             value = call.more_args.without_const().plus(f.NULLABLE | f.UNKNOWN)
         elif call.more_keywords is not None:
-            value = _from_keywords(call.more_keywords, default)
+            value = _from_keywords(call.more_keywords, name, default)
         elif default is None:
             value = OPAQUE
         elif default[0] == ir.CONST:
@@ -217,10 +227,11 @@ def _other_keywords(call: Call, function: Function) -> Value:
     )
 
 
-def _from_keywords(more: Value, default: Node | None) -> Value:
+def _from_keywords(more: Value, name: str, default: Node | None) -> Value:
     """A parameter that a `**mapping` with unknown keys may fill."""
-    value = containers.part_of(more, more.elem).without_const().plus(f.NULLABLE | f.UNKNOWN)
-    if default is not None and default != (ir.CONST, None):
+    value = containers.named(containers.part_of(more, more.elem), name)
+    value = value.without_const().plus(f.NULLABLE | f.UNKNOWN)
+    if default is not None and default != (ir.CONST, None) and not value.flags & f.RANK:
         return OPAQUE  # An option, and not a piece of the batch.
     if default is not None and more.flags & f.RAW:
         return value.plus(f.NONE, more.why)
@@ -264,6 +275,8 @@ def _relayed(
             subject = passed and passed + dot + rest
         elif not _shares_variable(call.frame.function, callee, first):
             subject = ""
+    if op.facts:
+        op = op._replace(facts=renamed(op.facts, callee.code.parameters, nodes))
     trail = (call.site, *op.trail) if call.frame.function is not callee else op.trail
     return op._replace(trail=trail, subject=subject, how=_rebased(op.how, witnesses))
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collint.analysis.domain import facets as f
 from collint.analysis.domain.merging import settle
-from collint.analysis.domain.values import NO_CONST, OPAQUE, Value
+from collint.analysis.domain.values import NO_CONST, OPAQUE, Value, constant
 from collint.analysis.interpreter.conditions import Test, combination, negation, test_of
 from collint.analysis.interpreter.frame import Frame
 from collint.analysis.interpreter.paths import fork
+from collint.analysis.interpreter.places import peek
 from collint.analysis.program import syntax
 from collint.frontend import ir
 from collint.frontend.ir import Node
@@ -20,7 +21,15 @@ def evaluate_test(frame: Frame, node: Node) -> Test:
         tests: list[Test] = []
         _operands(frame, node, 0, tests, None)
         return combination(node[1], tests)
-    return test_of(node, frame.eval(node))
+    return _in_place(frame, test_of(node, frame.eval(node)))
+
+
+def _in_place(frame: Frame, test: Test) -> Test:
+    """A test for the main rank has one outcome in code that an earlier such test guards."""
+    side = test.value.flags & f.POLARITY
+    if side in (0, f.POLARITY) or not (place := frame.has(f.ALONE | f.OTHERS)):
+        return test
+    return Test(constant((side == f.IS_MAIN) == bool(place & f.ALONE)))
 
 
 def _operands(
@@ -75,10 +84,20 @@ def eval_bool(frame: Frame, node: Node) -> Value:
     return result
 
 
+def unwraps(frame: Frame, test: Test, node: Node | None) -> bool:
+    """Whether an arm is `x.module` for an `x` in DDP. The test then asks for just that case."""
+    if node is None or node[0] != ir.ATTR or node[2] != "module" or test.value.flags & f.VARYING:
+        return False
+    return bool(syntax.dotted(node[1]) and peek(frame, node[1]).flags & f.DDP)
+
+
 def eval_choice(frame: Frame, node: Node) -> Value:
     _, condition, yes, no, span = node
     test = evaluate_test(frame, condition)
     if test.value.const is not NO_CONST:
         return frame.eval(yes if test.value.const else no)
+    for arm, other in ((yes, no), (no, yes)):
+        if unwraps(frame, test, arm) and syntax.dotted(arm[1]) == syntax.dotted(other):
+            return frame.eval(arm)
     value = fork(frame, test, condition, span, lambda: frame.eval(yes), lambda: frame.eval(no))
     return value or OPAQUE

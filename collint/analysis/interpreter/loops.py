@@ -86,7 +86,7 @@ def _loop(
         if name in entry and entry[name].const is not None:
             entry[name] = entry[name].without_const()
     whole = _whole_loop(frame, state)
-    premises, alone = frame.premises, frame.mode & f.ALONE
+    premises, side = frame.premises, frame.mode & f.SIDES
     ops, first, exits = len(frame.ops), len(frame.splits), len(frame.exits)
     returns, divergences = len(frame.returns), len(frame.divergences)
     frame.loops.append(state)
@@ -98,7 +98,7 @@ def _loop(
         state.start, state.head = ops, head
         frame.env, frame.alive = dict(head), True
         one_pass()
-        frame.premises, frame.mode = premises, frame.mode & ~f.ALONE | alone
+        frame.premises, frame.mode = premises, frame.mode & ~f.SIDES | side
         end = _end_pass(frame, state, first)
         before, head = head, head if end is None else merge(frame, _revoked(head, end), end, None)
         if _is_stable(before, head):

@@ -67,6 +67,8 @@ def binary(frame: Frame, symbol: str, left: Value, right: Value, line: int) -> V
         flags |= _shares(symbol, left.flags, right.flags)
     if symbol == "-" and right.flags & f.COUNT and not left.flags & f.VARYING:
         flags |= f.GAP | (f.LIMIT if left.flags & f.SHARE else 0)
+    elif symbol == "-" and right.flags & f.VARYING and left.flags & f.AGREED:
+        flags |= f.GAP
     result.flags = flags
     return result
 
@@ -172,6 +174,8 @@ def _ordering(symbol: str, left: Value, right: Value) -> Value:
     is_world_size = type(bound) is int and left.flags & (f.WORLD | f.VARYING) == f.WORLD
     if is_world_size and bound <= 2 and compare(2, bound) == compare(_MANY, bound):
         return constant(compare(2, bound))
+    if left.flags & f.INSTANT and bound in (0, -1):
+        return FLAG  # It asks whether the time has been taken yet.
     if left.flags & f.MAYBE_KEY and right.flags & f.TEXT:
         return FLAG
     if (left.flags | right.flags) & f.SHAPE or (symbol == "==" and _vary_together(left, right)):

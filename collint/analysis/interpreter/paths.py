@@ -43,7 +43,7 @@ class Path(NamedTuple):
 
 def follow(frame: Frame, env: Env, body: Body, premises: tuple[Premise, ...] = ()) -> Path:
     """Run one alternative from `env`, and take its collectives off the frame."""
-    outer, mode = frame.premises, frame.mode & f.ALONE
+    outer, mode = frame.premises, frame.mode & f.SIDES
     ops, first, exits = len(frame.ops), len(frame.splits), len(frame.exits)
     frame.env, frame.alive, frame.premises = env, True, outer + premises
     value = body()
@@ -55,7 +55,7 @@ def follow(frame: Frame, env: Env, body: Body, premises: tuple[Premise, ...] = (
                 split.ended = split.ended or reach in (splits.RETURN, 0)
     path = Path(frame.env, frame.alive, frame.ops[ops:], reach, frame.premises, value)
     del frame.ops[ops:]
-    frame.premises, frame.mode = outer, frame.mode & ~f.ALONE | mode
+    frame.premises, frame.mode = outer, frame.mode & ~f.SIDES | mode
     return path
 
 
@@ -187,8 +187,7 @@ def fork(frame: Frame, test: Test, node: Node, span: Span, yes: Body, no: Body) 
     narrowed: list[list[Value | None]] = []
 
     def arm(body: Body, holds: bool) -> Value | None:
-        if split is not None and cause & f.POLARITY == (f.IS_MAIN if holds else f.NOT_MAIN):
-            frame.mode |= f.ALONE
+        frame.mode |= _side(split, node, holds)
         narrow(frame, node, holds)
         narrowed.append([frame.env.get(name) for name in tested])
         return body()
@@ -205,10 +204,20 @@ def fork(frame: Frame, test: Test, node: Node, span: Span, yes: Body, no: Body) 
     value = rejoin(frame, a, b, first, split)
     if a.raises != b.raises:
         insist(frame, test)
-    only_main_stays = cause & f.POLARITY == (f.IS_MAIN if a.alive else f.NOT_MAIN)
-    if split is not None and split.open and a.alive != b.alive and only_main_stays:
-        frame.mode |= f.ALONE
+    if split is not None and split.open and a.alive != b.alive:
+        frame.mode |= _side(split, node, a.alive)
     return value
+
+
+def _side(split: Split | None, test: Node, holds: bool) -> int:
+    """The mode for the ranks on which a test has this outcome."""
+    polarity = 0 if split is None else split.cause & f.POLARITY
+    if polarity in (0, f.POLARITY):
+        return 0
+    if holds == (polarity == f.IS_MAIN):
+        return f.ALONE
+    is_simple = all(part[0] != ir.BOOL for part in syntax.walk(test))
+    return f.OTHERS if is_simple else 0  # `is_main and wanted` can be false on the main rank too.
 
 
 def insist(frame: Frame, test: Test) -> None:

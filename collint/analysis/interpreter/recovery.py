@@ -82,6 +82,7 @@ def _handle(
         is_end = failure.is_end
         cause = f.DATA | (f.EXHAUSTED if is_end else f.FAILED)
         split = Split(frame, Kind.BRANCH if is_end else Kind.HANDLER, span, cause, failure.why)
+        split.catches_all = _is_broad(names)
         skipped = max(failure.position - start, 0)
     control = frame.control
     frame.control = split or control
@@ -110,9 +111,13 @@ def _handle(
     return joined._replace(reach=max(reach, caught.reach))
 
 
+def _is_broad(names: tuple[str, ...]) -> bool:
+    return not names or not _BROAD.isdisjoint(names)
+
+
 def _caught(names: tuple[str, ...], failures: dict[str, Failure]) -> str | None:
     """The local failure that a handler catches, if there is one."""
-    is_broad = not names or not _BROAD.isdisjoint(names)
+    is_broad = _is_broad(names)
     raised = [name for name in failures if name in names or (is_broad and name[0] != "<")]
     if raised:
         return min(raised, key=lambda name: not failures[name].is_end)

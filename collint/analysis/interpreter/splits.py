@@ -24,6 +24,9 @@ from collint.report import Span
 # How far a path goes before it meets the other again.
 FALLS_THROUGH, CONTINUE, BREAK, RETURN = range(4)
 _SAME_IN_ANY_ORDER = (effects.FORWARD, effects.BACKWARD, "barrier")
+_ORDERS = ("broadcast", "scatter")
+_NEAR, _FAR, _FAR_IN_A_MODEL = 2, 5, 8
+"""Numbers of calls between a test and a collective."""
 MAPPED = "<mapped>"
 """What the loop that stands for a call of `map` runs over."""
 _EXITS = ("", "continue", "break", "return")
@@ -80,6 +83,7 @@ class Split:
         self.premises: tuple[Premise, ...] = frame.premises
         self.floor = Certainty.ASSUMED if cause & f.GUESS else Certainty.VISIBLE
         self.has_escape = False
+        self.catches_all = False
         self.parent = frame.control
         self.depth = len(frame.loops)
         self.loops = tuple(frame.loops)
@@ -108,6 +112,8 @@ class Split:
         """Whether what the paths assign differs afterwards. One cause gives one finding."""
         if self.excused or (self.cause & f.MEMBER and self.loop is not None):
             return False  # In a loop over groups, every rank finds itself in one.
+        if f.is_staged(self.cause) or _is_far_fetched(self.cause):
+            return False
         return self.verdict is None or self.verdict[1] is Certainty.WEAK
 
     def witness(self, frame: Frame, note: str) -> Why:
@@ -121,6 +127,8 @@ class Split:
         taken = [op for op in self.taken if compatible(op, facts)]
         rest = [op for op in self.rest if compatible(op, facts)]
         self.verdict = effects.mismatch(taken, rest, self._weigh)
+        if self.verdict and self.side and (_serves(taken, rest) or _serves(rest, taken)):
+            self.verdict = (self.verdict[0], Certainty.WEAK, self.verdict[2])
 
     def _weigh(self, op: Op) -> Certainty | None:
         cause = self.cause
@@ -140,7 +148,24 @@ class Split:
             return Certainty.WEAK
         if self.has_escape and (op.how is not None or op.assumption):
             return Certainty.WEAK
+        if cause & f.MEMBER and len(op.trail) > _NEAR:
+            return Certainty.WEAK  # Teams of ranks that run different code have their own groups.
+        if op.facts and len(op.trail) > (_FAR if op.how is None else _FAR_IN_A_MODEL):
+            return Certainty.WEAK  # This caller most likely never chooses those options.
         return weight
+
+
+def _is_far_fetched(cause: int) -> bool:
+    """A clock or a length has steered one branch already, and then gone through a field."""
+    return bool(cause & f.IMPLIED and cause & f.FILED and cause & (f.CLOCK | f.COUNT))
+
+
+def _serves(server: Sequence[Op], client: Sequence[Op]) -> bool:
+    """Whether one path is a loop that waits for orders, which the other path gives."""
+    loop = effects.known(server)
+    if not loop or not all(op.maybe for op in loop) or loop[0].kind not in _ORDERS:
+        return False
+    return any(op.kind == loop[0].kind for op in client)
 
 
 def collect(frame: Frame, first: int) -> None:
@@ -161,10 +186,18 @@ def close_function(frame: Frame) -> None:
     for split in frame.splits:
         if split.open:
             split.judge()
+        if split.verdict and _is_last_resort(split, split.verdict[0]):
+            split.verdict = (split.verdict[0], Certainty.WEAK, split.verdict[2])
     _prefer_loops([split for split in frame.splits if split.verdict])
     frame.divergences += [
         _divergence(frame, split) for split in frame.splits if split.verdict and _stands(split)
     ]
+
+
+def _is_last_resort(split: Split, op: Op) -> bool:
+    """A handler for anything, round a whole job, after which the rank only reports and ends."""
+    is_last = split.loop is None and not split.reach and not effects.known(split.after)
+    return split.catches_all and is_last and op.maybe and len(op.trail) > 1
 
 
 def _prefer_loops(judged: list[Split]) -> None:

@@ -8,7 +8,7 @@ from collint.analysis.domain.values import NO_CONST, NONE, OPAQUE, Value, join
 from collint.analysis.interpreter import splits
 from collint.analysis.interpreter.context import Context
 from collint.analysis.interpreter.frame import Exit, Frame
-from collint.analysis.interpreter.logic import evaluate_test
+from collint.analysis.interpreter.logic import evaluate_test, unwraps
 from collint.analysis.interpreter.operators import binary
 from collint.analysis.interpreter.paths import fork, insist
 from collint.analysis.interpreter.places import assign, mutate, peek, set_item
@@ -89,7 +89,11 @@ def run_if(frame: Frame, node: Node) -> None:
     test = evaluate_test(frame, condition)
     if not frame.alive:
         return
-    if test.value.const is NO_CONST:
+    is_simple = len(body) == 1 and body[0][0] in (ir.ASSIGN, ir.RETURN)
+    only = body[0][3 if body[0][0] == ir.ASSIGN else 2] if is_simple else None
+    if test.value.const is NO_CONST and unwraps(frame, test, only):
+        frame.run(body)
+    elif test.value.const is NO_CONST:
         fork(frame, test, condition, span, lambda: frame.run(body), lambda: frame.run(orelse))
     elif test.value.const:
         frame.run(body)

@@ -65,6 +65,8 @@ def indexed(frame: Frame, owner: Value, index: Value, line: int) -> Value:
         return derived(owner, index, kind=f.LENGTH).minus(f.AGREED).plus(0, index.why)
     if not index.flags & f.VARYING or found.refs:
         return found
+    if f.is_staged(index.flags):
+        return found.without_const().plus(f.UNKNOWN)
 
     def witness(note: str) -> Why:
         return frame.why(line, "each rank picks a different item", index.why)
@@ -140,7 +142,7 @@ def _made_local(value: Value, why: Why) -> Value:
 def uneven_bounds(owner: Value, start: Value | None, stop: Value | None, step: Value | None) -> str:
     """Why a slice or range with a varying bound has a varying length, or "" if it need not."""
     low, high = (0 if bound is None else bound.flags for bound in (start, stop))
-    if owner.flags & f.ENDLESS and stop is None:
+    if (owner.flags & f.ENDLESS and stop is None) or f.is_staged(low | high):
         return ""
     if low & f.RANK and not high & f.VARYING and step is not None:
         if (owner.flags | high) & f.FITTED or not (step.flags & f.SIZE or type(step.const) is int):

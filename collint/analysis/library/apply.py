@@ -50,7 +50,7 @@ def apply(call: Call, model: Model) -> Value:
     if model.collective and applies:
         communication.issue(call, model)
     result = HANDLERS[model.does](call, model) if model.does else _result(call, model, applies)
-    if model.raises:
+    if model.raises and applies:
         _may_fail(call, model)
     if model.agrees and applies:
         _agree(call, model)

@@ -277,7 +277,8 @@ def do_getattr(call: Call, model: Model) -> Value:
     if type(name.const) is not str:
         return containers.any_value(owner).plus(f.UNKNOWN)
     found = attribute(call.frame, owner, name.const, call.line)
-    return settle(found, call.args[2]) if len(call.args) > 2 else found
+    is_there = name.const == "module" and owner.flags & f.DDP
+    return settle(found, call.args[2]) if len(call.args) > 2 and not is_there else found
 
 
 def do_setattr(call: Call, model: Model) -> Value:

@@ -13,9 +13,14 @@ from collint.analysis.interpreter.call import Call
 from collint.analysis.interpreter.forwards import model_op
 from collint.analysis.program import syntax
 from collint.analysis.program.models import Model
+from collint.frontend import ir
 
 RANK = f.RANK | f.INDEX | f.SCALAR | f.NUMBER
 _MEANS_DATA_PARALLEL = re.compile(r"(^|_)(dp|data|fsdp|ddp|batch)(_|$)", re.IGNORECASE)
+_MEANS_MODEL_PARALLEL = re.compile(
+    r"(?<![a-z])(pp|tp|cp|sp|ep|mp|pipe)(?![a-z])|pipeline|expert|(model|context|sequence|tensor)_par",
+    re.IGNORECASE,
+)
 _RANK_VARIABLES = frozenset(
     {
         *("RANK", "LOCAL_RANK", "GROUP_RANK", "NODE_RANK", "SLURM_PROCID", "SLURM_LOCALID"),
@@ -83,8 +88,25 @@ def issue(call: Call, model: Model) -> None:
 def do_rank(call: Call, model: Model) -> Value:
     """The rank, within a group if one is given."""
     axis = f.AXIS if group_of(call, model.group) != effects.WORLD else 0
+    if (axis | model.facets) & f.AXIS and _is_model_parallel(call, model):
+        axis |= f.STAGE
     call.frame.note("rank-source", call.line, call.name)
     return Value(RANK | axis | model.facets, call.why("this is the rank"))
+
+
+def _is_model_parallel(call: Call, model: Model) -> bool:
+    """Go by the names in the group's expression, or else by that of the function."""
+    nodes = [node for node in (call.node(model.group), call.receiver_node) if node is not None]
+    words = [word for node in nodes for word in syntax.names(node)]
+    words += [part[1] for node in nodes for part in syntax.walk(node) if part[0] == ir.CONST]
+    words += [value.const for value in call.values()]
+    for names in (words, [call.frame.function.code.qualname]):
+        texts = [name for name in names if type(name) is str]
+        if any(map(_MEANS_DATA_PARALLEL.search, texts)):
+            return False
+        if any(map(_MEANS_MODEL_PARALLEL.search, texts)):
+            return True
+    return False
 
 
 def do_size(call: Call, model: Model) -> Value:

@@ -6,7 +6,17 @@ from collint.analysis.domain import effects
 from collint.analysis.domain import facets as f
 from collint.analysis.domain.containers import element
 from collint.analysis.domain.effects import Certainty, Op
-from collint.analysis.domain.values import NO_CONST, OPAQUE, PLAIN, Value, Why, derived, mapped
+from collint.analysis.domain.values import (
+    FLAG,
+    NO_CONST,
+    OPAQUE,
+    PLAIN,
+    TRUE,
+    Value,
+    Why,
+    derived,
+    mapped,
+)
 from collint.analysis.interpreter.call import Call
 from collint.analysis.interpreter.calls import invoke
 from collint.analysis.interpreter.entries import WRAPPED
@@ -17,7 +27,7 @@ from collint.analysis.library.builtins import first
 from collint.analysis.program import syntax
 from collint.analysis.program.facts import facts_of
 from collint.analysis.program.models import Model
-from collint.analysis.program.symbols import Instance, Object
+from collint.analysis.program.symbols import External, Instance, Object
 from collint.frontend import ir
 
 _BLOCKS = "<sharded blocks>"
@@ -148,6 +158,20 @@ def unwrapped(model: Value) -> Value:
         r for r in model.refs if not isinstance(r, Object) or r.name not in _WRAPPER_CLASSES
     )
     return inner
+
+
+def do_type_test(call: Call, model: Model) -> Value:
+    """In a distributed run, a model that may be wrapped in DDP is, so tests for that succeed."""
+    if len(call.args) == 2 and call.args[0].flags & f.DDP:
+        subject, wanted = call.args
+        if call.name == "hasattr" and wanted.const == "module":
+            return TRUE
+        refs = [ref for part in (wanted, *wanted.parts()) for ref in part.refs]
+        models = [ref.model for ref in refs if isinstance(ref, External) and ref.model]
+        is_plain = subject.flags & f.BUFFERS and not subject.flags & (f.SHARDED | f.ENGINE)
+        if is_plain and any(each.does == "ddp" for each in models):
+            return TRUE
+    return FLAG
 
 
 def do_unwrap(call: Call, model: Model) -> Value:

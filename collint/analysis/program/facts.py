@@ -7,7 +7,7 @@ match can only hide a finding.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from collint.analysis.domain.effects import BACKWARD, Op
 from collint.analysis.domain.values import Facts
@@ -41,6 +41,16 @@ def facts_of(premises: Iterable[Premise]) -> Facts:
         if text:
             found.add((text, holds))
     return frozenset(found)
+
+
+def renamed(facts: Facts, parameters: Sequence[Node], arguments: Sequence[Node | None]) -> Facts:
+    """A callee's tests of its parameters, under the names of what the caller passes."""
+    passed = {
+        parameter[0]: _text(node)
+        for parameter, node in zip(parameters, arguments, strict=True)
+        if node is not None and node[0] in (ir.NAME, ir.ATTR)
+    }
+    return frozenset((passed.get(text, text), holds) for text, holds in facts)
 
 
 def _text(node: Node) -> str:
