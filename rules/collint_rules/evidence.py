@@ -20,6 +20,8 @@ _TOPICS = {
 
 def phrase(op: Op) -> str:
     """The collective, as a message names it."""
+    if op.kind == effects.SWITCH:
+        return f"the step that {op.trail[-1].name} switches on"
     return _PHRASES.get(op.kind) or op.trail[-1].name
 
 
@@ -44,6 +46,8 @@ def _collective(op: Op, topic: str) -> Iterator[Evidence]:
         note = f"{last.name}(...) runs the model, which communicates"
     elif op.kind == effects.BACKWARD:
         note = f"{last.name}() reduces the gradients across ranks"
+    elif op.kind == effects.SWITCH:
+        note = f"each rank's trainer obeys its own {last.name}, and they do not compare them"
     else:
         note = f"{last.name} is a collective" + ("" if op.kind in last.name else f" ({op.kind})")
     yield Evidence(last.path, last.line, note, topic)

@@ -10,6 +10,8 @@ from collint.analysis.domain.values import Facts, Why
 
 FORWARD: Final = "forward"
 BACKWARD: Final = "backward"
+SWITCH: Final = "switch"
+"""No collective itself, but a flag that decides which ones a framework issues next."""
 
 # Groups.
 WORLD: Final = "world"

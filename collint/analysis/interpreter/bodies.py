@@ -55,7 +55,7 @@ def interpret(engine: Engine, context: Context) -> Summary:
     return Summary(
         result and trimmed(result),
         {name[1:]: trimmed(value) for name, value in outs.items()},
-        tuple(effects.bounded(frame.ops)),
+        tuple(effects.bounded([op for op in frame.ops if op.kind != effects.SWITCH])),
         frame.mode & ~context.mode & f.LASTING_MODES,
         frame.senses,
         frame.writes,

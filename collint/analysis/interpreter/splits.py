@@ -51,6 +51,10 @@ class LoopState:
         self.is_capped = False
         """It stops at a count that the ranks have agreed on."""
 
+    def visits(self, subject: str) -> bool:
+        """Whether an expression stands for another object in each pass."""
+        return self.node[0] == ir.FOR and subject.partition(".")[0] in syntax.names(self.node[2])
+
     def facts(self) -> LoopFacts:
         loop, is_while = ir.Loop(*self.node[-1]), self.node[0] == ir.WHILE
         body = self.node[3] if is_while else self.node[4]
@@ -132,7 +136,7 @@ class Split:
 
     def _weigh(self, op: Op) -> Certainty | None:
         cause = self.cause
-        if cause & f.FITTED:
+        if cause & f.FITTED or (op.kind == effects.SWITCH and self.loop is not None):
             return None
         weight = max(op.certainty, self.floor)
         is_guard = not cause & (f.DATA | f.CLOCK) and self.kind not in (Kind.LENGTH, Kind.ORDER)
@@ -145,7 +149,8 @@ class Split:
         if op.group == effects.DATA and is_guard and not cause & f.POLARITY:
             return None
         if op.once and self.loop is not None and self.kind not in (Kind.BRANCH, Kind.HANDLER):
-            return Certainty.WEAK
+            is_skipped = self.kind is Kind.EXIT and self.loop.visits(op.subject)
+            return weight if is_skipped else Certainty.WEAK
         if self.has_escape and (op.how is not None or op.assumption):
             return Certainty.WEAK
         if cause & f.MEMBER and len(op.trail) > _NEAR:
@@ -219,6 +224,10 @@ def _stands(split: Split) -> bool:
         ):
             return False
         outer = outer.parent
+    if split.verdict[0].kind == effects.SWITCH and any(
+        op.kind != effects.SWITCH for op in effects.known(split.after)
+    ):
+        return False  # The ranks go on to agree on the flag.
     return not split.excused and not _votes_on_leaving(split)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collint.analysis.domain import containers
 from collint.analysis.domain import facets as f
 from collint.analysis.domain.values import NO_CONST, NONE, OPAQUE, Value, join
-from collint.analysis.interpreter import splits
+from collint.analysis.interpreter import splits, switches
 from collint.analysis.interpreter.context import Context
 from collint.analysis.interpreter.frame import Exit, Frame
 from collint.analysis.interpreter.logic import evaluate_test, unwraps
@@ -42,6 +42,8 @@ def run_assign(frame: Frame, node: Node) -> None:
     origin = syntax.alias(expression)
     for target in targets:
         assign(frame, target, value, origin)
+        if target[0] == ir.ATTR:
+            switches.set_attribute(frame, target, expression, value)
 
 
 def run_augment(frame: Frame, node: Node) -> None:

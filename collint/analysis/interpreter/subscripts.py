@@ -145,7 +145,8 @@ def uneven_bounds(owner: Value, start: Value | None, stop: Value | None, step: V
     if (owner.flags & f.ENDLESS and stop is None) or f.is_staged(low | high):
         return ""
     if low & f.RANK and not high & f.VARYING and step is not None:
-        if (owner.flags | high) & f.FITTED or not (step.flags & f.SIZE or type(step.const) is int):
+        deals = step.flags & (f.SIZE | f.FITTED) or type(step.const) is int
+        if (owner.flags | high) & f.FITTED or not deals:
             return ""
         return "items are dealt out by rank, so the first ranks can get one more"
     if low & f.VARYING and high & f.VARYING:

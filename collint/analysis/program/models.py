@@ -23,6 +23,7 @@ _DIRECTIVES = (
     "@named-if-imported",
     "@optional-inputs",
     "@encoders",
+    "@switches",
 )
 _FACTORIES = ("from_pretrained", "from_config", "_from_config")
 
@@ -133,6 +134,7 @@ class Library:
         self.encoders: set[str] = set()
         """The submodules for those inputs, which FSDP is given as units of their own."""
         self._if_imported: set[str] = set()
+        self._switches: dict[str, str] = {}
         self._classes: dict[tuple[str, str], Model] = {}
         self._members: dict[tuple[str, str], Model | None] = {}
         for path, document in _bundled():
@@ -183,6 +185,8 @@ class Library:
             self.optional_inputs.update(words)
         elif directive == "@encoders":
             self.encoders.update(words)
+        elif directive == "@switches":
+            self._switches.update(dict.fromkeys(words, owner))
         else:
             raise _unknown("directive", directive, _DIRECTIVES)
 
@@ -219,9 +223,15 @@ class Library:
         cls = self.conventional.get(variable)
         if cls is None or variable not in self._if_imported:
             return cls
-        root = cls.partition(".")[0]
-        is_imported = any(self.canonical(name).partition(".")[0] == root for name in imports)
-        return cls if is_imported else None
+        return cls if self._is_imported(cls, imports) else None
+
+    def is_switch(self, target: str, imports: frozenset[str]) -> bool:
+        """Whether assigning to "variable.attribute" steers a framework that is imported."""
+        return target in self._switches and self._is_imported(self._switches[target], imports)
+
+    def _is_imported(self, section: str, imports: frozenset[str]) -> bool:
+        root = section.partition(".")[0]
+        return any(self.canonical(name).partition(".")[0] == root for name in imports)
 
     def canonical(self, name: str) -> str:
         prefix = name
