@@ -6,6 +6,7 @@ from functools import partial
 
 from collint.analysis.domain import effects
 from collint.analysis.domain import facets as f
+from collint.analysis.domain.effects import Certainty, Op
 from collint.analysis.domain.merging import diverge, settle
 from collint.analysis.domain.values import NONE, OPAQUE, Value, trimmed
 from collint.analysis.interpreter import splits
@@ -15,6 +16,7 @@ from collint.analysis.interpreter.forwards import optional_input
 from collint.analysis.interpreter.frame import YIELDED, Env, Exit, Frame
 from collint.analysis.interpreter.paths import merge
 from collint.analysis.interpreter.variables import store
+from collint.analysis.program import syntax
 from collint.analysis.program.signatures import refined, traits
 from collint.frontend import ir
 
@@ -55,12 +57,21 @@ def interpret(engine: Engine, context: Context) -> Summary:
     return Summary(
         result and trimmed(result),
         {name[1:]: trimmed(value) for name, value in outs.items()},
-        tuple(effects.bounded([op for op in frame.ops if op.kind != effects.SWITCH])),
+        _for_callers(frame),
         frame.mode & ~context.mode & f.LASTING_MODES,
         frame.senses,
         frame.writes,
         frame.failures,
     )
+
+
+def _for_callers(frame: Frame) -> tuple[Op, ...]:
+    """What fills a cache on first use has most likely run by the time of any one call."""
+    ops = [op for op in frame.ops if op.kind != effects.SWITCH]
+    if frame.writes and any(op.facts for op in ops):
+        empty = {(name, False) for name in syntax.memoised(frame.function.code)}
+        ops = [op._replace(certainty=Certainty.WEAK) if op.facts & empty else op for op in ops]
+    return tuple(effects.bounded(ops))
 
 
 def _outcome(frame: Frame) -> tuple[Value | None, Env]:

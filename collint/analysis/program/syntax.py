@@ -166,6 +166,17 @@ def statements(block: ir.Block) -> Iterator[Node]:
             yield from statements(node[2] + handlers + node[4] + node[5])
 
 
+def memoised(code: ir.Function) -> set[str]:
+    """The fields and globals that a function both tests for None and assigns."""
+    tested, assigned = set(), set()
+    for node in statements(code.body):
+        if node[0] == ir.ASSIGN:
+            assigned |= {dotted(target) for target in node[2]}
+        elif node[0] == ir.IF and node[2][0] == ir.COMPARE and node[2][3] == (ir.CONST, None):
+            tested.add(dotted(node[2][2]))
+    return {name.rpartition(".")[2] for name in tested & assigned - code.local_names if name}
+
+
 _EXPRESSION_AT = {
     ir.EXPR: 2, ir.ASSIGN: 3, ir.AUGMENT: 4, ir.RETURN: 2, ir.ASSERT: 2, ir.IF: 2, ir.WHILE: 2,
     ir.FOR: 3, ir.COLLECT: 3,
