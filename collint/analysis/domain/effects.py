@@ -10,6 +10,9 @@ from collint.analysis.domain.values import Facts, Why
 
 FORWARD: Final = "forward"
 BACKWARD: Final = "backward"
+TIMED: Final = "monitored_barrier"
+PROBE: Final = "probe"
+"""A timed barrier whose failure is caught. It tells a rank that another has left."""
 SWITCH: Final = "switch"
 """No collective itself, but a flag that decides which ones a framework issues next."""
 

@@ -334,6 +334,8 @@ def unmodelled(call: Call, receiver: Value | None, *, is_pure: bool = False) -> 
             inner = inner & ~lost | f.UNKNOWN
         if value.flags & (f.STREAM | f.LAZY) and (item := derived(element(value))).flags & f.DATA:
             items, inner = Value(f.DATA | f.NULLABLE, item.why), f.UNKNOWN | f.LAZY
+        if value.flags & f.RNG and not is_pure:  # It seeds a loader or a sampler.
+            inner = f.UNKNOWN
         if inner & f.VARYING:
             why = why or witness
         if inner & f.GRAD:

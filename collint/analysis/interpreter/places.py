@@ -210,7 +210,7 @@ def _set_attribute(
     if not in_place:
         write_unknown(frame, name)
     entry = f".{name}"
-    matters = value.refs or value.flags & _WORTH_KEEPING or varies(value)
+    matters = value.refs or value.flags & _WORTH_KEEPING or varies(value) or varies(owner)
     if owner.entry(entry) or (matters and len(owner.entries or ()) < MAX_ENTRIES):
 
         def change(parent: Value) -> Value:

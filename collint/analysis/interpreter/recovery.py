@@ -9,7 +9,7 @@ from collint.analysis.domain import effects
 from collint.analysis.domain import facets as f
 from collint.analysis.domain.containers import element
 from collint.analysis.domain.divergence import Kind
-from collint.analysis.domain.effects import Certainty
+from collint.analysis.domain.effects import Certainty, Op
 from collint.analysis.domain.values import OPAQUE, PLAIN, Value
 from collint.analysis.interpreter import splits
 from collint.analysis.interpreter.calls import call_special
@@ -50,6 +50,8 @@ def run_try(frame: Frame, node: Node) -> None:
             frame.run(orelse)
 
         path = follow(frame, frame.env, attempt)
+        if any(_is_broad(names) or "RuntimeError" in names for names, *_ in handlers):
+            path = path._replace(ops=[_as_probe(op) for op in path.ops])
         env = merge(frame, entry, after_body[0], None)
         for handler in handlers:
             path = _handle(frame, path, handler, env, failures, start, first)
@@ -62,6 +64,10 @@ def run_try(frame: Frame, node: Node) -> None:
         frame.run(body)
     if final:
         _on_every_path(frame, first, partial(frame.run, final))
+
+
+def _as_probe(op: Op) -> Op:
+    return op._replace(kind=effects.PROBE) if op.kind == effects.TIMED else op
 
 
 def _handle(

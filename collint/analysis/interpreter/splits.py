@@ -23,7 +23,7 @@ from collint.report import Span
 
 # How far a path goes before it meets the other again.
 FALLS_THROUGH, CONTINUE, BREAK, RETURN = range(4)
-_SAME_IN_ANY_ORDER = (effects.FORWARD, effects.BACKWARD, "barrier")
+_SAME_IN_ANY_ORDER = (effects.FORWARD, effects.BACKWARD, "barrier", effects.TIMED)
 _ORDERS = ("broadcast", "scatter")
 _NEAR, _FAR, _FAR_IN_A_MODEL = 2, 5, 8
 """Numbers of calls between a test and a collective."""
@@ -136,7 +136,9 @@ class Split:
 
     def _weigh(self, op: Op) -> Certainty | None:
         cause = self.cause
-        if cause & f.FITTED or (op.kind == effects.SWITCH and self.loop is not None):
+        if cause & f.FITTED or op.kind == effects.PROBE:
+            return None
+        if op.kind == effects.SWITCH and self.loop is not None:
             return None
         weight = max(op.certainty, self.floor)
         is_guard = not cause & (f.DATA | f.CLOCK) and self.kind not in (Kind.LENGTH, Kind.ORDER)
@@ -151,7 +153,7 @@ class Split:
         if op.once and self.loop is not None and self.kind not in (Kind.BRANCH, Kind.HANDLER):
             is_skipped = self.kind is Kind.EXIT and self.loop.visits(op.subject)
             return weight if is_skipped else Certainty.WEAK
-        if self.has_escape and (op.how is not None or op.assumption):
+        if self.has_escape and (op.how is not None or op.assumption or _is_optional(op)):
             return Certainty.WEAK
         if cause & f.MEMBER and len(op.trail) > _NEAR:
             return Certainty.WEAK  # Teams of ranks that run different code have their own groups.
@@ -163,6 +165,10 @@ class Split:
 def _is_far_fetched(cause: int) -> bool:
     """A clock or a length has steered one branch already, and then gone through a field."""
     return bool(cause & f.IMPLIED and cause & f.FILED and cause & (f.CLOCK | f.COUNT))
+
+
+def _is_optional(op: Op) -> bool:
+    return bool(op.facts) and len(op.trail) > _NEAR
 
 
 def _serves(server: Sequence[Op], client: Sequence[Op]) -> bool:
