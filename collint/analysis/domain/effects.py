@@ -73,6 +73,10 @@ def known(ops: Sequence[Op]) -> list[Op]:
     return [op for op in ops if op is not UNSEEN]
 
 
+def doubted(op: Op) -> Op:
+    return op if op is UNSEEN else op._replace(certainty=Certainty.WEAK)
+
+
 def signature(ops: Sequence[Op]) -> Hashable:
     return tuple([(op.kind, op.group, op.certainty, op.maybe, op.once) for op in ops])
 

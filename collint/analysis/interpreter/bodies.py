@@ -6,7 +6,7 @@ from functools import partial
 
 from collint.analysis.domain import effects
 from collint.analysis.domain import facets as f
-from collint.analysis.domain.effects import Certainty, Op
+from collint.analysis.domain.effects import Op
 from collint.analysis.domain.merging import diverge, settle
 from collint.analysis.domain.values import NONE, OPAQUE, Value, trimmed
 from collint.analysis.interpreter import splits
@@ -70,7 +70,7 @@ def _for_callers(frame: Frame) -> tuple[Op, ...]:
     ops = [op for op in frame.ops if op.kind != effects.SWITCH]
     if frame.writes and any(op.facts for op in ops):
         empty = {(name, False) for name in syntax.memoised(frame.function.code)}
-        ops = [op._replace(certainty=Certainty.WEAK) if op.facts & empty else op for op in ops]
+        ops = [effects.doubted(op) if op.facts & empty else op for op in ops]
     return tuple(effects.bounded(ops))
 
 

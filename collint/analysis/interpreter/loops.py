@@ -195,9 +195,9 @@ def _judge_whole(frame: Frame, state: LoopState, whole: Split, first: int) -> No
     whole.rest = list(state.ops)
     whole.judge()
     whole.excused = state.is_capped or any(op.kind == effects.PROBE for op in state.ops)
-    if state.extent.flags & f.BY_RANK and len(element(state.extent).refs) > 1 and whole.verdict:
+    if state.extent.flags & f.BY_RANK and len(element(state.extent).refs) > 1:
         # Hooks of several classes. Those that one rank adds are seldom the ones that communicate.
-        whole.verdict = (whole.verdict[0], effects.Certainty.WEAK, whole.verdict[2])
+        whole.doubt()
     if whole.cause & f.LIMIT:
         # It tops the number of passes up to one that the ranks agreed on.
         whole.excused = bool(whole.verdict)

@@ -201,6 +201,9 @@ def fork(frame: Frame, test: Test, node: Node, span: Span, yes: Body, no: Body) 
     if frame.loops and cause & f.AGREED and max(a.reach, b.reach) >= splits.BREAK:
         frame.loops[-1].has_agreed_exit = True
         frame.loops[-1].is_capped |= bool(cause & f.LIMIT)
+    elif frame.loops and frame.loops[-1].uneven and cause & f.AGREED and cause & f.LIMIT:
+        # It communicates only in the passes that every rank has.
+        a = a._replace(ops=[effects.doubted(op) for op in a.ops])
     value = rejoin(frame, a, b, first, split)
     if a.raises != b.raises:
         insist(frame, test)

@@ -7,6 +7,7 @@ the loop or function. It then goes on collecting what follows, for the evidence.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from collint.analysis.domain import effects
 from collint.analysis.domain import facets as f
@@ -14,6 +15,7 @@ from collint.analysis.domain.containers import element
 from collint.analysis.domain.divergence import Divergence, Kind, LoopFacts
 from collint.analysis.domain.effects import Certainty, Op
 from collint.analysis.domain.values import Value, Why
+from collint.analysis.interpreter import weights
 from collint.analysis.interpreter.frame import Env, Exit, Frame
 from collint.analysis.program import syntax
 from collint.analysis.program.facts import Premise, compatible, facts_of
@@ -23,10 +25,6 @@ from collint.report import Span
 
 # How far a path goes before it meets the other again.
 FALLS_THROUGH, CONTINUE, BREAK, RETURN = range(4)
-_SAME_IN_ANY_ORDER = (effects.FORWARD, effects.BACKWARD, "barrier", effects.TIMED)
-_ORDERS = ("broadcast", "scatter")
-_NEAR, _FAR, _FAR_IN_A_MODEL = 2, 5, 8
-"""Numbers of calls between a test and a collective."""
 MAPPED = "<mapped>"
 """What the loop that stands for a call of `map` runs over."""
 _EXITS = ("", "continue", "break", "return")
@@ -116,12 +114,17 @@ class Split:
         """Whether what the paths assign differs afterwards. One cause gives one finding."""
         if self.excused or (self.cause & f.MEMBER and self.loop is not None):
             return False  # In a loop over groups, every rank finds itself in one.
-        if f.is_staged(self.cause) or _is_far_fetched(self.cause):
+        if f.is_staged(self.cause) or weights.is_far_fetched(self.cause):
             return False
         return self.verdict is None or self.verdict[1] is Certainty.WEAK
 
     def witness(self, frame: Frame, note: str) -> Why:
         return frame.why(self.span[0], note, self.why)
+
+    def doubt(self) -> None:
+        """Make its finding a pedantic one."""
+        if self.verdict is not None:
+            self.verdict = (self.verdict[0], Certainty.WEAK, self.verdict[2])
 
     def judge(self) -> None:
         self.open = False
@@ -130,53 +133,9 @@ class Split:
         facts = facts_of(self.premises)
         taken = [op for op in self.taken if compatible(op, facts)]
         rest = [op for op in self.rest if compatible(op, facts)]
-        self.verdict = effects.mismatch(taken, rest, self._weigh)
-        if self.verdict and self.side and (_serves(taken, rest) or _serves(rest, taken)):
-            self.verdict = (self.verdict[0], Certainty.WEAK, self.verdict[2])
-
-    def _weigh(self, op: Op) -> Certainty | None:
-        cause = self.cause
-        if cause & f.FITTED or op.kind == effects.PROBE:
-            return None
-        if op.kind == effects.SWITCH and self.loop is not None:
-            return None
-        weight = max(op.certainty, self.floor)
-        is_guard = not cause & (f.DATA | f.CLOCK) and self.kind not in (Kind.LENGTH, Kind.ORDER)
-        if self.kind is Kind.ORDER:
-            return None if op.kind in _SAME_IN_ANY_ORDER else weight
-        if is_guard and cause & f.AXIS and op.group != effects.WORLD:
-            return Certainty.WEAK if op.group == effects.MODEL else None
-        if op.group == effects.OTHER and not cause & f.CLOCK:
-            return None if is_guard and not cause & f.POLARITY else Certainty.WEAK
-        if op.group == effects.DATA and is_guard and not cause & f.POLARITY:
-            return None
-        if op.once and self.loop is not None and self.kind not in (Kind.BRANCH, Kind.HANDLER):
-            is_skipped = self.kind is Kind.EXIT and self.loop.visits(op.subject)
-            return weight if is_skipped else Certainty.WEAK
-        if self.has_escape and (op.how is not None or op.assumption or _is_optional(op)):
-            return Certainty.WEAK
-        if cause & f.MEMBER and len(op.trail) > _NEAR:
-            return Certainty.WEAK  # Teams of ranks that run different code have their own groups.
-        if op.facts and len(op.trail) > (_FAR if op.how is None else _FAR_IN_A_MODEL):
-            return Certainty.WEAK  # This caller most likely never chooses those options.
-        return weight
-
-
-def _is_far_fetched(cause: int) -> bool:
-    """A clock or a length has steered one branch already, and then gone through a field."""
-    return bool(cause & f.IMPLIED and cause & f.FILED and cause & (f.CLOCK | f.COUNT))
-
-
-def _is_optional(op: Op) -> bool:
-    return bool(op.facts) and len(op.trail) > _NEAR
-
-
-def _serves(server: Sequence[Op], client: Sequence[Op]) -> bool:
-    """Whether one path is a loop that waits for orders, which the other path gives."""
-    loop = effects.known(server)
-    if not loop or not all(op.maybe for op in loop) or loop[0].kind not in _ORDERS:
-        return False
-    return any(op.kind == loop[0].kind for op in client)
+        self.verdict = effects.mismatch(taken, rest, partial(weights.weigh, self))
+        if self.side and (weights.serves(taken, rest) or weights.serves(rest, taken)):
+            self.doubt()
 
 
 def collect(frame: Frame, first: int) -> None:
@@ -197,18 +156,12 @@ def close_function(frame: Frame) -> None:
     for split in frame.splits:
         if split.open:
             split.judge()
-        if split.verdict and _is_last_resort(split, split.verdict[0]):
-            split.verdict = (split.verdict[0], Certainty.WEAK, split.verdict[2])
+        if split.verdict and weights.is_last_resort(split, split.verdict[0]):
+            split.doubt()
     _prefer_loops([split for split in frame.splits if split.verdict])
     frame.divergences += [
         _divergence(frame, split) for split in frame.splits if split.verdict and _stands(split)
     ]
-
-
-def _is_last_resort(split: Split, op: Op) -> bool:
-    """A handler for anything, round a whole job, after which the rank only reports and ends."""
-    is_last = split.loop is None and not split.reach and not effects.known(split.after)
-    return split.catches_all and is_last and op.maybe and len(op.trail) > 1
 
 
 def _prefer_loops(judged: list[Split]) -> None:

@@ -154,6 +154,8 @@ def do_text(call: Call, model: Model) -> Value:
     if any(part.flags & f.MAYBE_KEY for part in parts):
         return Value(model.facets)
     result = derived(*parts, kind=model.facets).minus(f.GRAD)
+    if call.name in ("startswith", "endswith") and result.flags & f.VARYING == f.RANK:
+        return Value(model.facets)  # A path has the rank in its middle, not as scheme or suffix.
     return result
 
 
