@@ -40,6 +40,7 @@ from collint.frontend import ir
 from collint.frontend.ir import Node
 
 _MAY_COMMUNICATE = re.compile(r"broadcast|bcast|gather|reduce|barrier|scatter|sync|send|recv")
+_IS_NO_MODEL = re.compile(r"_?(text_)?tokenizer(_\d)?|_?(image_)?processor")
 # Unmodelled functions of these libraries compute their result from their arguments alone.
 _PURE = frozenset({"torch", "builtins", "math", "numpy", "einops", "operator", "copy", "json"})
 _MAX_OVERRIDES = 6
@@ -70,6 +71,8 @@ def eval_call(frame: Frame, node: Node) -> Value:
 
 def invoke(call: Call, callee: Value) -> Value:
     refs = callee.refs
+    if callee.flags & f.WRAPPED and _IS_NO_MODEL.fullmatch(call.name):
+        return unmodelled(call, None)  # It came out of the same loader or table as the models.
     if callee.flags & (f.MODULE | f.WRAPPED) and not (refs and isinstance(refs[0], Method)):
         return _forward(call, callee, call.callee_node)
     if len(refs) == 1:

@@ -43,7 +43,15 @@ def eval_binary(frame: Frame, node: Node) -> Value:
         for part in syntax.walk(first):
             if part[0] == ir.CALL and part[1] == (ir.NAME, "len") and part[2]:
                 mutate(frame, part[2][0], lambda value: value.plus(f.FITTED))
-    return binary(frame, symbol, left, right, line)
+    result = binary(frame, symbol, left, right, line)
+    return result.plus(f.FITTED) if symbol == "+" and repeats_its_start(first, second) else result
+
+
+def repeats_its_start(items: Node, more: Node) -> bool:
+    """`items + items[:n]` is how a sampler pads its indices to a multiple of the group size."""
+    if more[0] != ir.INDEX or more[2][0] != ir.SLICE or more[2][1] is not None:
+        return False
+    return syntax.label(more[1]) in syntax.names(items)
 
 
 def binary(frame: Frame, symbol: str, left: Value, right: Value, line: int) -> Value:

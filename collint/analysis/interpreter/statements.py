@@ -9,7 +9,7 @@ from collint.analysis.interpreter import splits, switches
 from collint.analysis.interpreter.context import Context
 from collint.analysis.interpreter.frame import Exit, Frame
 from collint.analysis.interpreter.logic import evaluate_test, unwraps
-from collint.analysis.interpreter.operators import binary
+from collint.analysis.interpreter.operators import binary, repeats_its_start
 from collint.analysis.interpreter.paths import fork, insist
 from collint.analysis.interpreter.places import assign, mutate, peek, set_item
 from collint.analysis.interpreter.variables import store, value_of
@@ -50,6 +50,8 @@ def run_augment(frame: Frame, node: Node) -> None:
     _, line, target, symbol, expression = node
     old = frame.eval(target)
     new = binary(frame, symbol, old, frame.eval(expression), line).without_const()
+    if symbol == "+" and repeats_its_start(target, expression):
+        new = new.plus(f.FITTED)
     if target[0] == ir.NAME and old.flags & f.LIST:
         mutate(frame, target, lambda _: new)
     elif target[0] == ir.INDEX and target[2][0] != ir.CONST and _has_fixed_keys(frame, target[1]):

@@ -72,6 +72,7 @@ def _text(node: Node) -> str:
 def rules_out_sharding(facts: Facts) -> bool:
     """Whether the tests say, in so many words, that the model is not sharded."""
     denied = {text for text, holds in facts if not holds and _means_sharded(text)}
+    denied |= {text for text, holds in facts if holds and text.lower().endswith("==ddp")}
     return bool(denied) and not any(holds and _means_sharded(text) for text, holds in facts)
 
 
