@@ -73,13 +73,8 @@ class Checker:
             return None
         if not all(known[each.uri].starts for each in edited):
             return None
-        texts, results = self._texts(documents), Results()
-        (paths,) = (
-            paths
-            for paths in group_by_root(each.path for each in documents).values()
-            if edited[0].path in paths
-        )
-        members = {each: text for each, text in texts.items() if each.path in paths}
+        (members,) = (each for each in self._projects(documents) if edited[0] in each)
+        results = Results()
         starts = [path for each in edited for path in known[each.uri].starts]
         try:
             self._check_project(members, results, checkpoint, starts)
@@ -93,10 +88,9 @@ class Checker:
 
     def check(self, documents: Sequence[Document], checkpoint: Callable[[], None]) -> Results:
         """`checkpoint` is called now and then, and may raise to cancel the check."""
-        texts, results = self._texts(documents), Results()
+        results = Results()
         # One run for each project, so that a fault in the configuration of one spares the others.
-        for paths in group_by_root(each.path for each in documents).values():
-            members = {each: text for each, text in texts.items() if each.path in paths}
+        for members in self._projects(documents):
             try:
                 self._check_project(members, results, checkpoint)
             except CollintError as error:
@@ -117,13 +111,18 @@ class Checker:
                 else:
                     self._misled.add(uri)
 
-    def _texts(self, documents: Sequence[Document]) -> dict[Document, str]:
+    def _projects(self, documents: Sequence[Document]) -> list[dict[Document, str]]:
+        """The documents of each project, with the text to check for each."""
         self._last_good = {
             document.uri: text
             for document in documents
             if (text := self._parseable(document)) is not None
         }
-        return {each: self._last_good.get(each.uri, each.text) for each in documents}
+        texts = {each: self._last_good.get(each.uri, each.text) for each in documents}
+        return [
+            {each: text for each, text in texts.items() if each.path in paths}
+            for paths in group_by_root(each.path for each in documents).values()
+        ]
 
     def _parseable(self, document: Document) -> str | None:
         """The text, or while that has a syntax error, the last one that had none."""
