@@ -66,7 +66,7 @@ def _complementary(divergences: Iterable[Divergence]) -> set[tuple[str, object]]
     """Guards that cancel: some ranks issue a collective here, and the others there.
 
     The halves are in one function, or else in two that have no other half, such as `__enter__`
-    and `__exit__`. Among several candidates, only methods of one class belong together.
+    and `__exit__`.
     """
     guards: dict[tuple[str, str], dict[object, Divergence]] = {}
     for each in divergences:
@@ -74,13 +74,26 @@ def _complementary(divergences: Iterable[Divergence]) -> set[tuple[str, object]]
             guards.setdefault((each.path, each.op.kind), {})[each.span] = each
     paired: set[tuple[str, object]] = set()
     for group in guards.values():
-        for cancel in (_cancel_in_one_function, _cancel_across_functions):
+        for find in (_pairs_in_one_function, _pairs_across_functions):
             single = [each for each in group.values() if (each.path, each.span) not in paired]
-            pairs = [(a, b) for a, b in permutations(single, 2) if cancel(a, b)]
-            if cancel is _cancel_across_functions and len(pairs) > 2:
-                pairs = [(a, b) for a, b in pairs if _class_of(a) and _class_of(a) == _class_of(b)]
-            paired |= {(a.path, a.span) for a, _ in pairs}
+            paired |= {(a.path, a.span) for a, _ in find(single)}
     return paired
+
+
+def _pairs_in_one_function(guards: Sequence[Divergence]) -> list[tuple[Divergence, Divergence]]:
+    return [(a, b) for a, b in permutations(guards, 2) if _cancel_in_one_function(a, b)]
+
+
+def _pairs_across_functions(guards: Sequence[Divergence]) -> list[tuple[Divergence, Divergence]]:
+    """Among several candidates, only methods of one class belong together."""
+    pairs = [
+        (a, b)
+        for a, b in permutations(guards, 2)
+        if a.side ^ b.side == f.POLARITY and a.op.kind in ("barrier", "broadcast")
+    ]
+    if len(pairs) <= 2:
+        return pairs
+    return [(a, b) for a, b in pairs if _class_of(a) and _class_of(a) == _class_of(b)]
 
 
 def _class_of(divergence: Divergence) -> str:
@@ -90,18 +103,13 @@ def _class_of(divergence: Divergence) -> str:
 def _cancel_in_one_function(a: Divergence, b: Divergence) -> bool:
     if a.scope != b.scope or a.op.trail == b.op.trail:
         return False
-    if (
-        a.cause | b.cause
-    ) & f.DATA:  # As with a real call for some inputs and a dummy for the rest.
+    if (a.cause | b.cause) & f.DATA:
+        # As with a real call for some inputs and a dummy for the rest.
         is_opposite = a.kind is b.kind is Kind.BRANCH and a.polarity != b.polarity
         return is_opposite and a.mentions == b.mentions
     if a.side and b.side:
         return a.side != b.side
     return a.op.how is None and bool(a.mentions & b.mentions)
-
-
-def _cancel_across_functions(a: Divergence, b: Divergence) -> bool:
-    return a.side ^ b.side == f.POLARITY and a.op.kind in ("barrier", "broadcast")
 
 
 def _not_for_all(divergence: Divergence) -> Divergence:

@@ -74,7 +74,7 @@ def _leave(frame: Frame, reach: int) -> Exit:
     frame.exits.append(reach)
     frame.alive = False
     split = frame.control
-    return Exit(frame.env, split if split and split.depth == len(frame.loops) else None)
+    return Exit(frame.env, split if split and len(split.loops) == len(frame.loops) else None)
 
 
 def _loop(

@@ -192,7 +192,7 @@ def _ordering(symbol: str, left: Value, right: Value) -> Value:
     result.flags &= ~f.GRAD
     if not left.flags & right.flags & f.SCALAR:
         result.flags |= f.MASK
-    if any(map(_is_a_fair_share, (left, right))):
+    if any(map(is_a_fair_share, (left, right))):
         result.flags |= f.LIMIT | (0 if result.flags & f.VARYING else f.AGREED)
     if not left.flags & f.INDEX:
         return result
@@ -207,7 +207,7 @@ def _ordering(symbol: str, left: Value, right: Value) -> Value:
     return result
 
 
-def _is_a_fair_share(value: Value) -> bool:
+def is_a_fair_share(value: Value) -> bool:
     """A total divided by the number of ranks and rounded down, which each of them can reach."""
     return value.flags & (f.SHARE | f.RAGGED | f.VARYING) == f.SHARE
 

@@ -87,7 +87,6 @@ class Split:
         self.has_escape = False
         self.catches_all = False
         self.parent = frame.control
-        self.depth = len(frame.loops)
         self.loops = tuple(frame.loops)
         self.loop = frame.loops[-1] if frame.loops else None
         self.reached_by_all = not frame.is_guarded

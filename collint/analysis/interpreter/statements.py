@@ -93,9 +93,7 @@ def run_if(frame: Frame, node: Node) -> None:
     test = evaluate_test(frame, condition)
     if not frame.alive:
         return
-    is_simple = len(body) == 1 and body[0][0] in (ir.ASSIGN, ir.RETURN)
-    only = body[0][3 if body[0][0] == ir.ASSIGN else 2] if is_simple else None
-    if test.value.const is NO_CONST and unwraps(frame, test, only):
+    if test.value.const is NO_CONST and unwraps(frame, test, syntax.sole_value(body)):
         frame.run(body)
     elif test.value.const is NO_CONST:
         fork(frame, test, condition, span, lambda: frame.run(body), lambda: frame.run(orelse))

@@ -27,6 +27,7 @@ from collint.analysis.interpreter.call import Call
 from collint.analysis.interpreter.conditions import truth
 from collint.analysis.interpreter.context import Mishap
 from collint.analysis.interpreter.iteration import length, stream
+from collint.analysis.interpreter.operators import is_a_fair_share
 from collint.analysis.interpreter.places import assign, mutate
 from collint.analysis.interpreter.splits import MAPPED
 from collint.analysis.interpreter.subscripts import sliced, uneven_bounds
@@ -106,8 +107,7 @@ def do_range(call: Call, model: Model) -> Value:
     flags = f.LIST | bounds.flags & (f.UNKNOWN | f.AGREED | f.LIMIT)
     flags |= stop.flags & (f.FITTED | f.REMAINDER) | (f.FITTED if stop.flags & f.SIZE else 0)
     if not bounds.flags & f.VARYING:
-        is_fair_share = stop.flags & (f.SHARE | f.RAGGED) == f.SHARE
-        return Value(flags | (f.LIMIT if is_fair_share else 0), elem=NUMBER)
+        return Value(flags | (f.LIMIT if is_a_fair_share(stop) else 0), elem=NUMBER)
     elem = NUMBER if start is None else derived(start, kind=NUMBER.flags)
     note = uneven_bounds(PLAIN, start, stop, step)
     if not note:

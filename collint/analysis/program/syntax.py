@@ -190,6 +190,14 @@ def expressions(block: ir.Block) -> Iterator[Node]:
             yield node[_EXPRESSION_AT[node[0]]]
 
 
+def sole_value(block: ir.Block) -> Node | None:
+    """What a block assigns or returns, if it does nothing else."""
+    if len(block) != 1 or block[0][0] not in (ir.ASSIGN, ir.RETURN):
+        return None
+    value: Node | None = block[0][_EXPRESSION_AT[block[0][0]]]
+    return value
+
+
 def is_negative(node: Node | None) -> bool:
     if node is not None and node[0] == ir.NOT:
         return not is_negative(node[1])
