@@ -1,4 +1,4 @@
-# Every target sets up what it needs in $(VENV). Only `test` installs torch.
+# Every target sets up what it needs in $(VENV). Only `test` and `lint` install torch.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
