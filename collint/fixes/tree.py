@@ -13,6 +13,7 @@ from libcst.metadata import CodeRange, MetadataWrapper, PositionProvider
 from collint.fixes.errors import FixError
 from collint.fixes.text import BOM, Lines
 from collint.frontend.limits import UnreadableSource, refuse_if_too_large
+from collint.frontend.syntax import parse_text
 
 N = TypeVar("N", bound=cst.CSTNode)
 
@@ -22,12 +23,12 @@ def parse(text: str) -> cst.Module:
     plain = text.removeprefix(BOM).replace("\r\n", "\n").replace("\r", "\n")
     try:
         refuse_if_too_large(plain.encode())
-        return cst.parse_module(plain)
-    except cst.ParserSyntaxError as error:
-        raise FixError(f"syntax error near line {error.raw_line}") from None
-    except (UnreadableSource, cst.CSTValidationError) as error:
-        raise FixError(str(error.args[0])) from None
-    except (cst.CSTLogicError, UnicodeError, RecursionError):
+        return parse_text(plain)
+    except UnreadableSource as error:
+        is_syntax = error.message.startswith("syntax error")
+        reason = f"syntax error near line {error.line}" if is_syntax else error.message
+        raise FixError(reason) from None
+    except UnicodeError:
         raise FixError("LibCST cannot parse the file") from None
 
 

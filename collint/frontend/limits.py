@@ -15,14 +15,11 @@ from typing import TypeVar
 T = TypeVar("T")
 
 MAX_FILE_BYTES = 2_000_000
+USABLE_STACK_BYTES = 230 << 20
+TOO_DEEP = "the code is nested too deeply, over the nesting limit"
 _STACK_BYTES = 255 << 20
-_USABLE_STACK_BYTES = 230 << 20
 _RECURSION_LIMIT = 20_000
 _FIRST_FRAME_SLOTS = 1 << 17
-# Measured upper bounds on the parser's stack use for each level that a token can open.
-_BYTES_PER_BRACKET = 12_000
-_BYTES_PER_OPERATOR = 3_000
-_OPERATORS = (*(bytes([byte]) for byte in b".+-*/%@&|^~<>:"), b"if", b"or", b"and", b"not")
 
 
 class UnreadableSource(Exception):
@@ -37,13 +34,6 @@ def refuse_if_too_large(data: bytes) -> None:
     if len(data) > MAX_FILE_BYTES:
         raise UnreadableSource(
             f"the file has {len(data):,} bytes, over the limit of {MAX_FILE_BYTES:,}"
-        )
-    brackets = sum(map(data.count, (b"(", b"[", b"{")))
-    operators = sum(map(data.count, (*_OPERATORS, b"await", b"yield")))
-    if brackets * _BYTES_PER_BRACKET + operators * _BYTES_PER_OPERATOR > _USABLE_STACK_BYTES:
-        raise UnreadableSource(
-            f"the file has {brackets:,} brackets and {operators:,} operators, "
-            "over the nesting limit of what can be parsed safely"
         )
 
 

@@ -18,6 +18,7 @@ SPELLINGS = {
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "cr": lambda text: text.replace("\n", "\r"),
     "tabs": lambda text: text.replace("    ", "\t"),
+    "tabs and spaces": lambda text: text.replace("\n        ", "\n\t    "),
     "no final newline": lambda text: text.rstrip(),
     "latin-1": lambda text: first_line(text + "# é", "# coding: latin-1").encode("latin-1"),
     "gbk": lambda text: first_line(text.replace("batch", "批次"), "# coding: gbk").encode("gbk"),
