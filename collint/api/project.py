@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from collint.analysis.layout import MAX_LAUNCH_FILE_BYTES, is_launch_file, is_test_file
+from collint.analysis.layout import is_test_file
 from collint.analysis.settings import Settings
 from collint.api.config import Config, configuration
 from collint.api.paths import relative, within
@@ -16,6 +16,7 @@ from collint.api.roots import Root, group_by_root
 from collint.api.text import decode_document, encode_source, read_document
 from collint.api.walk import Listing
 from collint.frontend.limits import MAX_FILE_BYTES
+from collint.index.launch import is_relevant, size_limit, without_data
 
 
 class Unreadable(NamedTuple):
@@ -106,19 +107,20 @@ def _read(
 ) -> Project:
     sources: dict[str, bytes | Unreadable] = {}
     launch_files: dict[str, str] = {}
-    for path in sorted(listing.python | listing.launch) if reported else ():
+    launch = set(without_data(listing.launch))
+    for path in sorted(listing.python | launch) if reported else ():
         name = relative(path, root)
         is_source = path in listing.python and (path in reported or not is_test_file(name))
-        if not is_source and path not in listing.launch:
+        if not is_source and path not in launch:
             continue
         overlay = request.overlays.get(path)
         if overlay is None:
-            data = _read_file(path, MAX_FILE_BYTES if is_source else MAX_LAUNCH_FILE_BYTES)
+            data = _read_file(path, MAX_FILE_BYTES if is_source else size_limit(name))
         else:
             data = encode_source(overlay) if isinstance(overlay, str) else overlay
         if is_source:
             sources[name] = data
-        if is_launch_file(name) and isinstance(data, bytes) and len(data) <= MAX_LAUNCH_FILE_BYTES:
+        if path in launch and isinstance(data, bytes) and is_relevant(name, data):
             launch_files[name] = decode_document(data, "replace")
     models = {
         relative(path, root): read_document(path, f"the model file {relative(path, request.cwd)}")

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Sequence
 
-from collint.analysis.layout import is_launch_file
 from collint.api.config import OWN_FILE, PYPROJECT
 from collint.api.paths import ancestors, relative, within
 from collint.api.patterns import Patterns, ignore_file
 from collint.api.roots import Root, starts_project
+from collint.index.launch import is_launch_file
 
 _NEVER_SOURCE = frozenset({"__pycache__", "node_modules", "site-packages", "dist-packages"})
 _ENVIRONMENT_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})

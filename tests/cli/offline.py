@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 from .support import REPOSITORY, git
 
 # Whatever else collint came to need, torch included, would fail to install.
-_AVAILABLE = ("libcst", "networkx", "pathspec", "setuptools")
+_AVAILABLE = ("hjson", "libcst", "networkx", "packaging", "pathspec", "pyyaml", "setuptools")
 _SOURCES = ("collint", "rules", "runtime_shim")
 _TOP_FILES = ("pyproject.toml", "README.md", "LICENSE", ".pre-commit-hooks.yaml", ".gitignore")
 

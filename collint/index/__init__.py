@@ -1,0 +1,1 @@
+"""What a project holds, read once and never changed."""
