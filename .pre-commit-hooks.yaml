@@ -5,7 +5,7 @@
   description: Find collectives that only some ranks reach.
   entry: collint check --tracked-only
   language: python
-  files: \.(py|toml|json|ya?ml|cfg|txt)$
+  files: \.(py|toml|json|ya?ml|cfg|txt|lock|md|sh|slurm|sbatch)$
   pass_filenames: false
   require_serial: true
 
@@ -14,6 +14,6 @@
   description: Apply collint's safe fixes.
   entry: collint fix --apply --tracked-only
   language: python
-  files: \.(py|toml|json|ya?ml|cfg|txt)$
+  files: \.(py|toml|json|ya?ml|cfg|txt|lock|md|sh|slurm|sbatch)$
   pass_filenames: false
   require_serial: true

@@ -4,8 +4,7 @@
 
 It starts `collint server` on an empty cache, opens FILE, and then adds one more statement to the
 buffer with each edit, so that no earlier result can answer. The times are wall-clock, as a user
-feels them, and include the server's wait for a pause in the typing. In a large project the
-diagnostics are a preview, so the time until the whole check confirms them is given too. Nothing is
+feels them, and include the server's wait for a pause in the typing. Nothing is
 written to FOLDER.
 """
 
@@ -56,12 +55,6 @@ async def measure(folder: Path, file: Path, edits: int, line: int | None, cache:
 
     client.feature(types.WORKSPACE_DIAGNOSTIC_REFRESH)(lambda params: None)
 
-    async def whole_check() -> None:
-        """Code actions wait for it."""
-        top = types.Range(types.Position(0, 0), types.Position(0, 0))
-        document, context = types.TextDocumentIdentifier(uri), types.CodeActionContext([])
-        await client.text_document_code_action_async(types.CodeActionParams(document, top, context))
-
     async def diagnostics() -> list[str]:
         params = types.DocumentDiagnosticParams(types.TextDocumentIdentifier(uri))
         report = await client.text_document_diagnostic_async(params)
@@ -81,7 +74,7 @@ async def measure(folder: Path, file: Path, edits: int, line: int | None, cache:
     found = await diagnostics()
     first = time.perf_counter() - started
 
-    seconds, confirmed = [], []
+    seconds = []
     for version in range(1, edits + 1):
         lines.insert(line - 1, f"{' ' * indent}edit_{version} = {version}")
         change = types.DidChangeTextDocumentParams(
@@ -92,11 +85,6 @@ async def measure(folder: Path, file: Path, edits: int, line: int | None, cache:
         client.text_document_did_change(change)
         now = await diagnostics()
         seconds.append(time.perf_counter() - started)
-        if version % 2:  # The other edits interrupt the whole check.
-            await whole_check()
-            confirmed.append(time.perf_counter() - started)
-            if await diagnostics() != now:
-                complaints.append(f"the whole check corrected the preview of edit {version}")
         if len(now) != len(found):
             complaints.append(f"edit {version} changed the diagnostics to {now}")
 
@@ -114,7 +102,6 @@ async def measure(folder: Path, file: Path, edits: int, line: int | None, cache:
         f"slowest {max(seconds):.2f} s, of {edits} edits at line {line}; "
         f"{DEBOUNCE_SECONDS} s of each is the wait for more typing"
     )
-    print(f"edit to whole check   median {statistics.median(confirmed):.2f} s")
     print(
         f"server                {usage.ru_utime + usage.ru_stime:.1f} s of CPU, {megabytes:.0f} MB"
     )

@@ -32,10 +32,6 @@ class Outcome:
     """A description of each baseline entry that matches nothing."""
     saved: Mapping[str, int]
     """How many findings each baseline holds, if they were updated."""
-    origins: Mapping[str, tuple[str, ...]]
-    """For a reported file, the `starts` that lead to its findings, hidden ones included."""
-    size: int
-    """The bytes of source in the projects."""
 
 
 class Collector:
@@ -47,7 +43,6 @@ class Collector:
         self._findings: list[Finding] = []
         self._inventory: list[Recognised] = []
         self._sources: dict[str, bytes] = {}
-        self._origins: dict[str, tuple[str, ...]] = {}
         self._counts = Counter[str]()
         self.warnings: list[str] = []
 
@@ -85,11 +80,6 @@ class Collector:
             for item in verdict.inventory
             if item.path in project.reported
         ]
-        for path in project.reported & verdict.origins.keys():
-            self._origins[shown(path)] = tuple(map(shown, verdict.origins[path]))
-        self._counts["bytes"] += sum(
-            len(data) for data in project.sources.values() if isinstance(data, bytes)
-        )
         self._counts.update(item.kind for item in verdict.inventory)
         self._counts.update(files=len(project.reported), unfinished=verdict.unfinished)
         self.warnings += [
@@ -121,8 +111,6 @@ class Collector:
             baselined=counts["selected"] - len(self._findings),
             stale=tuple(f"{b.label}: {entry}" for b in baselines for entry in b.stale(targets)),
             saved={b.label: b.save(targets) for b in baselines if self._updating},
-            origins=self._origins,
-            size=counts["bytes"],
         )
 
 

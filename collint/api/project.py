@@ -39,8 +39,6 @@ class Request:
     overlays: Mapping[str, str | bytes]
     only: frozenset[str] | None
     """If given, no other file exists as far as a walk is concerned."""
-    starts: frozenset[str] | None = None
-    """If given, an estimate will do, from only these files and what they call."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +53,6 @@ class Project:
     unsaved: frozenset[str]
     """The files whose text came from an overlay."""
     warnings: tuple[str, ...]
-    starts: frozenset[str] | None = None
 
 
 def load_projects(request: Request) -> Iterator[Project]:
@@ -144,12 +141,15 @@ def _read(
         sources,
         reported=frozenset(relative(path, root) for path in reported),
         unsaved=frozenset(relative(path, root) for path in request.overlays),
-        warnings=tuple(
-            f"skipped the folder {relative(folder, request.cwd)}: {reason}"
-            for folder, reason in sorted(listing.unlisted.items())
-        ),
-        starts=request.starts and frozenset(relative(path, root) for path in request.starts),
+        warnings=tuple(_gaps(listing, request.cwd)),
     )
+
+
+def _gaps(listing: Listing, cwd: str) -> Iterator[str]:
+    for folder, reason in sorted(listing.unlisted.items()):
+        yield f"skipped the folder {relative(folder, cwd)}: {reason}"
+    for folder, reason in sorted(listing.tracked.failures.items()):
+        yield f"skipped all that git ignores in {relative(folder, cwd)}, tracked or not: {reason}"
 
 
 def _read_file(path: str, limit: int) -> bytes | Unreadable:

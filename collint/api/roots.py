@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from collint.api.config import OWN_FILE, PYPROJECT, config_files
 from collint.api.paths import ancestors, within
 
 _INSTALLED = ("site-packages", "dist-packages")
+_STANDARD = re.compile(r"Lib|(python|pypy)[\d.]+t?")
 
 
 class Root(NamedTuple):
@@ -29,6 +31,17 @@ def starts_project(folder: str) -> bool:
     each other, and a file must get the same findings from wherever it is checked.
     """
     return os.path.lexists(os.path.join(folder, ".git")) or bool(config_files(folder))
+
+
+def is_installed(path: str) -> bool:
+    """Whether `path` belongs to an installed library, or to the standard library."""
+    for folder in ancestors(os.path.dirname(path)):
+        name = os.path.basename(folder)
+        if name in _INSTALLED:
+            return True
+        if _STANDARD.fullmatch(name) and os.path.isfile(os.path.join(folder, "os.py")):
+            return True
+    return False
 
 
 def group_by_root(targets: Iterable[str]) -> dict[Root, list[str]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -13,10 +14,11 @@ from collint.api.config import configuration
 from collint.api.git import tracked_files
 from collint.api.outcome import Collector, Outcome
 from collint.api.paths import StrPath, relative, resolve
+from collint.api.progress import Progress
 from collint.api.project import Request, load_projects
 from collint.api.roots import group_by_root
 from collint.api.selection import Selection
-from collint.api.trees import Progress, Trees
+from collint.api.trees import Trees
 from collint.api.verdict import reach_verdict
 from collint.errors import CollintError
 from collint.report import Report
@@ -25,6 +27,12 @@ Paths = StrPath | Iterable[StrPath]
 Words = str | Iterable[str]
 Overlays = Mapping[Any, str | bytes]
 """Keyed by `StrPath`. A mapping's key type is invariant, so naming it would refuse most dicts."""
+
+# An interpreter, a launcher of ranks, or a tool that runs scripts with inline dependencies.
+_PYTHON_SCRIPT = re.compile(
+    rb"(\xef\xbb\xbf)?#!.*(python|pypy|\b(torchrun|deepspeed|accelerate\b.*\blaunch|pip-run)\b"
+    rb"|\b(uv|pipx|pdm|hatch)\b.*\brun\b)"
+)
 
 
 def check(
@@ -101,13 +109,11 @@ class Session:
         force_exclude: bool = False,
         tracked_only: bool = False,
         update_baseline: bool = False,
-        starts: Iterable[StrPath] | None = None,
     ) -> Outcome:
         """Like `check`. An exception that `progress` raises cancels the run.
 
-        With `force_exclude`, an excluded file is left out even when it is named, and being left
-        with no file is not an error. With `starts`, the result may be an estimate, from only those
-        files and what they call.
+        With `force_exclude`, an excluded file is left out even when it is named. With that or
+        `tracked_only`, as an editor and a hook use them, being left with no file is not an error.
         """
         selected = None if select is None else codes.expand(_words(select), "select")
         if selected is not None and not selected:
@@ -125,7 +131,6 @@ class Session:
             force_exclude,
             unsaved,
             tracked_files(self.cwd) if tracked_only else None,
-            None if starts is None else frozenset(resolve(path, self.cwd) for path in starts),
         )
         collector = Collector(request, self._optional(baseline), updating=update_baseline)
         collector.warnings += [
@@ -141,7 +146,7 @@ class Session:
                 collector.open_baseline(project)
                 verdict = reach_verdict(project, self._trees, self._cache, progress)
                 collector.add(project, verdict, selection)
-        if not collector.files and not force_exclude:
+        if not (collector.files or force_exclude or tracked_only):
             where = ", ".join(os.fspath(path) for path in named)
             why = "; ".join(collector.warnings) or "ignored and excluded files do not count"
             raise CollintError(f"no Python files in {where} ({why})")
@@ -181,4 +186,4 @@ def _may_hold_python(path: str) -> bool:
             first = file.readline(200)
     except OSError:
         return False
-    return first.startswith(b"#!") and b"python" in first
+    return _PYTHON_SCRIPT.match(first) is not None

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import marshal
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing
 
 from collint.api.cache import Cache, digest, parser_stamp
+from collint.api.progress import Progress
 from collint.api.project import Project, Unreadable
 from collint.api.worker import Parsed, pack, parse_source
 from collint.frontend import ir
 
 Tree = ir.Module | Unreadable
-Progress = Callable[[str, int, int], None]
-"""Called with the stage ("parsing" or "analysing"), the steps done and the steps in all."""
 
 CRASHED = Unreadable("the parser's process died while it was reading this file")
 # A child takes as long to start as about 150 kB of source take to parse.

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from collint.api.cache import Cache, checker_stamp, digest
 from collint.api.codes import NAMES, UNREADABLE
+from collint.api.progress import Progress
 from collint.api.project import Project, Unreadable
-from collint.api.trees import CRASHED, Progress, Tree, Trees
+from collint.api.trees import CRASHED, Tree, Trees
 from collint.frontend import ir
 from collint.frontend.limits import run_with_deep_stack
 from collint.report import Evidence, Finding, Fix, Rewrite
@@ -32,7 +33,6 @@ class Verdict:
     inventory: tuple[Recognised, ...]
     unfinished: int
     unmatched: tuple[str, ...]
-    origins: dict[str, tuple[str, ...]]
     faults: tuple[tuple[str, int, str], ...]
 
 
@@ -46,7 +46,7 @@ def reach_verdict(
     def work() -> Verdict:
         loaded = trees.load(project, progress)
         verdict = _analyse(project, loaded, progress)
-        is_whole = project.starts is None and not any(tree is CRASHED for tree in loaded.values())
+        is_whole = not any(tree is CRASHED for tree in loaded.values())
         if is_whole and not project.unsaved:
             cache.put(key, _pack(verdict))
         return verdict
@@ -76,7 +76,7 @@ def _analyse(project: Project, trees: dict[str, Tree], progress: Progress | None
     modules = {path: tree for path, tree in trees.items() if isinstance(tree, ir.Module)}
     broken = {path: tree for path, tree in trees.items() if isinstance(tree, Unreadable)}
     steps = None if progress is None else lambda done, total: progress("analysing", done, total)
-    analysis = analyze(modules, project.settings, steps, project.starts)
+    analysis = analyze(modules, project.settings, steps, None)
     choices = collint_rules.FixChoices(
         uneven_data=project.config.uneven_data, generate_strategy=project.config.generate_strategy
     )
@@ -95,7 +95,7 @@ def _analyse(project: Project, trees: dict[str, Tree], progress: Progress | None
         assert isinstance(source, bytes)
         findings += apply_suppressions(path, module, source, by_path.get(path, ()), doubt=doubt)
     inventory = tuple(Recognised(*item) for item in analysis.inventory if item.kind != "reveal")
-    rest = (analysis.unfinished, analysis.unmatched, analysis.origins, analysis.faults)
+    rest = (analysis.unfinished, analysis.unmatched, analysis.faults)
     return Verdict(tuple(findings), inventory, *rest)
 
 
@@ -109,7 +109,7 @@ def _unreadable(path: str, reason: Unreadable) -> Finding:
 def _pack(verdict: Verdict) -> bytes:
     findings = tuple(map(astuple, verdict.findings))
     inventory: Any = tuple(map(tuple, verdict.inventory))
-    rest = (verdict.unfinished, verdict.unmatched, verdict.origins, verdict.faults)
+    rest = (verdict.unfinished, verdict.unmatched, verdict.faults)
     return marshal.dumps((findings, inventory, *rest))
 
 

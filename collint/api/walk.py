@@ -6,6 +6,7 @@ import os
 from collections.abc import Collection, Sequence
 
 from collint.api.config import OWN_FILE, PYPROJECT
+from collint.api.git import Tracked
 from collint.api.paths import ancestors, relative, within
 from collint.api.patterns import Patterns, ignore_file
 from collint.api.roots import Root, starts_project
@@ -30,16 +31,20 @@ class Listing:
         """Folders that are projects of their own."""
         self.unlisted: dict[str, str] = {}
         """Why each folder that could not be opened could not."""
+        self.tracked = Tracked()
         self._root = root
         self._excludes = excludes
         self._only = only
         self._ignores: dict[str, list[Patterns]] = {}
+        self._ignored: set[str] = set()
+        """The ignored folders that are walked for the sake of the tracked files in them."""
         self.include(root.folder)
 
     def include(self, folder: str) -> None:
         """Walk `folder`, even if it is ignored or excluded, unless that has been done."""
-        if folder in self._ignores:
+        if folder in self._ignores and folder not in self._ignored:
             return
+        self._ignored = {each for each in self._ignored if not within(each, folder)}
         excludes = [each for each in self._excludes if not each.verdict(folder, is_folder=True)]
         pending = [(folder, _inherited_ignores(folder))]
         while pending:
@@ -63,7 +68,7 @@ class Listing:
                 elif not (
                     entry.name.startswith(".")
                     or entry.name in _NEVER_SOURCE
-                    or _is_skipped(entry.path, ignores, excludes, is_folder=True)
+                    or self._skips(entry.path, ignores, excludes, is_folder=True)
                 ):
                     pending.append((entry.path, ignores))
 
@@ -73,10 +78,29 @@ class Listing:
         while not os.path.isdir(folder):
             folder = os.path.dirname(folder)
         ignores = self._ignores.get(folder)
-        return ignores is not None and not _is_skipped(path, ignores, self._excludes)
+        return ignores is not None and not self._skips(path, ignores, self._excludes)
 
     def is_excluded(self, path: str) -> bool:
-        return _is_skipped(path, (), self._excludes, is_folder=os.path.isdir(path))
+        return self._skips(path, (), self._excludes, is_folder=os.path.isdir(path))
+
+    def _skips(
+        self,
+        path: str,
+        ignores: Sequence[Patterns],
+        excludes: Sequence[Patterns],
+        *,
+        is_folder: bool = False,
+    ) -> bool:
+        """As in git, an ignore file has no say about what is tracked."""
+        if any(patterns.verdict(path, is_folder=is_folder) for patterns in excludes):
+            return True
+        if not ignores:
+            return False
+        if os.path.dirname(path) not in self._ignored and not _is_ignored(path, ignores, is_folder):
+            return False
+        if is_folder:
+            self._ignored.add(path)
+        return not self.tracked.holds(path)
 
     def _add_file(
         self, entry: os.DirEntry[str], ignores: Sequence[Patterns], excludes: Sequence[Patterns]
@@ -87,7 +111,7 @@ class Listing:
             return
         if self._only is not None and entry.path not in self._only:
             return
-        if not os.path.isfile(entry) or _is_skipped(entry.path, ignores, excludes):
+        if not os.path.isfile(entry) or self._skips(entry.path, ignores, excludes):
             return
         if is_launch:
             self.launch.add(entry.path)
@@ -104,11 +128,7 @@ def _is_generated(folder: str, names: Collection[str]) -> bool:
     return os.path.basename(folder) == "build" and "lib" in names and "__init__.py" not in names
 
 
-def _is_skipped(
-    path: str, ignores: Sequence[Patterns], excludes: Sequence[Patterns], *, is_folder: bool = False
-) -> bool:
-    if any(patterns.verdict(path, is_folder=is_folder) for patterns in excludes):
-        return True
+def _is_ignored(path: str, ignores: Sequence[Patterns], is_folder: bool) -> bool:
     for patterns in reversed(ignores):
         if (verdict := patterns.verdict(path, is_folder=is_folder)) is not None:
             return verdict

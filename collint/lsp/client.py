@@ -14,6 +14,7 @@ class Client(NamedTuple):
     takes_related_documents: bool = False
     takes_versioned_edits: bool = False
     watches_files: bool = False
+    shows_progress: bool = False
 
     @classmethod
     def of(cls, capabilities: types.ClientCapabilities) -> Client:
@@ -29,4 +30,5 @@ class Client(NamedTuple):
             takes_related_documents=has("text_document.diagnostic.related_document_support"),
             takes_versioned_edits=has("workspace.workspace_edit.document_changes"),
             watches_files=has("workspace.did_change_watched_files.dynamic_registration"),
+            shows_progress=has("window.work_done_progress"),
         )

@@ -20,7 +20,6 @@ def run(args: argparse.Namespace) -> int:
             "the language server needs pygls; install collint with its `lsp` extra, "
             'as in `pip install ".[lsp]"` in a clone'
         )
-    from collint.api import Session
     from collint.lsp.server import serve
 
-    return serve(Session(cache=not args.no_cache))
+    return serve(cache=not args.no_cache)

@@ -1,15 +1,14 @@
-"""Decides when to check: after a pause in the typing, one check at a time, off the message loop."""
+"""Decides when to check a project: after a pause in the typing, and off the message loop."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Protocol
 
-from collint.lsp.checker import Checker, Document, Results
-
-T = TypeVar("T")
+from collint.api.progress import Progress
+from collint.lsp.checker import Document, Results
 
 DEBOUNCE_SECONDS = 0.15
 
@@ -18,41 +17,42 @@ class _Superseded(Exception):
     """What the running check was given is out of date."""
 
 
-class Scheduler:
-    """Call its methods from the message loop."""
+class Checks(Protocol):
+    def check(self, documents: Sequence[Document], progress: Progress) -> Results: ...
 
-    def __init__(
-        self,
-        checker: Checker,
-        documents: Callable[[], Sequence[Document]],
-        on_results: Callable[[Results], None],
-        on_fault: Callable[[Exception], None],
-    ) -> None:
-        self._checker, self._documents = checker, documents
-        self._on_results, self._on_fault = on_results, on_fault
-        # One thread does all the heavy work: neither the session nor the deep stack can be shared.
+
+class Listener(Protocol):
+    """What a scheduler tells. It does so on the message loop."""
+
+    def progress(self, stage: str, done: int, total: int) -> None: ...
+    def stopped(self) -> None: ...
+    def results(self, results: Results) -> None: ...
+    def fault(self, error: Exception) -> None: ...
+
+
+class Scheduler:
+    """Runs one check at a time. Call its methods from the message loop."""
+
+    def __init__(self, checker: Checks, listener: Listener) -> None:
+        self.documents: Sequence[Document] = ()
+        self._checker, self._listener = checker, listener
         self._worker = ThreadPoolExecutor(1, "collint-check")
         self._edits = 0
         self._due: float | None = None
         self._task: asyncio.Task[None] | None = None
         self._settled = asyncio.Event()
         self._settled.set()
-        self._previewed = asyncio.Event()
-        self._previewed.set()
-        self.previews = False
-        """Whether to deliver an estimate first. The client must be able to take a correction."""
 
-    def documents_changed(self, *, typing: bool = False) -> None:
+    def documents_changed(self, documents: Sequence[Document], *, typing: bool = False) -> None:
         """Drop the running check and start another, after a pause if more edits are likely."""
+        self.documents = documents
         self._edits += 1
         self._settled.clear()
-        self._previewed.clear()
         self._schedule(DEBOUNCE_SECONDS if typing else 0)
 
     def disk_changed(self) -> None:
         """Check again. The running check may finish, so a stream of writes cannot starve it."""
         self._settled.clear()
-        self._previewed.clear()
         if self._due is None:
             self._schedule(DEBOUNCE_SECONDS)
 
@@ -61,16 +61,10 @@ class Scheduler:
         while not self._settled.is_set():
             await self._settled.wait()
 
-    async def previewed(self) -> None:
-        """Like `settled`, but an estimate will do."""
-        while not self._previewed.is_set():
-            await self._previewed.wait()
-
-    async def off_loop(self, work: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._worker, work)
-
     def close(self) -> None:
         self._edits += 1
+        self._due = None
+        self._settled.set()
         self._worker.shutdown(wait=False, cancel_futures=True)
 
     def _schedule(self, delay: float) -> None:
@@ -89,26 +83,25 @@ class Scheduler:
                 await self._check()
 
     async def _check(self) -> None:
-        edits, documents = self._edits, self._documents()
+        loop = asyncio.get_running_loop()
+        edits, documents, listener = self._edits, self.documents, self._listener
 
-        def checkpoint() -> None:
+        def progress(stage: str, done: int, total: int) -> None:
             if self._edits != edits:
                 raise _Superseded
+            loop.call_soon_threadsafe(listener.progress, stage, done, total)
 
         try:
-            if self.previews:
-                early = await self.off_loop(lambda: self._checker.preview(documents, checkpoint))
-                checkpoint()
-                if early is not None:
-                    self._on_results(early)
-                    self._previewed.set()
-            results = await self.off_loop(lambda: self._checker.check(documents, checkpoint))
-            checkpoint()
-            self._on_results(results)
-        except _Superseded:
-            return
+            results = Results()
+            if documents:
+                check = self._checker.check
+                results = await loop.run_in_executor(self._worker, check, documents, progress)
+            if self._edits == edits:
+                listener.results(results)
         except Exception as error:
-            self._on_fault(error)
+            if self._edits == edits:
+                listener.fault(error)
+        finally:
+            listener.stopped()
         if self._edits == edits:
             self._settled.set()
-            self._previewed.set()

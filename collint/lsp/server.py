@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import os
 import sys
 import traceback
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
 from functools import partial
 from typing import Any
@@ -16,30 +18,32 @@ from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 from pygls.workspace import PositionCodec
 
-from collint.api import Session
+from collint.api.roots import is_installed
 from collint.lsp.actions import FIX_ALL, QUICK_FIX, Actions
-from collint.lsp.checker import Checker, Document, Results
+from collint.lsp.checker import Document, Results
 from collint.lsp.client import Client
 from collint.lsp.diagnostics import Diagnostics
-from collint.lsp.scheduler import Scheduler
+from collint.lsp.progress import ProgressBar
+from collint.lsp.projects import Projects
 from collint.version import __version__
 
 # Not JSON or YAML: a training run in the project folder writes those all the time.
 _WATCHED = ("**/*.py", "**/*.toml", "**/.gitignore")
 
 
-def serve(session: Session) -> int:
+def serve(*, cache: bool) -> int:
     """Serve one client on standard input and output. Returns the exit status."""
     # pygls warns whenever a client cancels a request that has already been answered.
     logging.getLogger("pygls").setLevel(logging.ERROR)
-    return _Server(session).run()
+    return _Server(cache).run()
 
 
 class _Server:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, cache: bool) -> None:
         # Whole texts, because pygls applies partial ones to lines that it splits at form feeds.
         self._rpc = LanguageServer("collint", __version__, types.TextDocumentSyncKind.Full)
-        self._scheduler = Scheduler(Checker(session), self._documents, self._deliver, self._fault)
+        self._projects = Projects(self._deliver, self._fault, self._progress_bar, cache=cache)
+        self._fixer = ThreadPoolExecutor(1, "collint-fix")
         self._client = Client()
         self._results = Results()
         self._diagnostics = Diagnostics({}, PositionCodec())
@@ -59,7 +63,7 @@ class _Server:
             types.WORKSPACE_DID_CHANGE_WATCHED_FILES,
             types.WORKSPACE_DID_CHANGE_CONFIGURATION,
         ):
-            self._on(method, lambda params: self._scheduler.disk_changed())
+            self._on(method, lambda params: self._projects.disk_changed(self._documents()))
         options = types.CodeActionOptions(code_action_kinds=[QUICK_FIX, FIX_ALL])
         self._on(types.TEXT_DOCUMENT_CODE_ACTION, self._code_actions, options)
 
@@ -70,7 +74,8 @@ class _Server:
             with redirect_stdout(sys.stderr):
                 self._rpc.start_io(stdout=stream)
         finally:
-            self._scheduler.close()
+            self._projects.close()
+            self._fixer.shutdown(wait=False, cancel_futures=True)
         return 0 if self._shut_down else 1
 
     def _on(self, method: str, handler: Callable[[Any], object], options: object = None) -> None:
@@ -79,7 +84,6 @@ class _Server:
 
     def _initialize(self, params: types.InitializeParams) -> None:
         self._client = Client.of(params.capabilities)
-        self._scheduler.previews = self._client.refreshes or not self._client.pulls
         if self._client.pulls:
             options = types.DiagnosticOptions(
                 identifier="collint", inter_file_dependencies=True, workspace_diagnostics=False
@@ -99,18 +103,19 @@ class _Server:
 
     def _opened(self, params: types.DidOpenTextDocumentParams) -> None:
         self._known.pop(params.text_document.uri, None)
-        self._scheduler.documents_changed()
+        self._projects.documents_changed(self._documents())
 
     def _changed(self, params: types.DidChangeTextDocumentParams) -> None:
         self._known.pop(params.text_document.uri, None)
-        self._scheduler.documents_changed(typing=True)
+        self._projects.documents_changed(self._documents(), typing=True)
 
     def _closed(self, params: types.DidCloseTextDocumentParams) -> None:
         uri = params.text_document.uri
         self._known.pop(uri, None)
         if not self._client.pulls:
             self._rpc.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, []))
-        self._scheduler.documents_changed()  # The other files now see what is on disk.
+        # The other files now see what is on disk.
+        self._projects.documents_changed(self._documents())
 
     def _documents(self) -> list[Document]:
         documents = []
@@ -119,8 +124,13 @@ class _Server:
             suffix = os.path.splitext(path or "")[1]
             if path and (suffix == ".py" or (not suffix and each.language_id == "python")):
                 real = os.path.realpath(path)
-                documents.append(Document(each.uri, real, each.version, each.source))
+                # Going to a definition opens libraries, which are not the user's to repair.
+                if not is_installed(real):
+                    documents.append(Document(each.uri, real, each.version, each.source))
         return documents
+
+    def _progress_bar(self, title: str) -> ProgressBar:
+        return ProgressBar(self._rpc if self._client.shows_progress else None, title)
 
     def _deliver(self, results: Results) -> None:
         for kind, new, old in (
@@ -131,7 +141,13 @@ class _Server:
                 self._say(kind, message)
         self._results = results
         self._diagnostics = Diagnostics(results.by_uri, self._rpc.workspace.position_codec)
-        latest = self._diagnostics.by_uri
+        # Another project's results may describe a text that has been edited since.
+        current = set(self._documents())
+        latest = {
+            uri: items
+            for uri, items in self._diagnostics.by_uri.items()
+            if results.by_uri[uri].document in current
+        }
         changed = [uri for uri in latest if self._known.get(uri) != latest[uri]]
         if not self._client.pulls:
             for uri in changed:
@@ -146,7 +162,7 @@ class _Server:
     async def _pull(
         self, params: types.DocumentDiagnosticParams
     ) -> types.RelatedFullDocumentDiagnosticReport:
-        await self._scheduler.previewed()
+        await self._projects.settled(params.text_document.uri)
         others = dict(self._diagnostics.by_uri)
         report = types.RelatedFullDocumentDiagnosticReport(others.pop(params.text_document.uri, []))
         if self._client.takes_related_documents and not self._client.refreshes:
@@ -156,8 +172,8 @@ class _Server:
         return report
 
     async def _code_actions(self, params: types.CodeActionParams) -> list[types.CodeAction]:
-        await self._scheduler.settled()
         uri = params.text_document.uri
+        await self._projects.settled(uri)
         checked = self._results.by_uri.get(uri)
         # After a fault in the checker, the results can be older than the document.
         if checked is None or not checked.findings or checked.document not in self._documents():
@@ -168,7 +184,7 @@ class _Server:
             self._diagnostics.positions[uri],
             versioned=self._client.takes_versioned_edits,
         )
-        return await self._scheduler.off_loop(lambda: actions.offer(params))
+        return await asyncio.get_running_loop().run_in_executor(self._fixer, actions.offer, params)
 
     def _fault(self, error: Exception) -> None:
         summary = f"internal error: {type(error).__name__}: {error}"

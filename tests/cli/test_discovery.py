@@ -127,6 +127,45 @@ def test_tracked_only_leaves_out_what_git_does_not_know(folder, monkeypatch):
     assert folder.found("--tracked-only") == [HANG]
 
 
+def repository(folder, files):
+    folder.write(files)
+    git("init", cwd=folder.root)
+    git("add", "--force", ".", cwd=folder.root)
+
+
+@pytest.mark.parametrize("flags", [(), ("--tracked-only",)])
+def test_a_tracked_file_is_read_although_it_is_ignored(folder, flags):
+    tracked = ["a_gen.py", "data/a.py", "data/deep/a.py", "out/a.py"]
+    repository(folder, dict.fromkeys(tracked, UNUSED) | {".gitignore": "data/\n*_gen.py\nout"})
+    folder.write(dict.fromkeys(["b_gen.py", "data/b.py", "data/new/a.py"], UNUSED))
+    folder.write({"data/.gitignore": "!b.py"})
+    assert reported(folder, *flags) == tracked
+    assert reported(folder, "--exclude", "out", *flags) == tracked[:-1]
+    assert ("data/b.py" in reported(folder, "data", *flags)) == (not flags)
+
+
+def test_a_repository_that_git_cannot_read_is_named(project):
+    project.write({".git/index": "", ".gitignore": "a.py", "a.py": ""})
+    (warning,) = project.report()["warnings"]
+    assert warning.startswith("skipped all that git ignores in .")
+
+
+@pytest.mark.parametrize("flags", [(), ("--tracked-only",)])
+def test_no_command_from_the_repositorys_settings_is_run(folder, flags):
+    repository(folder, {**HANGING, ".gitignore": "data.py"})
+    for key in ("core.fsmonitor", "core.pager", "pager.ls-files"):
+        git("config", key, "touch ran; false", cwd=folder.root)
+    assert folder.found(*flags) == [HANG]
+    assert not (folder.root / "ran").exists()
+
+
+@pytest.mark.parametrize("command", [("check",), ("fix", "--apply")])
+def test_the_hooks_pass_a_repository_without_python(folder, command):
+    repository(folder, {"a.yaml": "a: 1"})
+    folder.write({"untracked.py": BROKEN})
+    assert folder.run(*command, "--tracked-only").status == 0
+
+
 def test_symlinks_and_special_files_neither_loop_nor_repeat(project):
     os.mkdir("sub")
     for link, target in {
@@ -150,8 +189,11 @@ def test_no_python_files_is_an_error(empty):
     assert "not a Python file" in empty.error("check", "README.md")
 
 
-def test_a_named_script_needs_no_suffix(project):
-    project.write({"launch": "#!/usr/bin/env python3\n" + TRAIN, "notes.md": "# notes"})
+@pytest.mark.parametrize(
+    "runner", ["python3", "-S uv run --script", "-S uv -q run -s", "-S pipx run", "torchrun"]
+)
+def test_a_named_script_needs_no_suffix(project, runner):
+    project.write({"launch": f"#!/usr/bin/env {runner}\n{TRAIN}", "notes.md": "#!/bin/sh"})
     report = project.report("launch", "notes.md")
     assert [each["path"] for each in report["findings"]] == ["launch"]
     assert report["warnings"] == ["skipped notes.md: not a Python file"]

@@ -14,24 +14,22 @@ pytestmark = pytest.mark.asyncio
 
 class Bench:
     def __init__(self):
-        self.text = ""
         self.started, self.delivered, self.faults = [], [], []
         self.may_finish = threading.Event()
-        self.scheduler = Scheduler(
-            self, lambda: self.text, self.delivered.append, self.faults.append
-        )
+        self.scheduler = Scheduler(self, self)
+        self.results, self.fault = self.delivered.append, self.faults.append
+        self.progress = self.stopped = lambda *_: None
 
-    def check(self, text, checkpoint):
+    def check(self, text, progress):
         self.started.append(text)
         while not self.may_finish.wait(0.001):
-            checkpoint()
+            progress("analysing", 0, 1)
         if text == "fault":
             raise ValueError(text)
         return text
 
     def type(self, text):
-        self.text = text
-        self.scheduler.documents_changed(typing=True)
+        self.scheduler.documents_changed(text, typing=True)
 
 
 @pytest.fixture
