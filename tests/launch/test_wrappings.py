@@ -136,6 +136,13 @@ def test_a_literal_or_a_hydra_tree_ties_a_config():
     assert Launches(files).named("train.py", "ds.json") is None
 
 
+def test_a_config_that_does_not_parse_is_named():
+    files = {"a.yaml": DEEPSPEED + "\tzero_stage: 3", "b.json": ZERO3[:-1], "c.yaml": "a: ["}
+    first, second = Launches(files).malformed()
+    assert (first.path, first.line, second.path) == ("a.yaml", 3, "b.json")
+    assert "\\t" in first.reason
+
+
 def test_data_is_told_from_configs():
     samples = [f"data/{number}.json" for number in range(500)]
     assert without_data([*samples, "data/a.yaml", "ds.json"]) == ["data/a.yaml", "ds.json"]

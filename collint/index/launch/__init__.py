@@ -1,6 +1,6 @@
 """Launches as data: what a project's configs, commands and requirements say about its runs."""
 
-from collint.index.launch.documents import Config, OneOf, Target, Unresolved
+from collint.index.launch.documents import Config, Malformed, OneOf, Target, Unresolved
 from collint.index.launch.files import (
     is_launch_file,
     is_relevant,
@@ -15,6 +15,7 @@ from collint.index.launch.wrappings import Wrapping
 __all__ = [
     "Config",
     "Launches",
+    "Malformed",
     "OneOf",
     "Pin",
     "Target",

@@ -44,10 +44,20 @@ Keys: TypeAlias = tuple[str, ...]
 
 
 @dataclass(frozen=True)
+class Malformed:
+    """Why a config does not parse."""
+
+    path: str
+    line: int
+    reason: str
+
+
+@dataclass(frozen=True)
 class Document:
     path: str
     data: dict[str, Config]
     lines: Mapping[Keys, int]
+    error: Malformed | None = None
 
     def get(self, *keys: str) -> Config:
         value: Config = self.data
@@ -102,8 +112,9 @@ def parse_json(path: str, text: str, first_line: int = 1) -> Document:
 
     try:
         data = convert(hjson.loads(text), ())
-    except (ValueError, IndexError, OverflowError, RecursionError):
-        data = None
+    except (ValueError, IndexError, OverflowError, RecursionError) as error:
+        reason = getattr(error, "msg", str(error))
+        return Document(path, {}, {}, Malformed(path, getattr(error, "lineno", 1), reason))
     return Document(path, data if isinstance(data, dict) else {}, lines)
 
 
@@ -131,9 +142,11 @@ def _parse_yaml(path: str, text: str) -> Document:
 
     try:
         loader = yaml.SafeLoader(text)
-        data = convert(loader.get_single_node(), ())
-    except (yaml.YAMLError, ValueError, KeyError, RecursionError):
-        data = None
+        data = convert(loader.get_node() if loader.check_node() else None, ())
+    except (yaml.YAMLError, ValueError, KeyError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        reason = getattr(error, "problem", None) or str(error).partition("\n")[0]
+        return Document(path, {}, {}, Malformed(path, mark.line + 1 if mark else 1, reason))
     return Document(path, data if isinstance(data, dict) else {}, lines)
 
 

@@ -9,7 +9,7 @@ from functools import cache, cached_property
 
 from collint.index.launch.commands import Command, read_commands
 from collint.index.launch.composition import Tree, resolve
-from collint.index.launch.documents import Config, Document, parse
+from collint.index.launch.documents import Config, Document, Malformed, parse
 from collint.index.launch.files import find, holds_commands, home, is_config, is_within, join
 from collint.index.launch.pins import Pin, pin_below
 from collint.index.launch.wrappings import SELECTS_WRAPPING, Wrapping, read_wrappings
@@ -67,6 +67,11 @@ class Launches:
         """What `OmegaConf.load` returns, or None if the config is not there."""
         document = self._open(literal, script)
         return resolve(document.data) if document else None
+
+    def malformed(self) -> tuple[Malformed, ...]:
+        """The configs that seem to select a wrapping, but do not parse."""
+        paths = [path for path in self._configs if SELECTS_WRAPPING.search(self._files[path])]
+        return tuple(error for path in paths if (error := self._document(path).error))
 
     @cached_property
     def _configs(self) -> list[str]:

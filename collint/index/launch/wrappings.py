@@ -15,7 +15,9 @@ Open: TypeAlias = Callable[[str, str], Document | None]
 """Opens the config that a word names in a file."""
 
 SELECTS_WRAPPING = re.compile(
-    r"zero_|distributed_type|fsdp|deepspeed|strategy|train_(micro_)?batch_size", re.IGNORECASE
+    r"zero_stage|zero_optimization|distributed_type|fsdp|deepspeed|(ddp|parallel)strategy"
+    r"|strategy\W+ddp|\"train_batch_size|train_micro_batch_size_per_gpu",
+    re.IGNORECASE,
 )
 """A text without a match need not be parsed."""
 _STAGES: dict[str, Strategy] = {"0": "ddp", "1": "zero1", "2": "zero2", "3": "zero3"}
