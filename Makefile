@@ -31,7 +31,7 @@ lint: $(VENV)/.dev
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
 
-# ARGS are FOLDER [--edit FILE] [--rounds N]. By default collint checks its own source.
+# ARGS are SOURCE... [--edits N] [--seed N]. By default collint checks its own source.
 bench: $(VENV)/.bench
 	"$(BIN)/python" benchmarks/speed.py $(or $(ARGS),collint)
 

@@ -1,17 +1,20 @@
-"""CPU time and peak memory of `collint check`, beside pyflakes and ruff.
+"""CPU time and peak memory of `collint check`, cold and after edits, beside pyflakes and ruff.
 
-    python benchmarks/speed.py FOLDER [--edit FILE] [--rounds N]
+    python benchmarks/speed.py SOURCE... [--edits N] [--seed N]
 
-It works on a copy of FOLDER's project, with a cache of its own. Each round runs every command once,
-so that other load on the machine falls on all of them alike, and the table gives the medians.
+Each SOURCE is a folder or a wheel such as `trl==1.20.0`. They are copied into one project, which
+has a cache of its own. An edit adds a statement to the end of a function that is drawn at random.
+pyflakes runs before, between and after, so that other load on the machine falls on both tools.
 """
 
 from __future__ import annotations
 
 import argparse
+import ast
 import json
 import os
 import platform
+import random
 import shutil
 import statistics
 import subprocess
@@ -21,7 +24,10 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-_COPIED = (".py", ".toml", ".cfg", ".txt", ".json", ".yaml", ".yml", ".gitignore")
+from corpus import ROOT, unpacked
+
+_SKIPPED = shutil.ignore_patterns(".*", "collint.toml", "node_modules", "site-packages")
+_WARM_UP = ROOT / "fixtures" / "hangs" / "zero3_module_generate.py"
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
@@ -53,101 +59,105 @@ def tool(name: str) -> str:
     return beside or shutil.which(name) or sys.exit(f"{name} is not installed")
 
 
-def copy_project(folder: Path, copy: Path) -> Path:
-    """Copy the sources of the project round `folder`, and return that project's root."""
-    chain = [folder, *folder.parents]
-    marked = [
-        each for mark in (".git", "pyproject.toml") for each in chain if (each / mark).exists()
+def function_ends(file: Path) -> list[tuple[int, bytes]]:
+    """The line and the indentation of each function's last statement, if it starts its line."""
+    data = file.read_bytes()
+    try:
+        nodes = ast.walk(ast.parse(data))
+    except (SyntaxError, ValueError):
+        return []
+    lines = data.splitlines()
+    lasts = (node.body[-1] for node in nodes if isinstance(node, ast.FunctionDef))
+    return [
+        (last.lineno, margin)
+        for last in lasts
+        if not getattr(last, "decorator_list", ())
+        and (margin := lines[last.lineno - 1][: last.col_offset]).isspace()
     ]
-    root = marked[0] if marked else folder
-
-    def unwanted(parent: str, names: list[str]) -> list[str]:
-        if "pyvenv.cfg" in names:
-            return names
-        return [
-            name
-            for name in names
-            if not name.endswith(_COPIED) and (name[0] == "." or not Path(parent, name).is_dir())
-        ]
-
-    shutil.copytree(root, copy, symlinks=True, ignore=unwanted)
-    (copy / ".git").mkdir()
-    return root
 
 
-def run_rounds(
-    copy: Path, target: str, edited: Path, rounds: int
-) -> tuple[dict[str, list[Sample]], dict[str, int]]:
-    cache = copy.with_name("cache")
+def add_line(file: Path, above: int, text: bytes) -> None:
+    lines = file.read_bytes().splitlines(keepends=True)
+    file.write_bytes(b"".join([*lines[: above - 1], text, b"\n", *lines[above - 1 :]]))
+
+
+def run_edits(project: Path, edits: int, seed: int) -> tuple[dict[str, list[Sample]], bytes]:
+    """The samples of each kind of run, and the last report."""
     # An installed tool has its bytecode; an editable one gets it from a run that is not timed.
     env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    env |= {"XDG_CACHE_HOME": str(cache), "PYTHONPYCACHEPREFIX": str(copy.with_name("bytecode"))}
-    collint = [tool("collint"), "check", "--output-format", "json", target]
-    ruff = [tool("ruff"), "check", "--isolated", "--no-cache", target]
+    env["XDG_CACHE_HOME"] = str(project.with_name("cache"))
+    collint = [tool("collint"), "check", "--output-format", "json"]
+    (warm_up := project.with_name("warm-up")).mkdir()
+    pyflakes = [tool("pyflakes"), "."]
+    measure([*collint, "--no-cache", shutil.copy(_WARM_UP, warm_up)], project, env)
     samples: dict[str, list[Sample]] = {}
 
     def run(name: str, command: list[str]) -> bytes:
-        sample, printed = measure(command, copy, env)
+        sample, printed = measure(command, project, env)
         samples.setdefault(name, []).append(sample)
         return printed
 
-    for command in ([tool("pyflakes"), str(edited)], [*collint, "--jobs=1"]):
-        measure(command, copy, env)
-    for number in range(rounds):
-        run("pyflakes", [tool("pyflakes"), target])
-        run("ruff, no cache", ruff)
-        shutil.rmtree(cache, ignore_errors=True)
-        cold = run("collint, cold", collint)
-        if run("collint, nothing changed", collint) != cold:
-            sys.exit("the cached report differs from the cold one")
-        with edited.open("ab") as file:
-            file.write(b"\nedited_%d = %d\n" % (number, number))
-        run("collint, one file edited", collint)
-    report = json.loads(cold)
-    return samples, {**report["summary"], "findings": len(report["findings"])}
+    files = [path for path in sorted(project.rglob("*.py")) if not path.name.startswith("test_")]
+    weights = [len(function_ends(path)) for path in files]
+    if not any(weights):
+        sys.exit("there is no function to edit")
+    run("pyflakes", pyflakes)
+    run("ruff, no cache", [tool("ruff"), "check", "--isolated", "--no-cache"])
+    run("collint, cold", collint)
+    run("collint, nothing changed", collint)
+    add_line(files[weights.index(max(weights))], 1, b"# An edit that changes no code.")
+    report = run("collint, a comment", collint)
+    run("pyflakes", pyflakes)
+    draw = random.Random(seed)
+    for number, file in enumerate(draw.choices(files, weights, k=edits)):
+        line, margin = draw.choice(function_ends(file))
+        add_line(file, line, b"%sprint(%d)" % (margin, number))
+        report = run("edit", collint)
+    run("pyflakes", pyflakes)
+    if report != measure([*collint, "--no-cache"], project, env)[1]:
+        sys.exit("the cached report differs from a cold one")
+    ranked = sorted(samples.pop("edit"))
+    samples["collint, median edit"] = [ranked[len(ranked) // 2]]
+    samples["collint, 90th percentile"] = [ranked[len(ranked) * 9 // 10]]
+    return samples, report
 
 
 def print_table(samples: dict[str, list[Sample]]) -> None:
-    print("| Run | CPU, s | Range, s | Against pyflakes | Wall, s | Peak, MB |")
-    print("|---|--:|--:|--:|--:|--:|")
+    print("| Run | CPU, s | Against pyflakes | Wall, s | Peak, MB |")
+    print("|---|--:|--:|--:|--:|")
+    unit = statistics.median(sample.cpu for sample in samples["pyflakes"])
     for name, taken in samples.items():
         cpu, wall, megabytes = map(statistics.median, zip(*taken, strict=True))
-        pairs = zip(taken, samples["pyflakes"], strict=True)
-        ratio = statistics.median(ours.cpu / theirs.cpu for ours, theirs in pairs)
-        spread = f"{min(taken).cpu:.2f}-{max(taken).cpu:.2f}"
-        print(f"| {name} | {cpu:.2f} | {spread} | {ratio:.2f}x | {wall:.2f} | {megabytes:.0f} |")
+        print(f"| {name} | {cpu:.2f} | {cpu / unit:.2f}x | {wall:.2f} | {megabytes:.0f} |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("folder", type=Path, help="what to check")
-    parser.add_argument("--edit", type=Path, help="the file to edit, in FOLDER (default: largest)")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("sources", nargs="+", metavar="SOURCE", help="a folder, or NAME==VERSION")
+    parser.add_argument("--edits", type=int, default=15)
+    parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    if not args.folder.is_dir() or args.rounds < 1:
-        parser.error("expected a folder and at least one round")
-    folder = args.folder.resolve()
+    folders = [unpacked(each) if "==" in each else Path(each) for each in args.sources]
+    if not all(folder.is_dir() for folder in folders) or args.edits < 1:
+        parser.error("expected folders or wheels, and at least one edit")
 
     with tempfile.TemporaryDirectory() as scratch:
-        copy = Path(scratch).resolve() / "project"
-        target = folder.relative_to(copy_project(folder, copy))
-        files = [path for path in (copy / target).rglob("*.py") if path.resolve() == path]
-        if not files:
-            parser.error(f"no Python files in {folder}")
-        edited = max(files, key=lambda path: path.stat().st_size)
-        if args.edit and (edited := copy / target / args.edit) not in files:
-            parser.error(f"{args.edit} is not the relative path of a Python file in {folder}")
-        lines = sum(path.read_bytes().count(b"\n") for path in files)
-        samples, seen = run_rounds(copy, str(target), edited, args.rounds)
+        project = Path(scratch).resolve() / "project"
+        for folder in folders:
+            shutil.copytree(
+                folder, project, ignore=_SKIPPED, ignore_dangling_symlinks=True, dirs_exist_ok=True
+            )
+        (project / ".git").mkdir()
+        lines = sum(path.read_bytes().count(b"\n") for path in project.rglob("*.py"))
+        samples, printed = run_edits(project, args.edits, args.seed)
 
+    report = json.loads(printed)
     print(
-        f"{seen['files']:,} files, {lines:,} lines, {seen['findings']} findings; "
-        f"edited {edited.relative_to(copy)}; medians of {args.rounds} rounds; "
+        f"{report['summary']['files']:,} files, {lines:,} lines, "
+        f"{len(report['findings'])} findings; {args.edits} edits with seed {args.seed}; "
         f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}\n"
     )
     print_table(samples)
-    cold = statistics.median(sample.cpu for sample in samples["collint, cold"])
-    print(f"\nCold: {cold / max(lines, 1) * 1e6:.0f} microseconds of CPU a line.")
 
 
 if __name__ == "__main__":
