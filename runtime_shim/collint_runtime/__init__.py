@@ -6,9 +6,10 @@ like the code that they replace.
 
 from ._errors import DroppedDataWarning, EmptyRankWarning, OutOfStepError, PeerFailedError
 from ._flags import all_ranks, any_rank
-from ._generate import synced_generate
-from ._iteration import padded_iter, synced_iter
+from ._generate import synced_generate, synced_model
+from ._iteration import padded_iter, synced_iter, synced_next
 from ._lockstep import lockstep
+from ._loss import zero_loss
 from ._padding import pad_after_eos
 
 __all__ = [
@@ -23,4 +24,7 @@ __all__ = [
     "padded_iter",
     "synced_generate",
     "synced_iter",
+    "synced_model",
+    "synced_next",
+    "zero_loss",
 ]

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import functools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import torch
 import torch.distributed as dist
 
+from ._devices import vote_device
 from ._errors import OutOfStepError, PeerFailedError, listing
 
 if TYPE_CHECKING:
@@ -35,12 +36,15 @@ def is_distributed() -> bool:
     return dist.is_available() and dist.is_initialized()
 
 
-def open_channel(group: Group) -> Channel | None:
-    """Return a channel to the ranks of `group`, or None if there is nobody to agree with."""
+def open_channel(groups: Sequence[Group], device: torch.device | None = None) -> Channel | None:
+    """Return a channel across `groups`, or None if there is nobody to agree with.
+
+    `device` is one that this rank is known to use.
+    """
     if not is_distributed():
         return None
-    channel = Channel(_process_group(group))
-    return channel if channel.size > 1 else None
+    shared = [group for group in map(_process_group, groups) if group.size() > 1]
+    return Channel(shared, device) if shared else None
 
 
 def _process_group(group: object) -> dist.ProcessGroup:
@@ -64,31 +68,27 @@ def _process_group(group: object) -> dist.ProcessGroup:
     raise ValueError(f"rank {dist.get_rank()} is not a member of the group that it passed")
 
 
-@functools.cache
-def vote_device(backend_config: str) -> torch.device:
-    """Choose from a configuration such as "cpu:gloo,cuda:nccl".
-
-    The CPU comes first, as reading a result from an accelerator waits for its queued work. A
-    device without an index means the current one.
-    """
-    kinds = [pair.partition(":")[0] for pair in backend_config.split(",")]
-    return torch.device("cpu" if "cpu" in kinds else kinds[0])
-
-
 class Channel:
-    """The ranks of one process group. Every method is a collective."""
+    """The ranks of one process group, or of several that are the dimensions of a mesh.
 
-    def __init__(self, group: dist.ProcessGroup) -> None:
-        self.group = group
-        self.size = group.size()
-        self._device = vote_device(dist.get_backend_config(group))
+    Every method is a collective, which visits the dimensions one after the other.
+    """
+
+    def __init__(self, groups: Sequence[dist.ProcessGroup], device: torch.device | None) -> None:
+        self.groups = tuple(groups)
+        self.size = math.prod(group.size() for group in groups)
+        bound = [group.bound_device_id for group in groups]
+        self._devices = [vote_device(dist.get_backend_config(g), (*bound, device)) for g in groups]
+        self.device = device or self._devices[0]
 
     def vote(self, ballot: int) -> Tally:
-        """Count the ballots, each YES, NO or TALK, in one single-element all-reduce."""
-        box = torch.full((1,), ballot, dtype=torch.int64, device=self._device)
-        # The checks in `dist.all_reduce` are a good part of the cost of so small a sum.
-        self.group.allreduce([box]).wait()
-        total = int(box.item())
+        """Count the ballots, each YES, NO or TALK, in one single-element all-reduce per group."""
+        total = ballot
+        for group, device in zip(self.groups, self._devices, strict=True):
+            box = torch.full((1,), total, dtype=torch.int64, device=device)
+            # The checks in `dist.all_reduce` are a good part of the cost of so small a sum.
+            group.allreduce([box]).wait()
+            total = int(box.item())
         yes, no, talk = total & _MASK, total >> _BITS & _MASK, total >> 2 * _BITS
         if yes + no + talk != self.size:
             raise OutOfStepError(
@@ -134,15 +134,38 @@ class Channel:
         self.count(True)
         return result
 
-    def broadcast(self, data: bytes | None, source: int) -> bytes:
+    def broadcast(self, data: bytes | None) -> bytes:
+        """Return the `data` of the one rank that has any."""
         box: list[Any] = [data]
-        with torch.inference_mode(False):
-            dist.broadcast_object_list(box, src=source, group=self.group)
+        for group, device in zip(self.groups, self._devices, strict=True):
+            with _sending_objects(device):
+                holders = _all_gather(None if box[0] is None else dist.get_rank(), group)
+                source = next((rank for rank in holders if rank is not None), None)
+                if source is not None:
+                    dist.broadcast_object_list(box, src=source, group=group)
         return bytes(box[0])
 
     def _gather(self, value: T, failure: str | None) -> list[tuple[int, T, str | None]]:
-        replies: list[Any] = [None] * self.size
+        replies = [(dist.get_rank(), value, failure)]
+        for group, device in zip(self.groups, self._devices, strict=True):
+            with _sending_objects(device):
+                replies = [reply for part in _all_gather(replies, group) for reply in part]
+        return sorted(replies, key=lambda reply: reply[0])
+
+
+def _all_gather(value: T, group: dist.ProcessGroup) -> list[T]:
+    replies: list[Any] = [None] * group.size()
+    dist.all_gather_object(replies, value, group=group)
+    return replies
+
+
+@contextlib.contextmanager
+def _sending_objects(device: torch.device) -> Iterator[None]:
+    """torch sends objects through the current accelerator."""
+    on_cpu = device.type == "cpu"
+    with (
+        contextlib.nullcontext() if on_cpu else getattr(torch, device.type).device(device),
         # gloo fills its buffers on another thread, which may not write to inference tensors.
-        with torch.inference_mode(False):
-            dist.all_gather_object(replies, (dist.get_rank(), value, failure), group=self.group)
-        return replies
+        torch.inference_mode(False),
+    ):
+        yield

@@ -5,8 +5,10 @@ own cache. transformers does that under `synced_gpus`; this moves its vote to th
 """
 
 import contextlib
+from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch import nn
 
 from ._channel import Channel
@@ -14,12 +16,21 @@ from ._transformers import stop_test
 from ._watch import Watch, entry_points
 
 
+def shortest_call(
+    args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The inputs of a call to `generate`, without its options. The peers decide when it ends."""
+    inputs = {name: each for name, each in kwargs.items() if isinstance(each, torch.Tensor | dict)}
+    return args[:1], {**inputs, "max_new_tokens": 1}
+
+
 def generate_with_synced_gpus(
-    model: Any,
+    generate: Callable[..., Any],
     generator: nn.Module,
     channel: Channel,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
+    /,
+    *args: Any,
+    **kwargs: Any,
 ) -> Any:
     decoding = False
     peers_will_vote = True
@@ -47,7 +58,7 @@ def generate_with_synced_gpus(
         for module in entry_points(generator):
             cleanup.enter_context(watch.over(module))
         try:
-            return model.generate(*args, **{**kwargs, "synced_gpus": True})
+            return generate(*args, **{**kwargs, "synced_gpus": True})
         except Exception as error:
             if peers_will_vote and not watch.interrupted:
                 channel.report(error)

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
+from ._devices import compute_device
 from ._standins import snapshot
+from ._state import state_kept
 from ._transformers import is_decoder, one_token_forward
 from ._watch import layers_of_wrapping
 
@@ -36,6 +38,7 @@ class Modes(NamedTuple):
             torch.autocast(device.type, self.autocast, enabled=self.autocast is not None),
             # Dropout in a filler must not change what this rank samples next.
             torch.random.fork_rng(accelerators, device_type=device.type),
+            state_kept(module),
             _evaluating(module)
             if module.training and not self.training
             else contextlib.nullcontext(),
@@ -57,25 +60,29 @@ def _evaluating(module: nn.Module) -> Iterator[None]:
 
 
 class Filler:
-    """Stands in for a call to one module: by `custom`, by one token, or by repeating a call."""
+    """Stands in for a call to one module: by `custom`, by one token, or by repeating a call.
 
-    def __init__(self, module: nn.Module, custom: Callable[[], object] | None = None) -> None:
+    Given a `method`, it repeats a call to that.
+    """
+
+    def __init__(self, module: nn.Module, method: Callable[..., object] | None = None) -> None:
         self.module = module
-        self.custom = custom
+        self.custom: Callable[[], object] | None = None
         self.last_call: tuple[tuple[Any, ...], dict[str, Any]] | None = None
-        self._is_decoder = is_decoder(module)
-        self._device = _compute_device(module)
+        self._method = module if method is None else method
+        self.feeds_a_token = method is None and is_decoder(module)
+        self._device = compute_device(module)
         # `eval()` on a DeepSpeed engine changes only the module inside it.
         self._innermost = layers_of_wrapping(module)[-1]
         self.modes = Modes.current(self._innermost, self._device)
 
     @property
     def ready(self) -> bool:
-        return self.custom is not None or self._is_decoder or self.last_call is not None
+        return self.custom is not None or self.feeds_a_token or self.last_call is not None
 
     def observe(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.modes = Modes.current(self._innermost, self._device)
-        if self.custom is None and not self._is_decoder:
+        if self.custom is None and not self.feeds_a_token:
             self.last_call = _copy_call(args, kwargs)
 
     def run(self) -> None:
@@ -86,17 +93,10 @@ class Filler:
                 one_token_forward(self.module)
             else:
                 args, kwargs = _copy_call(*self.last_call)
-                self.module(*args, **kwargs)
+                self._method(*args, **kwargs)
 
 
 def _copy_call(
     args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     return tuple(map(snapshot, args)), {name: snapshot(value) for name, value in kwargs.items()}
-
-
-def _compute_device(module: nn.Module) -> torch.device:
-    # Offloaded parameters rest on the CPU, although the forward runs on the accelerator.
-    if torch.cuda.is_available() and torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
-        return torch.device("cuda", torch.cuda.current_device())
-    return next((parameter.device for parameter in module.parameters()), torch.device("cpu"))

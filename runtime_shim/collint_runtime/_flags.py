@@ -1,18 +1,33 @@
 """Turn a rank's own condition into one that all ranks share."""
 
-from ._channel import Channel, Group, open_channel
+import torch
+
+from ._channel import Channel, Group
+from ._sharding import voters
 
 
-def any_rank(flag: object, *, group: Group = None) -> bool:
-    """Return whether `flag` is true on at least one rank. Every rank of `group` must call."""
-    channel = open_channel(group)
+def any_rank(
+    flag: object, *, group: Group = None, model: object = None, forward_only: bool = False
+) -> bool:
+    """Return whether `flag` is true on at least one rank. Every voting rank must call.
+
+    The ranks that vote are those of `group`, else those that train `model` together, else all.
+    With `forward_only`, they are just those that gather the parameters of `model` together.
+    """
+    channel = voters(group, model, forward_only, _device_of(flag))
     return bool(flag) if channel is None else _count(channel, flag) > 0
 
 
-def all_ranks(flag: object, *, group: Group = None) -> bool:
-    """Return whether `flag` is true on every rank. Every rank of `group` must call."""
-    channel = open_channel(group)
+def all_ranks(
+    flag: object, *, group: Group = None, model: object = None, forward_only: bool = False
+) -> bool:
+    """Return whether `flag` is true on every rank. The options are those of `any_rank`."""
+    channel = voters(group, model, forward_only, _device_of(flag))
     return bool(flag) if channel is None else _count(channel, flag) == channel.size
+
+
+def _device_of(flag: object) -> torch.device | None:
+    return flag.device if isinstance(flag, torch.Tensor) else None
 
 
 def _count(channel: Channel, flag: object) -> int:

@@ -1,6 +1,8 @@
 """`generate` on a sharded model, where ranks may stop at different steps."""
 
 import contextlib
+import functools
+from types import SimpleNamespace
 from typing import Any, Literal
 
 from torch import nn
@@ -9,7 +11,8 @@ from ._channel import Channel, Group
 from ._encoder_decoder import generate_with_synced_gpus
 from ._fixed_length import generate_fixed_length
 from ._lockstep import in_lockstep, keep_in_step
-from ._sharding import as_module, channel_for, is_fsdp, is_sharded, with_root_gathered
+from ._modules import as_module
+from ._sharding import channel_for, is_fsdp, is_sharded, with_root_gathered
 from ._transformers import generators, has_stock_generate, is_encoder_decoder
 from ._watch import layers_of_wrapping
 
@@ -29,6 +32,20 @@ def synced_generate(
     under which that would change the result. `group` defaults to the one that `model` is sharded
     over; if there is none, this is a plain call.
     """
+    return _generate(model, group, strategy, *args, **kwargs)
+
+
+def synced_model(
+    model: Any, *, group: Group = None, strategy: Literal["lockstep", "pad"] = "lockstep"
+) -> Any:
+    """Return an object whose `generate(...)` is `synced_generate(model, ...)`.
+
+    All keywords of that call go to the model, even `group` and `strategy`.
+    """
+    return SimpleNamespace(generate=functools.partial(_generate, model, group, strategy))
+
+
+def _generate(model: Any, group: Group, strategy: str, /, *args: Any, **kwargs: Any) -> Any:
     if strategy not in ("lockstep", "pad"):
         raise ValueError(f'strategy must be "lockstep" or "pad", not {strategy!r}')
     module = as_module(model)
@@ -50,7 +67,7 @@ def synced_generate(
         if strategy == "pad":
             return generate_fixed_length(owner, generator, channel, args, kwargs)
         if generator is not None and is_encoder_decoder(generator):
-            return generate_with_synced_gpus(owner, generator, channel, args, kwargs)
+            return generate_with_synced_gpus(owner.generate, generator, channel, *args, **kwargs)
         wrapped = generator is not None and not has_stock_generate(owner)
         with (
             keep_in_step(module, channel, first=generator, wait_after_decoding=wrapped),

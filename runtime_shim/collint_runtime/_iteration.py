@@ -6,8 +6,9 @@ import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, Generic, TypeVar, cast
 
-from ._channel import Channel, Group, open_channel
+from ._channel import Channel, Group
 from ._errors import DroppedDataWarning, EmptyRankWarning, listing, name_ranks
+from ._sharding import voters
 from ._standins import borrow, snapshot
 
 T = TypeVar("T")
@@ -17,13 +18,15 @@ class _Missing(enum.Enum):
     ITEM = enum.auto()
 
 
-def synced_iter(iterable: Iterable[T], *, group: Group = None) -> Iterator[T]:
-    """Yield the items of `iterable` until it ends on any rank of `group`.
+def synced_iter(
+    iterable: Iterable[T], *, group: Group = None, model: object = None, forward_only: bool = False
+) -> Iterator[T]:
+    """Yield the items of `iterable` until it ends on any rank. The options are as for `any_rank`.
 
     Warns with DroppedDataWarning if that leaves items unread. If one rank's iterable raises, the
     others raise PeerFailedError. Leaving the loop early is fine only if all ranks do so together.
     """
-    channel = open_channel(group)
+    channel = voters(group, model, forward_only)
     if channel is None:
         # `yield from` would close the caller's generator after a `break`.
         for local in iterable:  # noqa: UP028
@@ -43,13 +46,44 @@ def synced_iter(iterable: Iterable[T], *, group: Group = None) -> Iterator[T]:
         _warn_of_dropped(steps, channel.exchange(unread))
 
 
-def padded_iter(iterable: Iterable[T], *, group: Group = None) -> Iterator[tuple[T, bool]]:
-    """Yield `(item, is_real)` until `iterable` has ended on every rank of `group`.
+def synced_next(
+    iterator: Iterator[T],
+    default: Any = _Missing.ITEM,
+    /,
+    *,
+    group: Group = None,
+    model: object = None,
+    forward_only: bool = False,
+) -> Any:
+    """Like `next`, but `iterator` ends on every rank as soon as it ends on one.
+
+    It warns, and takes its options, as `synced_iter` does.
+    """
+    channel = voters(group, model, forward_only)
+    if channel is None:
+        return next(iterator) if default is _Missing.ITEM else next(iterator, default)
+    # Not every object with `__next__` has `__iter__`.
+    item, supplied = _Reader(map(next, [iterator])).read(channel)
+    if supplied == channel.size:
+        return item
+    if supplied:
+        ended = [rank for rank, lacks in channel.exchange(item is _Missing.ITEM).items() if lacks]
+        message = f"synced_next left items unread, because {name_ranks(ended)} ran out."
+        warnings.warn(message, DroppedDataWarning, stacklevel=2)
+    if default is _Missing.ITEM:
+        raise StopIteration
+    return default
+
+
+def padded_iter(
+    iterable: Iterable[T], *, group: Group = None, model: object = None, forward_only: bool = False
+) -> Iterator[tuple[T, bool]]:
+    """Yield `(item, is_real)` until `iterable` has ended on every rank that votes.
 
     A rank that has run out repeats its last item with `is_real` false, and one that never had any
     borrows a peer's first. The loop must run its collectives on these, and discount the results.
     """
-    channel = open_channel(group)
+    channel = voters(group, model, forward_only)
     if channel is None:
         for real in iterable:
             yield real, True

@@ -11,15 +11,26 @@ import torch.distributed as dist
 from torch import nn
 
 from ._channel import NO, TALK, YES, Channel, Group, is_distributed
+from ._encoder_decoder import generate_with_synced_gpus, shortest_call
 from ._errors import OutOfStepError, name_ranks
 from ._fillers import Filler
-from ._sharding import as_module, channel_for
+from ._modules import as_module
+from ._sharding import channel_for
 from ._standins import borrow
-from ._transformers import is_encoder_decoder, is_generator, stop_test
+from ._transformers import (
+    is_encoder_decoder,
+    is_generator,
+    other_inputs,
+    overridden,
+    stop_test,
+    without_history,
+)
 from ._watch import Watch, entry_points, whole_models
 
 # Blocks that vote in one group share a session, or one's votes would pair with another's.
-_sessions: dict[dist.ProcessGroup, _Session] = {}
+_sessions: dict[tuple[dist.ProcessGroup, ...], _Session] = {}
+# A call is named after its module, and then after any inputs for which a token cannot stand in.
+_WITH = " with "
 
 
 @contextlib.contextmanager
@@ -35,12 +46,12 @@ def lockstep(
     """
     if filler is not None and not callable(filler):
         raise TypeError(f"filler must be a function of no arguments, not {type(filler).__name__}")
-    if not is_distributed():
+    module = as_module(model) if is_distributed() else None
+    if module is None:
+        if is_distributed() and isinstance(model, str):
+            raise TypeError("lockstep needs a torch.nn.Module, not str")
         yield
         return
-    module = as_module(model)
-    if module is None:
-        raise TypeError(f"lockstep needs a torch.nn.Module, not {type(model).__name__}")
     channel = channel_for(module, group)
     with contextlib.nullcontext() if channel is None else keep_in_step(module, channel, filler):
         yield
@@ -68,7 +79,7 @@ def keep_in_step(
         session.add(model, filler)
         yield
         return
-    session = _sessions[channel.group] = _Session(channel, wait_after_decoding)
+    session = _sessions[channel.groups] = _Session(channel, wait_after_decoding)
     try:
         with session.cleanup:
             try:
@@ -82,12 +93,12 @@ def keep_in_step(
                 raise
             session.finish()
     finally:
-        del _sessions[channel.group]
+        del _sessions[channel.groups]
 
 
 def _open_session(model: nn.Module, channel: Channel) -> _Session | None:
     watching = (session for session in _sessions.values() if model in session.names)
-    return next(watching, _sessions.get(channel.group))
+    return next(watching, _sessions.get(channel.groups))
 
 
 class _Session:
@@ -124,10 +135,33 @@ class _Session:
                 if is_generator(module):
                     go_on = functools.partial(self._go_on, module)
                     self.cleanup.enter_context(stop_test(module, go_on))
+                    if is_encoder_decoder(module):
+                        self._add_generate(module, f"{name}.generate")
         if filler is not None:
             for module in whole_models(model):
                 self._fillers[self.names[module]].custom = filler
         self._successors.setdefault("", self.names[entries[0] if first is None else first])
+
+    def _add_generate(self, generator: Any, name: str) -> None:
+        """No forward can imitate an encoder-decoder's step, so a whole `generate` is one call."""
+        together = functools.partial(
+            generate_with_synced_gpus, generator.generate, generator, self._channel
+        )
+        self._fillers[name] = Filler(generator, together)
+
+        def generate(*args: Any, **kwargs: Any) -> Any:
+            is_outermost = not self._watch.in_a_call
+            with self._watch.paused():
+                if is_outermost:
+                    self._fillers[name].observe(*shortest_call(args, kwargs))
+                    self._fill_until(name)
+                try:
+                    return together(*args, **kwargs)
+                except Exception as error:
+                    self._failure = error  # The peers have heard of it.
+                    raise
+
+        self.cleanup.enter_context(overridden(generator, "generate", generate))
 
     def finish(self) -> None:
         while not self._wait(leaving=True):
@@ -141,16 +175,24 @@ class _Session:
         self, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
         name = self.names[module]
-        self._fillers[name].observe(args, kwargs)
+        filler = self._fillers[name]
+        if filler.feeds_a_token and filler.custom is None and (inputs := other_inputs(kwargs)):
+            name, kwargs = f"{name}{_WITH}{inputs}", without_history(kwargs)
+        self._filler(name).observe(args, kwargs)
         self._fill_until(name)
+
+    def _filler(self, name: str) -> Filler:
+        if name not in self._fillers:
+            module = self._fillers[name.partition(_WITH)[0]].module
+            self._fillers[name] = Filler(module, module)
+        return self._fillers[name]
 
     def _go_on(self, generator: nn.Module, finished: bool) -> bool:
         """Stand in for `synced_gpus`, whose all-reduce a rank running fillers would miss."""
         if is_encoder_decoder(generator):
             raise ValueError(
-                "an encoder-decoder cannot generate inside lockstep, since its first step visits "
-                "other layers than the rest; loop with synced_iter or padded_iter instead, and "
-                "call synced_generate"
+                "inside lockstep, an encoder-decoder must generate through `model.generate`, and "
+                "not through a reference to that method from before the block"
             )
         # A forward may hold a whole decoding loop. All ranks are then in it, and leave together.
         inside_a_forward = self._watch.look_inside()
@@ -208,14 +250,15 @@ class _Session:
         if not requests:
             return None
         caller, chosen = requests[0]
-        strangers = [rank for rank, (_, known) in replies.items() if chosen not in known]
+        model = chosen.partition(_WITH)[0]
+        strangers = [rank for rank, (_, known) in replies.items() if model not in known]
         if strangers:
             raise OutOfStepError(
-                f"rank {caller} is calling a model ({chosen}) that {name_ranks(strangers)} never "
+                f"rank {caller} is calling a model ({model}) that {name_ranks(strangers)} never "
                 "passed to lockstep; name each model up front: `with lockstep(a), lockstep(b):`"
             )
-        if not all(known[chosen] for _, known in replies.values()):
-            filler = self._fillers[chosen]
+        if not all(known.get(chosen) for _, known in replies.values()):
+            filler = self._filler(chosen)
             call = filler.last_call, filler.modes
             loan = borrow(self._channel, caller, call, wanted=not filler.ready)
             if loan is not None:

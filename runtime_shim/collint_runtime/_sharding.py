@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import combinations
 from typing import Any, TypeVar
 
+import torch
 import torch.distributed as dist
 from torch import nn
 
 from ._channel import Channel, Group, is_distributed, open_channel
+from ._devices import compute_device
+from ._modules import as_module
 
 T = TypeVar("T")
 
@@ -19,31 +23,40 @@ _FSDP2 = "FSDPModule"
 _FSDP_PACKAGES = ("torch.distributed.fsdp", "torch.distributed._composable.fsdp")
 
 
-def as_module(model: object) -> nn.Module | None:
-    """Return `model`, or for a plain object the modules that it holds, if it holds any."""
-    if isinstance(model, nn.Module):
-        return model
-    held = [part for part in getattr(model, "__dict__", {}).values() if isinstance(part, nn.Module)]
-    return nn.ModuleList(held) if held else None
+def voters(
+    group: Group, model: object, forward_only: bool, device: torch.device | None = None
+) -> Channel | None:
+    """Reach the ranks of `group`, else those that `model` ties to this one, else all."""
+    if model is None or not is_distributed():
+        return open_channel([group], device)
+    module = as_module(model)
+    if module is None:
+        return None if group is None else open_channel([group], device)
+    return channel_for(module, group, gradients=not forward_only)
 
 
-def channel_for(model: nn.Module, group: Group) -> Channel | None:
-    """Reach the ranks whose forwards must match this one's. None means that there are none."""
+def channel_for(model: nn.Module, group: Group, *, gradients: bool = False) -> Channel | None:
+    """Reach the ranks whose forwards, or backwards too, must match this one's, if there are any."""
     if not is_distributed():
         return None
     if group is not None:
-        return open_channel(group)
-    groups = list(dict.fromkeys(_shard_groups(model)))
-    if not groups:
-        return None
-    members = [set(dist.get_process_group_ranks(each)) for each in groups]
-    everyone = set().union(*members)
-    if everyone not in members:
+        return open_channel([group], compute_device(model))
+    groups = [*_shard_groups(model), *(_replica_groups(model) if gradients else ())]
+    return open_channel(_dimensions(groups), compute_device(model))
+
+
+def _dimensions(groups: Iterable[dist.ProcessGroup]) -> list[dist.ProcessGroup]:
+    """Drop each group that another contains. The rest must cross at this rank, as in a mesh."""
+    by_members: dict[frozenset[int], dist.ProcessGroup] = {}
+    for group in dict.fromkeys(groups):
+        by_members.setdefault(frozenset(dist.get_process_group_ranks(group)), group)
+    widest = [ranks for ranks in by_members if not any(ranks < other for other in by_members)]
+    if any(len(one & other) > 1 for one, other in combinations(widest, 2)):
         raise ValueError(
-            "parts of this model are sharded over different groups, and none of those contains "
+            "parts of this model are sharded over groups that overlap, and none of those contains "
             "the rest; pass group= with one that does"
         )
-    return open_channel(groups[members.index(everyone)])
+    return [by_members[ranks] for ranks in widest]
 
 
 def is_sharded(module: nn.Module) -> bool:
@@ -102,12 +115,29 @@ def _shard_groups(model: nn.Module) -> Iterator[dist.ProcessGroup]:
             if module.sharding_strategy.name != "NO_SHARD":
                 yield module.process_group
         elif isinstance(module, fsdp2):
-            # Private, but the public view will not do: gathered parameters name no mesh.
-            state = module._get_fsdp_state()
-            units = getattr(state, "_fsdp_param_groups", None) or [state._fsdp_param_group]
-            for unit in filter(None, units):
-                if hasattr(unit.mesh_info, "shard_process_group"):
-                    yield unit.mesh_info.shard_process_group
+            yield from _mesh_groups(module, "shard_process_group")
         for parameter in module.parameters(recurse=False):
             if hasattr(parameter, "ds_process_group"):  # DeepSpeed sets it under ZeRO-3 only.
                 yield parameter.ds_process_group
+
+
+def _replica_groups(model: nn.Module) -> Iterator[dist.ProcessGroup]:
+    """Yield the groups that only a backward pass uses, to average gradients."""
+    fsdp1, fsdp2 = _from_fsdp(_FSDP1), _from_fsdp(_FSDP2)
+    for module in model.modules():
+        if isinstance(module, fsdp2):
+            yield from _mesh_groups(module, "replicate_process_group")
+            continue
+        is_wrapper = isinstance(module, (nn.parallel.DistributedDataParallel, *fsdp1))
+        # The last is a DeepSpeed engine's, at any stage.
+        names = ("process_group", "_inter_node_pg") if is_wrapper else ("seq_data_parallel_group",)
+        yield from filter(None, map(vars(module).get, names))
+
+
+def _mesh_groups(fsdp2: Any, name: str) -> Iterator[dist.ProcessGroup]:
+    # Private, but the public view will not do: gathered parameters name no mesh.
+    state = fsdp2._get_fsdp_state()
+    units = getattr(state, "_fsdp_param_groups", None) or [state._fsdp_param_group]
+    for unit in filter(None, units):
+        if hasattr(unit.mesh_info, name):
+            yield getattr(unit.mesh_info, name)

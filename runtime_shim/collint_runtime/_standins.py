@@ -54,8 +54,8 @@ def _is_container(kind: type) -> bool:
 def borrow(channel: Channel, lender: int, value: object, *, wanted: bool) -> Any:
     """Return the `value` of the global rank `lender` where it is `wanted`, and None elsewhere."""
     data = channel.attempt(lambda: _dump(value) if dist.get_rank() == lender else None)
-    received = channel.broadcast(data, lender)
-    return channel.attempt(lambda: _load(received) if wanted else None)
+    received = channel.broadcast(data)
+    return channel.attempt(lambda: _load(received, channel.device) if wanted else None)
 
 
 def _dump(value: object) -> bytes:
@@ -69,12 +69,13 @@ def _dump(value: object) -> bytes:
     return buffer.getvalue()
 
 
-def _load(data: bytes) -> Any:
+def _load(data: bytes, own: torch.device) -> Any:
+    def place(storage: Any, location: str) -> Any:
+        """Put what the lender held on "cuda:3" on this rank's device of that type."""
+        kind = location.partition(":")[0]
+        if kind == "cpu":
+            return storage
+        return storage.to(device=own if own.type == kind else torch.empty(0, device=kind).device)
+
     # Batches hold arbitrary objects. Peers are trusted, as in torch's own object collectives.
-    return torch.load(io.BytesIO(data), map_location=_on_own_device, weights_only=False)
-
-
-def _on_own_device(storage: Any, location: str) -> Any:
-    """Put what the lender held on "cuda:3" on this rank's current device of that type."""
-    kind = location.partition(":")[0]
-    return storage if kind == "cpu" else storage.to(device=torch.empty(0, device=kind).device)
+    return torch.load(io.BytesIO(data), map_location=place, weights_only=False)

@@ -10,6 +10,8 @@ from torch import nn
 # Every decoding loop asks this private method whether to go on. It is where `synced_gpus`
 # all-reduces, always over WORLD.
 _STOP_TEST = "_has_unfinished_sequences"
+# What ties a decoder's call to the steps before it.
+_HISTORY = ("past_key_values", "cache", "cache_position", "attention_mask", "position_ids")
 
 
 def is_generator(module: nn.Module) -> bool:
@@ -47,20 +49,39 @@ def one_token_forward(decoder: nn.Module) -> None:
     decoder(input_ids=torch.zeros((1, 1), dtype=torch.long, device=device), use_cache=False)
 
 
-@contextlib.contextmanager
-def stop_test(generator: nn.Module, go_on: Callable[[bool], bool]) -> Iterator[None]:
+def other_inputs(kwargs: dict[str, Any]) -> list[str]:
+    """Name the embeddings, images and sounds in a call, which visit other layers than tokens do."""
+    tensors = {name: each for name, each in kwargs.items() if isinstance(each, torch.Tensor)}
+    return sorted(
+        n for n, each in tensors.items() if each.is_floating_point() and n not in _HISTORY
+    )
+
+
+def without_history(kwargs: dict[str, Any]) -> dict[str, Any]:
+    kept = {name: each for name, each in kwargs.items() if name not in _HISTORY}
+    return {**kept, "use_cache": False}
+
+
+def stop_test(
+    generator: nn.Module, go_on: Callable[[bool], bool]
+) -> contextlib.AbstractContextManager[None]:
     """Have `go_on(this_rank_has_finished)` decide whether `generate` takes another step."""
 
     def replacement(this_peer_finished: object, *args: object, **kwargs: object) -> bool:
         return go_on(bool(this_peer_finished))
 
-    attributes = vars(generator)
-    previous = attributes.get(_STOP_TEST)
-    attributes[_STOP_TEST] = replacement
+    return overridden(generator, _STOP_TEST, replacement)
+
+
+@contextlib.contextmanager
+def overridden(module: nn.Module, method: str, replacement: object) -> Iterator[None]:
+    attributes = vars(module)
+    previous = attributes.get(method)
+    attributes[method] = replacement
     try:
         yield
     finally:
         if previous is None:
-            del attributes[_STOP_TEST]
+            del attributes[method]
         else:
-            attributes[_STOP_TEST] = previous
+            attributes[method] = previous

@@ -31,12 +31,30 @@ def whole_models(model: nn.Module) -> list[nn.Module]:
 def entry_points(model: nn.Module) -> list[nn.Module]:
     """Return the modules through which a caller may start a forward, outermost first.
 
-    Watching every submodule would slow each step, so this stops at the model's own parts, which
-    `model.forward(x)`, `model.encode(x)` and an encoder-decoder's `generate` call directly.
+    Any sharded submodule is one, as in `model.get_input_embeddings()(ids)`. Hooks would break the
+    graph of compiled code, so there this stops at the model's own parts, which `model.forward(x)`,
+    `model.encode(x)` and an encoder-decoder's `generate` call directly.
     """
     whole = whole_models(model)
-    parts = [part for owner in (model, *whole) for part in _parts(owner) if is_sharded(part)]
-    return list(dict.fromkeys(whole + parts))
+    parts = [part for owner in (model, *whole) for part in _parts(owner)]
+    return list(dict.fromkeys([*whole, *filter(is_sharded, [*parts, *_eager_parts(model)])]))
+
+
+def _eager_parts(module: nn.Module) -> Iterator[nn.Module]:
+    for child in () if _is_compiled(module) else module.children():
+        if not _is_compiled(child):
+            if _has_forward(child):
+                yield child
+            yield from _eager_parts(child)
+
+
+def _is_compiled(module: nn.Module) -> bool:
+    return (
+        isinstance(module, torch.jit.ScriptModule)
+        or module._compiled_call_impl is not None
+        or "_orig_mod" in module._modules
+        or hasattr(vars(module).get("forward"), "_torchdynamo_orig_callable")
+    )
 
 
 def _has_forward(module: nn.Module) -> bool:
@@ -77,6 +95,10 @@ class Watch:
             yield
         finally:
             self._depth -= 1
+
+    @property
+    def in_a_call(self) -> bool:
+        return self._depth > 0
 
     def look_inside(self) -> bool:
         """Report the calls that the forward in progress makes. Return whether there is one."""

@@ -18,7 +18,7 @@ from collint_runtime import (
     synced_generate,
     synced_iter,
 )
-from collint_runtime._channel import vote_device
+from collint_runtime._devices import vote_device
 from collint_runtime._errors import listing
 from collint_runtime._standins import snapshot
 
@@ -85,12 +85,26 @@ def test_pad_after_eos(tokens, prompt_length, eos, pad, expected):
 
 
 @pytest.mark.parametrize(
-    ("backend", "device"),
-    [("gloo", "cpu"), ("nccl", "cuda"), ("xccl", "xpu"), ("cuda:nccl,cpu:gloo", "cpu")],
+    ("backend", "known", "device"),
+    [
+        ("gloo", ["cuda:1"], "cpu"),
+        ("cuda:nccl,cpu:gloo", ["cuda:1"], "cpu"),
+        ("nccl", ["cuda:3", "cuda:1"], "cuda:3"),
+        ("nccl", [None, "cpu", "cuda", "cuda:1"], "cuda:1"),
+        ("xccl", ["cuda:1", "xpu:2"], "xpu:2"),
+    ],
 )
-def test_votes_go_on_a_device_that_the_backend_serves(backend, device):
+def test_votes_go_on_a_known_device_that_the_backend_serves(backend, known, device):
     config = str(torch.distributed.BackendConfig(backend))
-    assert vote_device(config) == torch.device(device)
+    assert vote_device(config, [d and torch.device(d) for d in known]) == torch.device(device)
+
+
+@pytest.mark.parametrize(("count", "current", "index"), [(8, 0, 5), (8, 2, 2), (1, 0, 0)])
+def test_a_vote_never_goes_on_a_bare_cuda(monkeypatch, count, current, index):
+    monkeypatch.setenv("LOCAL_RANK", "5")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: current)
+    assert vote_device("cuda:nccl") == torch.device("cuda", index)
 
 
 def test_messages_stay_short_on_a_large_job():

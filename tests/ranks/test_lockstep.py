@@ -153,16 +153,20 @@ def test_uneven_numbers_of_generate_calls(how):
     assert "_has_unfinished_sequences" not in vars(getattr(model, "module", model))
 
 
+@pytest.mark.parametrize("how", ["fsdp2-children", "zero3"])
 @on_ranks(2)
-def test_an_encoder_decoder_can_be_scored_but_not_generate():
+def test_an_encoder_decoder_can_be_scored_and_generate(how):
     reference, ids = t5(), torch.tensor([[4, mine(5, 6), 7]])
-    model = shard(reference, "zero3")
+    model = shard(reference, how)
     with lockstep(model), torch.no_grad():
         losses = [model(input_ids=ids, labels=ids).loss for _ in range(mine(0, 2))]
     assert_close(losses, [reference(input_ids=ids, labels=ids).loss] * mine(0, 2))
-    with pytest.raises(mine(PeerFailedError, ValueError), match="encoder-decoder"), lockstep(model):
-        for _ in range(mine(0, 2)):
-            synced_generate(model, ids, max_new_tokens=3)
+    options = {"max_new_tokens": 5, "logits_processor": stop_after(1, mine(4, 2))}
+    for calls in mine(0, 2), mine(3, 1):
+        with lockstep(model):
+            outputs = [model.generate(ids, **options) for _ in range(calls)]
+            outputs.append(synced_generate(model, ids, **options))
+        assert_close(outputs, [reference.generate(ids, **options)] * (calls + 1))
 
 
 @on_ranks(2)
@@ -263,8 +267,10 @@ def test_the_vote_stays_in_the_group_that_shards():
     crossed = torch.nn.Sequential(
         *(shard(net(), "fsdp2", mesh[dim]) for dim in mesh.mesh_dim_names)
     )
-    with pytest.raises(ValueError, match="pass group="), lockstep(crossed):
-        pass
+    data = batches(mine(0, 1, 0, 3))
+    with lockstep(crossed), torch.no_grad():
+        outputs = [[part(batch) for part in crossed] for batch in data]
+    assert_close(outputs, [[reference(batch)] * 2 for batch in data])
 
 
 @pytest.mark.parametrize("how", ["fsdp1", "fsdp2", "zero3-prefetch"])
