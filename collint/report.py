@@ -7,6 +7,9 @@ from typing import Literal
 
 Severity = Literal["error", "warning"]
 Safety = Literal["safe", "unsafe"]
+RewriteKind = Literal[
+    "call", "method", "replace", "with", "guard", "unguard", "above", "below", "remove", "comment"
+]
 
 Span = tuple[int, int, int, int]
 """Line, column, end line and end column. All start at 1, count code points, and the end column
@@ -29,15 +32,22 @@ class Rewrite:
     """One change to the finding's file, described by what it does and not by its text.
 
     - `call`: the expression at `span` becomes `function(expression, *arguments)`.
-    - `with`: the loop that starts at `span` moves into `with function(*arguments):`.
     - `method`: the call `receiver.method(...)` at `span` becomes
       `function(receiver, ..., *arguments)`.
+    - `replace`: the text at `span` becomes the one argument.
+    - `with`: the statements at `span` move into `with function(*arguments):`.
+    - `guard`: the statements at `span` move into an `if`, whose test is the one argument.
+    - `unguard`: the body of the `if` at `span` takes its place.
+    - `above`, `below`: the arguments become statements beside the one at `span`. A leading tab
+      stands for one more level of indentation.
+    - `remove`: the statement at `span` goes.
     - `comment`: the suppression at `span` loses the codes in `arguments`, or goes altogether.
 
-    `function` is a name in the runtime shim, or the builtin `sorted`. `arguments` are source text.
+    `function` is a name in the runtime shim, or the builtin `sorted`. `arguments` are source text,
+    in which a call of `function` is spelt as the file imports it.
     """
 
-    kind: Literal["call", "with", "method", "comment"]
+    kind: RewriteKind
     span: Span
     function: str = ""
     arguments: tuple[str, ...] = ()
@@ -45,7 +55,7 @@ class Rewrite:
 
 @dataclass(frozen=True)
 class Fix:
-    """A repair. It is safe when every run that finished before keeps its results."""
+    """A repair. docs/fixes.md says when one is safe."""
 
     safety: Safety
     description: str

@@ -37,7 +37,7 @@ class Config:
     uneven_loaders: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
     """Absolute paths."""
-    uneven_data: Literal["truncate", "finish"] = "truncate"
+    uneven_data: Literal["auto", "truncate", "finish"] = "auto"
     generate_strategy: Literal["lockstep", "pad"] = "lockstep"
     runtime_module: str = "collint_runtime"
     baseline: str | None = None
@@ -192,7 +192,7 @@ _READERS: dict[str, Callable[[object, str], object]] = {
     "even-loaders": _declarations,
     "uneven-loaders": _declarations,
     "models": _strings,
-    "uneven-data": _one_of("truncate", "finish"),
+    "uneven-data": _one_of("auto", "truncate", "finish"),
     "generate-strategy": _one_of("lockstep", "pad"),
     "runtime-module": _module,
     "baseline": _string,

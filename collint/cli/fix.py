@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import os
 
+from collint.api.paths import ancestors
+from collint.api.roots import group_by_root, starts_project
 from collint.cli import options
 from collint.cli.console import complain
 from collint.errors import CollintError
@@ -35,4 +38,14 @@ def run(args: argparse.Namespace) -> int:
                 )
         return outcome.report
 
-    return command.run(args, check, runtime_module)
+    return command.run(args, check, runtime_module, [*map(_project_of, args.paths or ["."])])
+
+
+def _project_of(path: str) -> str:
+    """The project that `path` is in as it is written, wherever symlinks lead from there."""
+    written = os.path.abspath(path)
+    folder = written if os.path.isdir(written) else os.path.dirname(written)
+    if marked := next(filter(starts_project, ancestors(folder)), None):
+        return marked
+    (root,) = group_by_root([os.path.realpath(folder)])
+    return root.folder

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TextIO
 
 from collint.output.style import Style
@@ -26,12 +26,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(args: argparse.Namespace, check: Callable[[], Report], runtime_module: str) -> int:
+def run(
+    args: argparse.Namespace,
+    check: Callable[[], Report],
+    runtime_module: str,
+    projects: Sequence[str] = (".",),
+) -> int:
     """Returns 0 if the files are now clean, 1 if findings remain in them, and 2 if a fix failed."""
     from collint.fixes.account import account
     from collint.fixes.passes import Fixer
 
-    fixer = Fixer(check, runtime_module, apply=args.apply, unsafe=args.unsafe_fixes)
+    fixer = Fixer(check, runtime_module, projects, apply=args.apply, unsafe=args.unsafe_fixes)
     result = fixer.result
     # Without --apply, standard output holds the diff alone, so that it can be piped.
     stream = sys.stdout if args.apply else sys.stderr

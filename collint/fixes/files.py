@@ -8,6 +8,7 @@ import os
 import stat
 import tempfile
 import tokenize
+from collections.abc import Iterable
 from pathlib import Path
 
 from collint.fixes.errors import FixError
@@ -56,6 +57,13 @@ def encode_like(data: bytes, new: str) -> bytes:
 def encoding_of(data: bytes) -> str:
     lines = io.BytesIO(data.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
     return tokenize.detect_encoding(lines.readline)[0].removesuffix("-sig")
+
+
+def refuse_if_outside(path: Path, projects: Iterable[str]) -> None:
+    """A symlink in a project may lead anywhere, and what it leads to is not the project's."""
+    target = Path(os.path.realpath(path))
+    if not any(target.is_relative_to(os.path.realpath(folder)) for folder in projects):
+        raise FixError(f"a symlink leads out of the project, to {target}; fix that file by name")
 
 
 def replace(path: Path, expected: bytes, new: bytes) -> None:

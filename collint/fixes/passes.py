@@ -37,8 +37,16 @@ class Result:
 
 class Fixer:
     def __init__(
-        self, check: Callable[[], Report], runtime_module: str, *, apply: bool, unsafe: bool
+        self,
+        check: Callable[[], Report],
+        runtime_module: str,
+        projects: Sequence[str],
+        *,
+        apply: bool,
+        unsafe: bool,
     ) -> None:
+        """Only files in the folders `projects` are changed."""
+        self._projects = projects
         self._check, self._runtime_module = check, runtime_module
         self._apply, self._unsafe = apply, unsafe
         self._abandoned: dict[str, str] = {}
@@ -61,6 +69,7 @@ class Fixer:
         sources = {}
         for path in wanted.keys() - self._abandoned.keys():
             try:
+                files.refuse_if_outside(Path(path), self._projects)
                 sources[path] = files.read(Path(path))
             except FixError as error:
                 self._abandoned[path] = str(error)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import libcst as cst
 
-from collint.fixes.blocks import is_managed_by, wrap_in_with
+from collint.fixes import blocks
 from collint.fixes.calls import reroute_method, wrap_in_call
 from collint.fixes.comments import drop_codes
 from collint.fixes.errors import FixError
@@ -21,6 +22,8 @@ from collint.report import Rewrite
 
 _MOVED = "the code to change is not where the finding says"
 _REPEATED = "the code already uses {}; if that is a vendored copy, set `runtime-module`"
+_OF_STATEMENTS = {"above": 2, "below": 2, "remove": 3, "guard": 4, "with": 4, "unguard": 4}
+"""The kinds that change statements, and the order in which they take turns."""
 
 
 class _Step(NamedTuple):
@@ -66,7 +69,7 @@ def _rewrite(
     _refuse_rivals(rewrites)
     tree = tree_of(original)
     steps = sorted((_locate(tree, rewrite) for rewrite in rewrites), key=_inside_out)
-    calls = [step for step in steps if step.rewrite.kind != "comment"]
+    calls = [step for step in steps if step.rewrite.function]
     use = min((step.start for step in calls), default=0)
     names = choose_names(tree, (step.rewrite.function for step in calls), runtime_module, use)
     # Rewrites that share a line take turns, so that each sees the layout left by the one before.
@@ -88,7 +91,7 @@ def _refuse_rivals(rewrites: list[Rewrite]) -> None:
     seen = set()
     for rewrite in rewrites:
         key = (rewrite.kind, rewrite.span, rewrite.function)
-        if key in seen and rewrite.kind != "comment":
+        if key in seen and rewrite.kind not in ("comment", "above", "below"):
             raise FixError("another fix changes the same code in a different way", rewrite)
         seen.add(key)
 
@@ -101,8 +104,10 @@ def _locate(tree: Tree, rewrite: Rewrite) -> _Step:
 
 def _inside_out(step: _Step) -> tuple[int, ...]:
     kind = step.rewrite.kind
-    if kind in ("comment", "with"):
-        return (0 if kind == "comment" else 2, -step.start)
+    if kind == "comment":
+        return (0, -step.start)
+    if kind in _OF_STATEMENTS:
+        return (_OF_STATEMENTS[kind], -step.start, step.end)
     # On one expression, sorting has to come before anything that iterates.
     return (1, step.end - step.start, kind != "method", step.rewrite.function != "sorted")
 
@@ -115,12 +120,13 @@ def _round(
     waiting = []
     claimed: set[int] = set()
     for step in steps:
-        try:
-            own = _edits(tree, step, spelling.get(step.rewrite.function, ""))
-        except FixError as error:
-            raise FixError(str(error), step.rewrite) from None
-        offsets = [step.start, step.end, *(offset for edit in own for offset in edit[:2])]
-        lines = range(tree.lines.number(min(offsets)), tree.lines.number(max(offsets)) + 1)
+        lines = _lines(tree, [step.start, step.end])
+        if claimed.isdisjoint(lines):
+            try:
+                own = _edits(tree, step, spelling.get(step.rewrite.function, ""))
+            except FixError as error:
+                raise FixError(str(error), step.rewrite) from None
+            lines = _lines(tree, [step.start, step.end, *(at for edit in own for at in edit[:2])])
         if claimed.isdisjoint(lines):
             edits += own
         else:
@@ -129,15 +135,22 @@ def _round(
     return edits, waiting
 
 
+def _lines(tree: Tree, offsets: list[int]) -> range:
+    return range(tree.lines.number(min(offsets)), tree.lines.number(max(offsets)) + 1)
+
+
 def _edits(tree: Tree, step: _Step, function: str) -> list[TextEdit]:
-    kind, arguments = step.rewrite.kind, step.rewrite.arguments
+    kind, arguments = step.rewrite.kind, list(step.rewrite.arguments)
     if kind == "comment":
         return drop_codes(tree, step.start, arguments)
-    if kind == "with":
-        loop, manager = _loop(tree, step), f"{function}({', '.join(arguments)})"
-        if is_managed_by(tree, loop, manager):
-            raise FixError(_REPEATED.format(manager))
-        return wrap_in_with(tree, loop, manager)
+    if function and kind in ("replace", "above", "below"):
+        call = re.compile(rf"(?<![\w.]){step.rewrite.function}(?=\()")
+        arguments = [call.sub(function, text) for text in arguments]
+    if kind == "replace":
+        newline = tree.lines.newline(tree.lines.number(step.start))
+        return [TextEdit(step.start, step.end, arguments[0].replace("\n", newline))]
+    if kind in _OF_STATEMENTS:
+        return _statement_edits(tree, step, function, arguments)
     node = _expression(tree, step)
     if kind == "method":
         return reroute_method(tree, node, function, arguments)
@@ -146,10 +159,26 @@ def _edits(tree: Tree, step: _Step, function: str) -> list[TextEdit]:
     return wrap_in_call(tree, node, function, arguments)
 
 
-def _loop(tree: Tree, step: _Step) -> cst.For | cst.While:
-    for node in tree.nodes(cst.BaseCompoundStatement):
-        if isinstance(node, cst.For | cst.While) and tree.start(node) == step.start:
-            return node
+def _statement_edits(
+    tree: Tree, step: _Step, function: str, arguments: list[str]
+) -> list[TextEdit]:
+    run = blocks.statements_between(tree, step.start, step.end)
+    match step.rewrite.kind, run:
+        case "with", [first, *_]:
+            manager = f"{function}({', '.join(arguments)})"
+            if blocks.is_managed_by(tree, first, manager):
+                raise FixError(_REPEATED.format(manager))
+            return blocks.wrap_in_with(tree, run, manager)
+        case "guard", [_, *_]:
+            return blocks.guard(tree, run, arguments[0])
+        case "unguard", [cst.If(body=cst.IndentedBlock()) as branch]:
+            return blocks.unguard(tree, branch)
+        case "above", [first, *_]:
+            return blocks.add_above(tree, first, arguments)
+        case "below", [*_, last]:
+            return blocks.add_below(tree, last, arguments)
+        case "remove", [only]:
+            return blocks.remove(tree, only)
     raise FixError(_MOVED)
 
 
@@ -158,15 +187,18 @@ def _expression(tree: Tree, step: _Step) -> cst.BaseExpression:
     wanted = (step.start + tree.text.startswith(" ", step.start), step.end)
     first, last = tree.lines.number(step.start), tree.lines.number(step.end)
     for node in tree.nodes(cst.BaseExpression):
-        if first <= tree.first_line(node) <= last and tree.extent(node) == wanted:
+        near = first <= tree.first_line(node) <= last
+        if near and wanted in (tree.extent(node), (tree.start(node), tree.end(node))):
             return node
     raise FixError(_MOVED)
 
 
 def _follow(step: _Step, edits: list[TextEdit]) -> _Step:
     """The step after edits to other places and to its own inside."""
-    start = _shifted(step.start, edits, inclusive=False)
-    return _Step(step.rewrite, start, _shifted(step.end, edits, inclusive=True))
+    # An expression takes in what is added at its ends. Statements leave new neighbours out.
+    grows = step.rewrite.kind not in _OF_STATEMENTS
+    start = _shifted(step.start, edits, inclusive=not grows)
+    return _Step(step.rewrite, start, _shifted(step.end, edits, inclusive=grows))
 
 
 def _shifted(offset: int, edits: list[TextEdit], *, inclusive: bool) -> int:

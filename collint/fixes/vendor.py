@@ -42,6 +42,8 @@ def run(args: argparse.Namespace) -> int:
 def _copy(target: Path, *, force: bool) -> bool:
     """Write the files that are missing or differ, and say whether there were any."""
     files = {target / name: data for name, data in _shim_files().items()}
+    if link := next(filter(Path.is_symlink, [target, *files]), None):
+        raise CollintError(f"{link} is a symlink; remove it, or name the folder that it leads to")
     stale = [path for path, data in files.items() if path.exists() and path.read_bytes() != data]
     if stale and not force:
         raise CollintError(

@@ -12,7 +12,7 @@ from collint.report import Fix
 
 @dataclass(frozen=True)
 class FixChoices:
-    uneven_data: Literal["truncate", "finish"] = "truncate"
+    uneven_data: Literal["auto", "truncate", "finish"] = "auto"
     generate_strategy: Literal["lockstep", "pad"] = "lockstep"
 
 

@@ -74,7 +74,7 @@ def test_per_file_ignores_keep_the_file_as_context(project):
         ("exclude = [1]", "exclude: expected some text in quotes, not 1"),
         ('exclude = ["!"]', "exclude: '!' is not a valid path pattern"),
         ('pedantic = "yes"', "pedantic: expected true or false"),
-        ('uneven-data = "drop"', "expected 'truncate' or 'finish', not 'drop'"),
+        ('uneven-data = "drop"', "'truncate' or 'finish', not 'drop'"),
         ('sharded = ["model"]', "needs its module"),
         ('collectives = ["a/b.py:f"]', "not a dotted import path"),
         ('runtime-module = "os; import x"', "not a dotted import path"),

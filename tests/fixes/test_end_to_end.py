@@ -81,3 +81,24 @@ def test_a_file_that_does_not_parse_is_listed_and_the_rest_is_fixed(script, caps
     assert main(["fix", "--apply"]) == 1
     assert "Left:\n  broken.py:1:" in capsys.readouterr().out
     assert "synced_iter(" in script.read_text()
+
+
+@pytest.mark.parametrize("named", [".", "main.py", "linked", "linked/main.py"])
+def test_no_file_is_changed_through_a_symlink_that_leaves_the_project(script, named, capsys):
+    outside = Path(shutil.copytree(script.parent, script.parents[1] / "outside"))
+    (outside / "collint.toml").unlink()
+    original = script.read_bytes()
+    script.unlink()
+    script.symlink_to(outside / "main.py")
+    Path("linked").symlink_to(outside)
+    assert main(["fix", "--apply", named]) == 2
+    assert "a symlink leads out of the project" in capsys.readouterr().out
+    assert script.read_bytes() == original
+    assert main(["fix", "--apply", "../outside/main.py"]) == 0
+
+
+def test_the_shim_is_not_vendored_through_a_symlink(script):
+    Path("lib/collint_runtime").mkdir(parents=True)
+    Path("lib/collint_runtime/_flags.py").symlink_to(script.parents[1] / "outside.py")
+    assert main(["vendor", "lib", "--force"]) == 2
+    assert not (script.parents[1] / "outside.py").exists()
