@@ -83,12 +83,13 @@ def run_script(
         return Result(reply["returncodes"], read("out"), read("err"), reply["timed_out"])
 
 
-def run_function(function, *args, nproc=2, collective_timeout=20, **kwargs):
+def run_function(function, *args, nproc=2, timeout=60, collective_timeout=20, **kwargs):
     """Call a module-level function on every rank, inside an initialised gloo process group."""
     call = (function.__module__, function.__name__, args, kwargs)
     return run_script(
         HERE / "call.py",
         nproc,
+        timeout,
         args=[pickle.dumps(call).hex()],
         env={"PYTHONPATH": HERE.parent},
         collective_timeout=collective_timeout,

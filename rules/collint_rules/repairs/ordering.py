@@ -1,0 +1,57 @@
+"""`sorted(...)` round a collection whose order differs by rank."""
+
+from __future__ import annotations
+
+import ast
+
+from collint.report import Fix, Rewrite
+from collint_rules.repairs.names import assignments, callee, dotted
+from collint_rules.repairs.regions import region_of
+from collint_rules.repairs.site import NoFix, Site, fix_of
+from collint_rules.repairs.source import Source
+
+_KEEP_ORDER = ("enumerate", "tqdm", "list", "tuple", "reversed", "sorted")
+
+
+def ordering(site: Site) -> Fix:
+    source, region = site.source, region_of(site.source, site.control)
+    if region.test is None or isinstance(region.owner, ast.While | ast.AsyncFor):
+        raise NoFix("the loop is not a plain `for`")
+    items = _unordered(source, region.test)
+    if callee(items) in ("zip", "values") or site.collectives_in([items]):
+        raise NoFix("the items have no name to sort by; loop over the sorted keys")
+    if _are_strings(source, items):
+        key = []
+    else:  # A set may also hold None or numbers, which do not compare with strings.
+        key = ["key=lambda item: str(item[0])" if callee(items) == "items" else "key=str"]
+    rewrite = Rewrite("call", source.span(items), "sorted", tuple(key))
+    return fix_of("wrap the iterable in sorted(...)", [rewrite])
+
+
+def _unordered(source: Source, node: ast.expr) -> ast.expr:
+    """Sort beneath whatever numbers the items, or puts some of them first on purpose."""
+    if isinstance(node, ast.Call) and callee(node) in _KEEP_ORDER and node.args:
+        return _unordered(source, node.args[0])
+    last = _last_value(source, node)
+    return _unordered(source, last) if last and callee(last) in _KEEP_ORDER else node
+
+
+def _last_value(source: Source, node: ast.expr) -> ast.expr | None:
+    """The value of a variable, if a statement of the same block has just set it."""
+    statement = source.statement(node)
+    block = source.block(statement)
+    setters = assignments(source.scope(node), dotted(node))
+    earlier = [each for each in setters if each.lineno < statement.lineno]
+    is_plain = earlier and earlier[-1] in block and isinstance(earlier[-1], ast.Assign)
+    return earlier[-1].value if is_plain else None
+
+
+def _are_strings(source: Source, node: ast.expr | None) -> bool:
+    if isinstance(node, ast.Call) and callee(node) in ("set", "frozenset") and node.args:
+        return _are_strings(source, node.args[0])
+    if isinstance(node, ast.Name):
+        mentions = [each for each in source.parents if dotted(each) == node.id]
+        value = _last_value(source, node) if len(mentions) == 2 else None
+        return _are_strings(source, value)
+    members = getattr(node, "elts", [None])
+    return all(isinstance(getattr(each, "value", None), str) for each in members)

@@ -1,0 +1,117 @@
+"""What a repair knows about the place of a finding."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from collint.report import Fix, Rewrite, Span
+from collint_rules.repairs.source import Source
+
+Cause = Literal["length", "order", "rank", "data", "token", "signal", "unknown"]
+
+
+class NoFix(Exception):
+    """The message completes "no fix is offered, because ..."."""
+
+
+@dataclass(frozen=True)
+class FixChoices:
+    uneven_data: Literal["auto", "truncate", "finish"] = "auto"
+    generate_strategy: Literal["lockstep", "pad"] = "lockstep"
+
+
+class Call(NamedTuple):
+    path: str
+    line: int
+    name: str
+
+
+@dataclass(frozen=True)
+class Collective:
+    """A collective, as seen from the function that holds the finding."""
+
+    span: Span | None
+    """The expression through which it is reached; None if it lies in a caller."""
+    kind: Literal["forward", "backward", "generate", "barrier", "other"]
+    calls: tuple[Call, ...] = ()
+    """The calls from that expression down to the library."""
+    always: bool = True
+    """Nothing in those calls can skip it."""
+    no_grad: bool = False
+    in_world: bool = False
+    group: str | None = None
+    """The source text of its process group, if that has a name here."""
+    model: str | None = None
+    """The source text of its wrapped model, if the shim can find the groups from that."""
+    sharded: bool = False
+
+
+class Control(NamedTuple):
+    """A test, iterable or handler that is not known to be the same on all ranks."""
+
+    span: Span
+    cause: Cause
+    reported: bool = True
+    operands: tuple[Span, ...] = ()
+    """The parts of an `and` or an `or` that differ by rank."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """One finding, in one calling context."""
+
+    read: Callable[[str], Source]
+    path: str
+    control: Control
+    collectives: tuple[Collective, ...]
+    """All of the enclosing function's, and then what a rank that leaves it early goes on to."""
+    others: tuple[Control, ...] = ()
+    """The function's other controls of collectives. One in a callee has the span of the call."""
+    choices: FixChoices = FixChoices()
+    certain: bool = True
+    reached_by_all: bool = True
+    """No caller keeps some ranks of the group out of this function."""
+    made_up_later: bool = False
+    """A caller may make up for the missing calls, as with dummy forwards."""
+    related: tuple[str, ...] = ()
+    """The other files that the cause passes through."""
+
+    @property
+    def source(self) -> Source:
+        return self.read(self.path)
+
+    @property
+    def beyond(self) -> list[Collective]:
+        return [each for each in self.collectives if each.span is None]
+
+    def collectives_in(self, nodes: Iterable[ast.AST]) -> list[Collective]:
+        nodes, holds = list(nodes), self.source.holds
+        placed = ((each, each.span) for each in self.collectives if each.span)
+        return [each for each, span in placed if any(holds(node, span) for node in nodes)]
+
+
+Repair = Callable[[Site], Fix]
+
+
+def fix_of(description: str, rewrites: Iterable[Rewrite], caveats: Iterable[str] = ()) -> Fix:
+    """A fix that is safe unless it has a caveat."""
+    caveat = "; ".join(dict.fromkeys(filter(None, caveats)))
+    return Fix("unsafe" if caveat else "safe", description, tuple(dict.fromkeys(rewrites)), caveat)
+
+
+def repair(
+    site: Site, usual: Repair, first: Iterable[Repair] = (), last: Iterable[Repair] = ()
+) -> Fix:
+    """The first repair that suits. If none does, the reason is that of the `usual` one."""
+    if not site.reached_by_all:
+        raise NoFix("some ranks may never get here")
+    reasons = {}
+    for each in (*first, usual, *last):
+        try:
+            return each(site)
+        except NoFix as reason:
+            reasons[each] = reason
+    raise reasons[usual]

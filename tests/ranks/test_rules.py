@@ -1,0 +1,95 @@
+"""What CLD305 and CLD401 report really fails on ranks, and the stated excuses really work."""
+
+import re
+
+import pytest
+import torch
+import torch.distributed as dist
+from torch import nn
+
+from collint_runtime import zero_loss
+from ranks.harness import run_function
+from ranks.models import mine, shard
+
+STUCK = re.compile(r"Timed out|by peer|EnforceNotMet|finished reduction|out of step|Broken pipe")
+
+
+class TwoHeads(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Linear(4, 1), nn.Linear(4, 8)
+
+    def forward(self, x, skip, restore):
+        loss = self.first(x).sum()
+        if skip:
+            return loss + zero_loss(self.second) if restore else loss
+        return loss + self.second(x).sum()
+
+
+def train(how, fault, restore=False):
+    if how == "find_unused":
+        model = nn.parallel.DistributedDataParallel(TwoHeads(), find_unused_parameters=True)
+    else:
+        model = shard(TwoHeads(), how)
+    for _ in range(2):
+        loss = model(torch.ones(1, 4), fault == "head" and mine(True, False), restore)
+        if fault == "zero" and mine(True, False):
+            loss = zero_loss(loss) if restore else torch.zeros((), requires_grad=True)
+        loss.backward()
+
+
+def assert_fails(function, *args, **options):
+    result = run_function(function, *args, collective_timeout=2, **options)
+    assert not result.finished and STUCK.search(str(result)), str(result)
+
+
+@pytest.mark.parametrize(
+    ("how", "fault"),
+    [
+        ("ddp", "head"),
+        ("fsdp2", "head"),
+        ("ddp", "zero"),
+        ("find_unused", "zero"),
+        ("fsdp2", "zero"),
+    ],
+)
+def test_a_local_graph_fails_until_a_zero_term_restores_it(how, fault):
+    assert_fails(train, how, fault)
+    restored = run_function(train, how, fault, True)
+    assert restored.finished, str(restored)
+
+
+def test_finding_unused_parameters_excuses_a_skipped_head():
+    result = run_function(train, "find_unused", "head")
+    assert result.finished, str(result)
+
+
+def mismatch(what):
+    box = torch.ones(2)
+    if what == "shape":
+        dist.all_gather([torch.ones(mine(2, 3))] * 2, torch.ones(mine(2, 3)))
+    elif what == "dtype":
+        dist.broadcast(box.to(mine(torch.int64, torch.int32)), src=0)
+    elif what == "root":
+        dist.broadcast(box, src=mine(1, 0))
+    elif what == "members":
+        dist.all_reduce(box, group=dist.new_group(mine([0, 3], [1, 2], [1, 2], [0, 3])))
+    else:
+        box = torch.tensor([mine(1, 2)] * 2)
+        dist.all_reduce(box, mine(dist.ReduceOp.SUM, dist.ReduceOp.MAX))
+        print(box.tolist())
+
+
+@pytest.mark.parametrize("what", ["shape", "dtype", "root"])
+def test_a_mismatched_collective_fails(what):
+    assert_fails(mismatch, what)
+
+
+def test_groups_that_each_rank_makes_for_itself_fail():
+    result = run_function(mismatch, "members", nproc=4, timeout=4)
+    assert result.timed_out or STUCK.search(str(result)), str(result)
+
+
+def test_mismatched_reductions_give_some_rank_what_it_did_not_ask_for():
+    result = run_function(mismatch, "reduction")
+    assert result.finished and result.stdout != ["[3, 3]\n", "[2, 2]\n"], str(result)
