@@ -21,6 +21,8 @@ class Outcome:
     """A report and what a front end shows round it. Paths start at the working directory."""
 
     report: Report
+    hidden: tuple[Finding, ...]
+    """The findings that a comment, a baseline or the choice of rules kept out of the report."""
     inventory: tuple[Recognised, ...]
     """What was recognised in the reported files."""
     sources: Mapping[str, bytes]
@@ -41,6 +43,7 @@ class Collector:
         self._updating = updating
         self._baselines: dict[str, Baseline] = {}
         self._findings: list[Finding] = []
+        self._all: list[Finding] = []
         self._inventory: list[Recognised] = []
         self._sources: dict[str, bytes] = {}
         self._counts = Counter[str]()
@@ -56,6 +59,12 @@ class Collector:
         def shown(path: str) -> str:
             return relative(absolute(path, project.root), self._request.cwd)
 
+        def placed(finding: Finding) -> Finding:
+            evidence = tuple(replace(link, path=shown(link.path)) for link in finding.evidence)
+            return replace(finding, path=shown(finding.path), evidence=evidence)
+
+        everything = (*verdict.findings, *verdict.suppressed)
+        self._all += [placed(each) for each in everything if each.path in project.reported]
         candidates = []
         for finding in sorted(verdict.findings, key=_position):
             source = project.sources[finding.path]
@@ -71,8 +80,7 @@ class Collector:
             candidates = baseline.absorb(project, candidates)
         for finding, data, selected in candidates:
             if selected:
-                evidence = tuple(replace(link, path=shown(link.path)) for link in finding.evidence)
-                self._findings.append(replace(finding, path=shown(finding.path), evidence=evidence))
+                self._findings.append(placed(finding))
                 self._sources[shown(finding.path)] = data
 
         self._inventory += [
@@ -103,8 +111,10 @@ class Collector:
         summary = Summary(
             counts["files"], counts["sharded-model"], counts["collective"], counts["unfinished"]
         )
+        shown = set(self._findings)
         return Outcome(
             Report(tuple(sorted(self._findings, key=_position)), summary),
+            hidden=tuple(each for each in sorted(self._all, key=_position) if each not in shown),
             inventory=tuple(sorted(self._inventory, key=lambda item: (item.path, item.line, item))),
             sources=self._sources,
             warnings=tuple(self.warnings),

@@ -34,6 +34,7 @@ class Verdict:
     unfinished: int
     unmatched: tuple[str, ...]
     faults: tuple[tuple[str, int, str], ...]
+    suppressed: tuple[Finding, ...]
 
 
 def reach_verdict(
@@ -96,7 +97,9 @@ def _analyse(project: Project, trees: dict[str, Tree], progress: Progress | None
         findings += apply_suppressions(path, module, source, by_path.get(path, ()), doubt=doubt)
     inventory = tuple(Recognised(*item) for item in analysis.inventory if item.kind != "reveal")
     rest = (analysis.unfinished, analysis.unmatched, analysis.faults)
-    return Verdict(tuple(findings), inventory, *rest)
+    shown = set(findings)
+    suppressed = tuple(each for found in by_path.values() for each in found if each not in shown)
+    return Verdict(tuple(findings), inventory, *rest, suppressed)
 
 
 def _unreadable(path: str, reason: Unreadable) -> Finding:
@@ -110,12 +113,13 @@ def _pack(verdict: Verdict) -> bytes:
     findings = tuple(map(astuple, verdict.findings))
     inventory: Any = tuple(map(tuple, verdict.inventory))
     rest = (verdict.unfinished, verdict.unmatched, verdict.faults)
-    return marshal.dumps((findings, inventory, *rest))
+    return marshal.dumps((findings, tuple(map(astuple, verdict.suppressed)), inventory, *rest))
 
 
 def _unpack(packed: bytes) -> Verdict:
-    findings, inventory, *rest = marshal.loads(packed)
+    findings, hidden, inventory, unfinished, unmatched, faults = marshal.loads(packed)
     recognised = tuple(Recognised(*item) for item in inventory)
+    rest = (unfinished, unmatched, faults, tuple(map(_finding, hidden)))
     return Verdict(tuple(map(_finding, findings)), recognised, *rest)
 
 
