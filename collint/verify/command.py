@@ -21,7 +21,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     # An option of the script must not be taken for an abbreviation of one of these.
     parser.allow_abbrev = False
     parser.add_argument(
-        "--nproc", type=_count, metavar="N", help=f"ranks to start (default: {_DEFAULT_NPROC})"
+        "--nproc",
+        type=_counts,
+        metavar="N[,N...]",
+        help=f"ranks to start, or several numbers to try in turn (default: {_DEFAULT_NPROC})",
     )
     parser.add_argument(
         "-m", dest="as_module", action="store_true", help="SCRIPT names a module, as in python -m"
@@ -53,17 +56,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from .text_report import printable
+    from ..output.style import printable
 
+    earlier: list[Outcome] = []
     try:
-        outcome, signal = _read(args) if args.traces else _launch(args)
+        if args.traces:
+            outcome, signal = _read(args)
+        else:
+            *first, last = args.nproc or [_DEFAULT_NPROC]
+            for nproc in (*first, last):
+                outcome, signal = _launch(args, nproc)
+                if outcome.verdict != "agreed" or nproc == last:
+                    break
+                earlier.append(outcome)
+                _report_progress(outcome, args.output_format)
     except VerifyError as error:
         print(f"collint: error: {printable(str(error))}", file=sys.stderr)
         return 2
-    _report(outcome, args.output_format)
-    return (
-        128 + (signal or 0) if outcome.verdict == "interrupted" else _EXIT_STATUS[outcome.verdict]
-    )
+    _report(outcome, earlier, args.output_format)
+    if outcome.verdict == "interrupted":
+        return 128 + (signal or 0)
+    return 2 if outcome.is_empty else _EXIT_STATUS[outcome.verdict]
 
 
 def _read(args: argparse.Namespace) -> tuple["Outcome", int | None]:
@@ -76,7 +89,7 @@ def _read(args: argparse.Namespace) -> tuple["Outcome", int | None]:
         return monitor.read_traces(follow=args.follow), monitor.signal
 
 
-def _launch(args: argparse.Namespace) -> tuple["Outcome", int | None]:
+def _launch(args: argparse.Namespace, nproc: int) -> tuple["Outcome", int | None]:
     script = args.script[1:] if args.script[:1] == ["--"] else args.script
     if args.follow:
         raise VerifyError("--follow needs --traces DIR")
@@ -93,12 +106,14 @@ def _launch(args: argparse.Namespace) -> tuple["Outcome", int | None]:
 
     require_torch()
     with tempfile.TemporaryDirectory(prefix="collint-verify-") as scratch:
-        traces = _empty_folder(args.keep_traces or Path(scratch, "traces"))
+        traces = args.keep_traces or Path(scratch, "traces")
+        several = args.nproc and len(args.nproc) > 1
+        traces = _empty_folder(traces / f"nproc-{nproc}" if several else traces)
         monitor = _monitor(args, traces)
         with monitor.catching_signals():
             job = Job(
                 [*(["-m"] if args.as_module else []), "--", *script],
-                nproc=args.nproc or _DEFAULT_NPROC,
+                nproc=nproc,
                 traces=traces,
                 scratch=Path(scratch),
                 stdout=2 if args.output_format == "json" else 1,  # Keep the JSON to itself.
@@ -127,18 +142,23 @@ def _empty_folder(path: Path) -> Path:
     return path.absolute()
 
 
-def _report(outcome: "Outcome", output_format: str) -> None:
-    import shutil
+def _report_progress(outcome: "Outcome", output_format: str) -> None:
+    from .text_report import render_closing, render_outcome
 
+    if output_format == "text":
+        _write(render_outcome(outcome) + render_closing(outcome, None))
+
+
+def _report(outcome: "Outcome", earlier: list["Outcome"], output_format: str) -> None:
     from .explain import explain
     from .json_report import render_json
     from .text_report import render_closing, render_outcome
 
     if output_format == "json":
-        _write(render_json(outcome, explain(outcome)))
+        _write(render_json(outcome, explain(outcome), earlier))
     else:
         # Checking a large project takes a while, so what the run showed goes out first.
-        _write(render_outcome(outcome, shutil.get_terminal_size((120, 24)).columns))
+        _write(render_outcome(outcome))
         _write(render_closing(outcome, explain(outcome)))
 
 
@@ -148,10 +168,11 @@ def _write(text: str) -> None:
     sys.stdout.flush()
 
 
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a whole number of at least 1, not {text!r}")
-    return int(text)
+def _counts(text: str) -> list[int]:
+    words = [word.strip() for word in text.split(",")]
+    if not all(word.isdecimal() and int(word) for word in words):
+        raise argparse.ArgumentTypeError(f"expected whole numbers of at least 1, not {text!r}")
+    return list(dict.fromkeys(map(int, words)))
 
 
 def _seconds(text: str) -> float:

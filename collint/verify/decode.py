@@ -62,7 +62,8 @@ class Decoder:
                 self._groups[_field(record, "id", int)] = self._group(record)
             case "pause":
                 site = _defined(record, "site", self._sites)
-                return Pause(site, _field(record, "waiting", bool), _time(record))
+                on_handle = _optional(record, "on_handle", bool) is not False
+                return Pause(site, _field(record, "waiting", bool), on_handle, _time(record))
             case "close":
                 return Close(_defined(record, "group", self._groups), _time(record))
             case "exit":
@@ -119,23 +120,16 @@ class Decoder:
         return group
 
     def _run(self, run: object) -> range:
-        if not (isinstance(run, list) and len(run) == 3 and _all_integers(run) and run[2]):
-            raise BadRecord('"ranks" must be a list of [start, stop, step]')
-        ranks = range(*run)
+        ranks = _range(run)
         if not (ranks and 0 <= ranks[0] < self._world_size and 0 <= ranks[-1] < self._world_size):
             raise BadRecord(f"the group has ranks outside the job of {self._world_size} ranks")
         return ranks
 
     def _site(self, record: Record) -> Site:
-        frames = []
-        for frame in _field(record, "stack", list):
-            if not isinstance(frame, dict):
-                raise BadRecord('"stack" must be a list of objects')
-            path, line = _field(frame, "path", str), _field(frame, "line", int)
-            frames.append(
-                Frame(path, line, _field(frame, "function", str), _field(frame, "source", str))
-            )
-        site = Site(tuple(frames), _optional(record, "via", str))
+        stack = _frames(_field(record, "stack", list))
+        framework = _frames(_optional(record, "framework", list) or [])
+        stand_in = _optional(record, "stand_in", bool) or False
+        site = Site(stack, _optional(record, "via", str), framework, stand_in)
         return self._shared.sites.setdefault(site, site)
 
     def _call(self, record: Record) -> Call:
@@ -152,9 +146,33 @@ class Decoder:
             tag=_optional(record, "tag", int) or 0,
             sends=_integers(record, "sends"),
             receives=_integers(record, "receives"),
-            blocking=_optional(record, "blocking", bool) or False,
+            members=tuple(map(_range, _optional(record, "members", list) or [])),
+            # Under NCCL a call only enqueues.
+            blocking=bool(
+                _optional(record, "blocking", bool) and group and "gloo" in group.backend
+            ),
             handling=_optional(record, "handling", str),
         )
+
+
+def _range(run: object) -> range:
+    if not (isinstance(run, list) and len(run) == 3 and _all_integers(run) and run[2]):
+        raise BadRecord('"ranks" must be a list of [start, stop, step]')
+    return range(*run)
+
+
+def _frames(records: list[Any]) -> tuple[Frame, ...]:
+    if not all(isinstance(frame, dict) for frame in records):
+        raise BadRecord('"stack" must be a list of objects')
+    return tuple(
+        Frame(
+            _field(frame, "path", str),
+            _field(frame, "line", int),
+            _field(frame, "function", str),
+            _field(frame, "source", str),
+        )
+        for frame in records
+    )
 
 
 def _field(record: Record, name: str, kind: type[T]) -> T:

@@ -1,7 +1,7 @@
 """Decide what the records read so far amount to."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import partial
 
 from .ledger import Ledger, Round
 from .outcome import (
@@ -9,25 +9,30 @@ from .outcome import (
     Failure,
     LineWarning,
     Outcome,
+    Position,
     State,
     Summary,
     Verdict,
     View,
     name_ranks,
+    views_of,
 )
-from .records import Call, Group, Site
+from .records import Group
 from .waits import Wait, blocked_ranks, has_left, open_waits, stuck_ranks
 
-_Position = tuple[State, Call | None, Site | None]
-
-_MISMATCHES = {
+MISMATCHES = {
     "operation": "the ranks issued different collectives",
     "dtype": "the ranks issued the same collective with different dtypes",
     "size": "the ranks issued the same collective with different sizes",
     "root": "the ranks issued the same collective with different roots",
     "reduction": "the ranks issued the same collective with different reductions",
+    "members": "the ranks called new_group with different members",
     "line": "the ranks issued equal collectives from different lines",
 }
+_NOTHING_RECORDED = (
+    "the ranks finished, but no collective was recorded, so nothing was compared. "
+    "Processes that the script starts itself are not recorded"
+)
 
 
 def judge(ledger: Ledger) -> Outcome:
@@ -47,6 +52,8 @@ def judge(ledger: Ledger) -> Outcome:
         verdict = "failed"
     elif positions and all(state == "exited" for state, _, _ in positions.values()):
         verdict = "agreed"
+        if ledger.is_empty:
+            verdict, failure = "failed", Failure(_NOTHING_RECORDED)
     summary = Summary(
         ranks=ledger.world_size,
         groups=len(ledger.timelines),
@@ -55,13 +62,15 @@ def judge(ledger: Ledger) -> Outcome:
         unchecked=ledger.unchecked,
     )
     warnings = tuple(
-        LineWarning(_views(_issued(each.first)), each.count)
+        LineWarning(views_of(_issued(each.first)), each.count)
         for each in sorted(ledger.mispairings.values(), key=lambda each: _latest(each.first))
     )
-    return Outcome(verdict, summary, _views(positions), warnings, divergence, failure)
+    return Outcome(
+        verdict, summary, views_of(positions), warnings, divergence, failure, ledger.is_empty
+    )
 
 
-def _mismatch(ledger: Ledger, positions: Mapping[int, _Position]) -> Divergence | None:
+def _mismatch(ledger: Ledger, positions: Mapping[int, Position]) -> Divergence | None:
     found = [
         (group, timeline.open[timeline.mismatch[0]], timeline.mismatch[1])
         for group, timeline in ledger.timelines.items()
@@ -73,16 +82,16 @@ def _mismatch(ledger: Ledger, positions: Mapping[int, _Position]) -> Divergence 
     following = {rank: positions[rank] for rank in group.ranks} | _issued(arrivals)
     return Divergence(
         kind=kind,
-        message=_MISMATCHES[kind],
+        message=MISMATCHES[kind],
         last_agreed=_last_agreed(ledger, group.ranks, arrivals),
-        next=_views(following),
+        next=views_of(following),
         time=_latest(arrivals),
         settled=len(arrivals) == len(group.ranks),
     )
 
 
 def _departure(
-    ledger: Ledger, waits: Iterable[Wait], positions: Mapping[int, _Position]
+    ledger: Ledger, waits: Iterable[Wait], positions: Mapping[int, Position]
 ) -> Divergence | None:
     for wait in waits:
         gone = [rank for rank in wait.absent if has_left(ledger, rank, wait.group)]
@@ -102,7 +111,7 @@ def _departure(
         kind="exit",
         message=f"{name_ranks(gone)} {left} while {name_ranks(wait.arrivals)} waited",
         last_agreed=_last_agreed(ledger, following, wait.arrivals),
-        next=_views(following),
+        next=views_of(following),
         time=max(times),
         settled=exited and wait.collective,
     )
@@ -114,13 +123,15 @@ def _is_awaited(ledger: Ledger, transfer: Wait) -> bool:
     state = ledger.ranks[rank]
     if state.exit:  # gloo raises in the rank whose peer hangs up.
         return state.exit.status != 0 and state.last is issue
-    return bool(state.pause and state.pause.waiting and state.last is issue)
+    return bool(
+        state.pause and state.pause.waiting and state.pause.on_handle and state.last is issue
+    )
 
 
 def _deadlock(
-    ledger: Ledger, blocked: Mapping[int, list[Wait]], positions: Mapping[int, _Position]
+    ledger: Ledger, blocked: Mapping[int, list[Wait]], positions: Mapping[int, Position]
 ) -> Divergence | None:
-    stuck = stuck_ranks(ledger, blocked)
+    stuck = stuck_ranks(blocked, partial(has_left, ledger))
     if not stuck:
         return None
     issues = {rank: wait.arrivals[rank] for rank, wait in stuck.items()}
@@ -137,7 +148,7 @@ def _deadlock(
         kind="exit" if gone else "deadlock",
         message=message,
         last_agreed=_last_agreed(ledger, following, issues),
-        next=_views(following),
+        next=views_of(following),
         time=_latest(issues),
         settled=False,
     )
@@ -160,7 +171,7 @@ def _failure(ledger: Ledger, waits: Iterable[Wait]) -> Failure | None:
     return Failure(message, rank, end.traceback)
 
 
-def _position(ledger: Ledger, rank: int, blocked: Mapping[int, list[Wait]]) -> _Position:
+def _position(ledger: Ledger, rank: int, blocked: Mapping[int, list[Wait]]) -> Position:
     state = ledger.ranks.get(rank)
     if state is None:
         return "missing", None, None
@@ -194,19 +205,12 @@ def _last_agreed(ledger: Ledger, ranks: Iterable[int], following: Round) -> tupl
     if not rounds:
         return ()
     latest = max(rounds, key=lambda agreed: agreed[witness].number)
-    return _views(_issued({rank: latest[rank] for rank in involved}))
+    return views_of(_issued({rank: latest[rank] for rank in involved}))
 
 
-def _issued(arrivals: Round, state: State = "issued") -> dict[int, _Position]:
+def _issued(arrivals: Round, state: State = "issued") -> dict[int, Position]:
     return {rank: (state, issue.call, issue.call.site) for rank, issue in arrivals.items()}
 
 
 def _latest(arrivals: Round) -> float:
     return max(issue.time for issue in arrivals.values())
-
-
-def _views(positions: Mapping[int, _Position]) -> tuple[View, ...]:
-    alike = defaultdict(list)
-    for rank in sorted(positions):
-        alike[positions[rank]].append(rank)
-    return tuple(View(tuple(ranks), *position) for position, ranks in alike.items())

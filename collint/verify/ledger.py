@@ -8,7 +8,7 @@ from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .records import SIGNATURE, Close, Event, Exit, Group, Issue, Pause, Start
+from .records import SIGNATURE, Close, Event, Exit, Group, Issue, Pause, Start, difference
 
 Round = dict[int, Issue]
 """One collective, as each rank that has reached it issued it."""
@@ -68,6 +68,10 @@ class Ledger:
         """Ranks that may be waiting for something that is not paired here."""
         self._strict = strict
 
+    @property
+    def is_empty(self) -> bool:
+        return not any(state.last for state in self.ranks.values())
+
     def is_ahead(self, rank: int) -> bool:
         return rank in self.ranks and self.ranks[rank].backlog > _MAX_BACKLOG
 
@@ -106,9 +110,8 @@ class Ledger:
         first = next(iter(arrivals.values()), issue).call
         arrivals[rank] = issue
         self.ranks[rank].backlog += 1
-        if first.signature != issue.call.signature:
-            pairs = zip(SIGNATURE, first.signature, issue.call.signature, strict=True)
-            _note_mismatch(timeline, index, next(name for name, a, b in pairs if a != b))
+        if kind := difference(first, issue.call):
+            _note_mismatch(timeline, index, kind)
         if len(arrivals) < len(group.ranks) or (timeline.mismatch or (None,))[0] == index:
             return
         if first.sends and not _exchange_fits(group, arrivals):
@@ -121,7 +124,7 @@ class Ledger:
                 return
             self._note_mispairing(frozenset(lines), arrivals)
         timeline.last_agreed = timeline.open.pop(index)
-        timeline.agreed += 1
+        timeline.agreed += first.op != "new_group"
         for member in arrivals:
             self.ranks[member].backlog -= 1
 

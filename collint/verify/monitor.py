@@ -87,7 +87,7 @@ class Monitor:
             self._ledger.add(rank, event)
             if self.signal:
                 break
-        return judge(self._ledger)
+        return replace(judge(self._ledger), sites=self._reader.sites)
 
     def _may_be_echo(self, outcome: Outcome) -> bool:
         return outcome.verdict == "failed" and any(

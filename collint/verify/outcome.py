@@ -1,13 +1,17 @@
 """The result of a verification, ready for any report format."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from .records import Call, Site
 
 Verdict = Literal["agreed", "unfinished", "diverged", "failed", "timeout", "interrupted"]
-State = Literal["issued", "waiting", "running", "exited", "closed", "failed", "missing"]
+State = Literal[
+    "issued", "waiting", "running", "exited", "closed", "failed", "missing", "busy", "idle"
+]
+Position = tuple[State, Call | None, Site | None]
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,17 @@ class Outcome:
     warnings: tuple[LineWarning, ...]
     divergence: Divergence | None = None
     failure: Failure | None = None
+    is_empty: bool = False
+    """No rank has issued anything, so nothing was compared."""
+    sites: tuple[Site, ...] = ()
+    """Everywhere that a rank was seen."""
+
+
+def views_of(positions: Mapping[int, Position]) -> tuple[View, ...]:
+    alike = defaultdict(list)
+    for rank in sorted(positions):
+        alike[positions[rank]].append(rank)
+    return tuple(View(tuple(ranks), *position) for position, ranks in alike.items())
 
 
 def name_ranks(ranks: Iterable[int]) -> str:

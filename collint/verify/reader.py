@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .decode import BadRecord, Decoder, Shared
 from .errors import VerifyError
-from .records import Event
+from .records import Event, Site
 
 _NAME = re.compile(r"rank-(0|[1-9][0-9]{0,8})\.jsonl")
 _MAX_LINE = 16 << 20
@@ -29,6 +29,10 @@ class TraceReader:
         self._directory = directory
         self._shared = Shared()
         self._files: dict[int, _File] = {}
+
+    @property
+    def sites(self) -> tuple[Site, ...]:
+        return tuple(self._shared.sites)
 
     def read(self, is_ahead: Callable[[int], bool]) -> Iterator[tuple[int, Event]]:
         """Yield (rank, event) for what has been written since the last call.

@@ -1,50 +1,29 @@
-"""The report for people: rank beside rank."""
+"""The report for people."""
 
-import itertools
-import textwrap
-import unicodedata
-from collections import defaultdict
 from collections.abc import Sequence
 
-from .explain import Explanation
-from .outcome import Outcome, Summary, View, name_ranks
-from .paths import shown_path
-from .records import Call
+from ..output.style import counted, printable
+from .explain import Explanation, Uncleared
+from .outcome import Outcome, Summary
+from .table import render_table
 
-_MAX_COLUMNS = 6
-_MAX_FRAMES = 6
 _MAX_WARNINGS = 3
 _MAX_CAUSES = 3
-_MIN_COLUMN = 32
-_LABEL = len("last agreed")
-_GAP = " | "
-_STATES = {
-    "exited": "exited",
-    "closed": "destroyed the process group",
-    "failed": "failed",
-    "running": "no exit recorded",
-    "missing": "no trace",
-}
 
 
-def printable(text: str) -> str:
-    """Spell out control characters, so that nothing from a script can act on the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def render_outcome(outcome: Outcome, width: int) -> str:
+def render_outcome(outcome: Outcome) -> str:
     blocks = []
     for warning in outcome.warnings[:_MAX_WARNINGS]:
         times = "once" if warning.count == 1 else f"{warning.count} times"
         blocks += [
             [f"warning: equal collectives from different lines were paired, {times}"],
-            _table([("issued", warning.views)], width),
+            render_table([("issued", warning.views)]),
         ]
     if (hidden := len(outcome.warnings) - _MAX_WARNINGS) > 0:
-        blocks.append([f"{_count(hidden, 'more warning')}: see --output-format json"])
+        blocks.append([f"{counted(hidden, 'more warning')}: see --output-format json"])
     if divergence := outcome.divergence:
         rows = [("last agreed", divergence.last_agreed), ("next", divergence.next)]
-        blocks += [[f"divergence: {divergence.message}"], _table(rows, width)]
+        blocks += [[f"divergence: {divergence.message}"], render_table(rows)]
     elif failure := outcome.failure:
         blocks.append([f"error: {printable(failure.message)}"])
         if failure.traceback:
@@ -56,20 +35,44 @@ def render_outcome(outcome: Outcome, width: int) -> str:
             "interrupted": "interrupted with no divergence found",
             "unfinished": "no divergence so far; the job is still running or was killed",
         }
+        if outcome.is_empty:
+            headline["unfinished"] = "error: no collective has been recorded yet"
         blocks.append([headline[outcome.verdict]])
         if outcome.positions:
-            blocks.append(_table([("last seen", outcome.positions)], width))
+            blocks.append(render_table([("last seen", outcome.positions)]))
     return "".join("\n".join(block) + "\n\n" for block in blocks)
 
 
 def render_closing(outcome: Outcome, explanation: Explanation | None) -> str:
-    lines = _explanation(explanation) if explanation else []
+    lines = []
+    if explanation and explanation.problem:
+        lines.append(f"The source was not checked: {printable(explanation.problem)}")
+    elif explanation:
+        lines += _causes(explanation) if outcome.divergence or outcome.warnings else []
+        lines += _uncleared(explanation.uncleared, outcome.summary.ranks)
     return "\n".join([*lines, _summary(outcome.summary, outcome.verdict == "agreed")]) + "\n"
 
 
-def _explanation(explanation: Explanation) -> list[str]:
-    if explanation.problem:
-        return [f"The source was not checked: {printable(explanation.problem)}"]
+def _uncleared(findings: Sequence[Uncleared], ranks: int) -> list[str]:
+    lines = []
+    for cause, reached in findings:
+        if not reached:
+            luck = "No collective was recorded there. Use options and data that reach it."
+        elif cause.code.startswith("CLD1"):
+            luck = (
+                "The loop happened to be even. Try data that does not divide evenly among the "
+                f"ranks, or --nproc {ranks + 1},{ranks + 2}."
+            )
+        elif cause.code.startswith("CLD2"):
+            luck = "The ranks happened to stop together. Try inputs that end at different steps."
+        else:
+            luck = "The ranks happened to agree. Try data or options on which they differ here."
+        place = f"{cause.code} ({cause.name}) at {cause.path}:{cause.line}"
+        lines += [printable(f"Not cleared: {place}: {cause.message}"), f"  {luck}"]
+    return lines
+
+
+def _causes(explanation: Explanation) -> list[str]:
     if not explanation.causes:
         return ["No static finding explains this."]
     return [
@@ -84,122 +87,12 @@ def _explanation(explanation: Explanation) -> list[str]:
 def _summary(summary: Summary, finished: bool) -> str:
     if not summary.ranks:
         return "No rank was recorded."
-    if finished and not (summary.collectives or summary.transfers or summary.unchecked):
-        return (
-            f"{_count(summary.ranks, 'rank')} finished, but no collective was recorded. "
-            "Processes that the script starts itself are not recorded."
-        )
     text = (
-        f"{_count(summary.ranks, 'rank')} {'finished and agreed' if finished else 'had agreed'} "
-        f"on {_count(summary.collectives, 'collective')} in {_count(summary.groups, 'group')}"
+        f"{counted(summary.ranks, 'rank')} {'finished and agreed' if finished else 'had agreed'} "
+        f"on {counted(summary.collectives, 'collective')} in {counted(summary.groups, 'group')}"
     )
     if summary.transfers:
-        text += f" and {_count(summary.transfers, 'send/recv pair')}"
+        text += f" and {counted(summary.transfers, 'send/recv pair')}"
     if summary.unchecked:
-        text += f"; {_count(summary.unchecked, 'operation')} could not be paired"
+        text += f"; {counted(summary.unchecked, 'operation')} could not be paired"
     return text + "."
-
-
-def _table(rows: Sequence[tuple[str, Sequence[View]]], width: int) -> list[str]:
-    """One column for each set of ranks that is alike in every row."""
-    places: defaultdict[int, list[int | None]] = defaultdict(lambda: [None] * len(rows))
-    for row, (_, views) in enumerate(rows):
-        for index, view in enumerate(views):
-            for rank in view.ranks:
-                places[rank][row] = index
-    alike = defaultdict(list)
-    for rank in sorted(places):
-        alike[tuple(places[rank])].append(rank)
-    # The odd ones out are what matters, so they are the last to be dropped.
-    columns = sorted(alike.items(), key=lambda column: len(column[1]))
-    if len(columns) > _MAX_COLUMNS:
-        columns = [*columns[: _MAX_COLUMNS - 1], columns[-1]]
-    columns.sort(key=lambda column: column[1])
-
-    room = width - 2 - _LABEL
-    abreast = min(len(columns), max(2, room // (_MIN_COLUMN + len(_GAP))))
-    limit = max(_MIN_COLUMN, room // abreast - len(_GAP))
-    lines: list[str] = []
-    for start in range(0, len(columns), abreast):
-        band = columns[start : start + abreast]
-        grid = [("", [[name_ranks(ranks)] for _, ranks in band])]
-        for row, (label, views) in enumerate(rows):
-            indices = [place[row] for place, _ in band]
-            cells = [["none"] if i is None else _cell(views[i], limit) for i in indices]
-            grid.append((label, cells))
-        lines += [""] * bool(lines) + _layout(grid)
-    if hidden := len(alike) - len(columns):
-        lines.append(f"  {_count(hidden, 'more column')}: see --output-format json")
-    return lines
-
-
-def _layout(grid: Sequence[tuple[str, list[list[str]]]]) -> list[str]:
-    by_column = zip(*(cells for _, cells in grid), strict=True)
-    widths = [max(_width(line) for cell in column for line in cell) for column in by_column]
-    lines: list[str] = []
-    for label, cells in grid:
-        if lines:
-            lines.append("  " + "-+-".join("-" * each for each in (_LABEL, *widths)))
-        for i, parts in enumerate(itertools.zip_longest(*cells, fillvalue="")):
-            padded = [p + " " * (w - _width(p)) for p, w in zip(parts, widths, strict=True)]
-            lines.append(f"  {_GAP.join([('' if i else label).ljust(_LABEL), *padded])}".rstrip())
-    return lines
-
-
-def _cell(view: View, limit: int) -> list[str]:
-    if view.call:
-        text = ("waits in " if view.state == "waiting" else "") + _describe(view.call)
-    else:
-        text = _STATES[view.state]
-    lines = textwrap.wrap(printable(text), limit, break_long_words=False, break_on_hyphens=False)
-    if view.call and view.call.group:
-        group = view.call.group
-        lines.append(printable(f"group {group.name[:8]} ({name_ranks(group.ranks)})"))
-    if view.call and view.call.handling:
-        lines.append(printable(f"while handling {view.call.handling}"))
-    if view.site is None:
-        return lines
-    if view.site.via:
-        public = [part for part in view.site.via.split(".")[:-1] if not part.startswith("_")]
-        lines.append(_clip(printable(f"via {'.'.join(public[:3])}"), limit))
-    for frame in view.site.stack[:_MAX_FRAMES]:
-        lines.append(printable(f"{shown_path(frame.path)}:{frame.line}"))
-        if frame.source:
-            lines.append(_clip(f"  {printable(frame.source)}", limit))
-    if (hidden := len(view.site.stack) - _MAX_FRAMES) > 0:
-        lines.append(f"({_count(hidden, 'more frame')})")
-    return lines
-
-
-def _describe(call: Call) -> str:
-    words = [f"{call.op}({call.reduction})" if call.reduction else call.op]
-    if call.dtype:
-        words.append(call.dtype + (_numbers(call.sizes) if call.sizes else ""))
-    if call.sends:
-        words.append(f"sends {_numbers(call.sends)} expects {_numbers(call.receives)}")
-    if call.root is not None:
-        words.append(f"root {call.root}")
-    if call.peer is not None:
-        words.append(f"{'to' if call.op == 'send' else 'from'} rank {call.peer}")
-    if call.tag:
-        words.append(f"tag {call.tag}")
-    return " ".join(words)
-
-
-def _numbers(values: Sequence[int]) -> str:
-    return f"[{', '.join(map(str, values[:8]))}{', ...' if len(values) > 8 else ''}]"
-
-
-def _clip(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 3] + "..."
-
-
-def _width(text: str) -> int:
-    return sum(
-        0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1
-        for c in text
-    )
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,7 +1,7 @@
 """Who waits for whom, and which of those waits can never end."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from .ledger import Ledger, Round
@@ -49,8 +49,9 @@ def blocked_ranks(ledger: Ledger, waits: Sequence[Wait]) -> dict[int, list[Wait]
         if certain := [wait for wait in own if wait.arrivals[rank].call.blocking]:
             blocked[rank] = certain[:1]
         elif state.pause and state.pause.waiting and rank not in ledger.opaque:
-            blocked[rank] = own
-    return blocked
+            # Only a wait on a handle can be for a send or receive.
+            blocked[rank] = [wait for wait in own if wait.collective or state.pause.on_handle]
+    return {rank: own for rank, own in blocked.items() if own}
 
 
 def has_left(ledger: Ledger, rank: int, group: Group) -> bool:
@@ -61,7 +62,9 @@ def has_left(ledger: Ledger, rank: int, group: Group) -> bool:
     return state.exit.status == 0 if state.exit else group in state.closed
 
 
-def stuck_ranks(ledger: Ledger, blocked: Mapping[int, Sequence[Wait]]) -> dict[int, Wait]:
+def stuck_ranks(
+    blocked: Mapping[int, Sequence[Wait]], has_left: Callable[[int, Group], bool]
+) -> dict[int, Wait]:
     """The ranks that stay blocked even if every other rank does all that is asked of it."""
     waiters = defaultdict(list)
     for rank, own in blocked.items():
@@ -70,7 +73,7 @@ def stuck_ranks(ledger: Ledger, blocked: Mapping[int, Sequence[Wait]]) -> dict[i
     needed_by = defaultdict(list)
     lacking = {}
     for wait in waiters:
-        if not any(has_left(ledger, rank, wait.group) for rank in wait.absent):
+        if not any(has_left(rank, wait.group) for rank in wait.absent):
             held = [rank for rank in wait.absent if rank in blocked]
             lacking[wait] = len(held)
             for rank in held:

@@ -1,5 +1,6 @@
 """The command line, and the text that a person reads."""
 
+import re
 import subprocess
 import sys
 
@@ -63,7 +64,20 @@ def test_text_from_a_trace_cannot_drive_the_terminal(job):
 
 
 def test_a_run_that_recorded_nothing_says_so(job):
-    assert "no collective was recorded" in verify("--traces", job().exit().folder).stdout
+    ranks = job()
+    assert verify("--traces", ranks.folder).status == 2
+    run = verify("--traces", ranks.exit().folder)
+    assert run.status == 2
+    assert "no collective was recorded" in run.stdout
+
+
+def test_the_frame_in_which_a_framework_sent_the_ranks_apart_is_shown(job):
+    ranks = job()
+    trainer = "/venv/site-packages/kit/trainer.py"
+    ranks[0].issue(framework=[(trainer, 70, "step"), (trainer, 30, "loop"), (trainer, 9, "fit")])
+    ranks[1].issue("barrier", framework=[(trainer, 35, "loop"), (trainer, 9, "fit")])
+    text = verify("--traces", ranks.folder).stdout
+    assert re.findall(r"in kit/trainer.py:(\d+)", text) == ["30", "35"]
 
 
 @pytest.mark.parametrize(
@@ -72,6 +86,7 @@ def test_a_run_that_recorded_nothing_says_so(job):
         ([], "name a script"),
         (["absent.py"], "no such script: absent.py"),
         (["--nproc=0", "train.py"], "at least 1"),
+        (["--nproc=2,,3", "train.py"], "whole numbers"),
         (["--timeout=nan", "train.py"], "positive number of seconds"),
         (["--follow", "train.py"], "--follow needs --traces"),
         (["--traces=traces", "train.py"], "takes no script"),

@@ -3,6 +3,7 @@
 import pytest
 
 import collint
+from collint.api import Session
 
 from .support import read, verify
 
@@ -96,3 +97,30 @@ def test_a_check_that_cannot_run_leaves_the_verdict(barrier_from, tmp_path):
     status, report = read(barrier_from("save"))
     assert (status, report["findings"]) == (1, [])
     assert "selct" in report["check_error"]
+
+
+@pytest.mark.parametrize("how", ["comment", "baseline", "ignore"])
+def test_a_dismissed_finding_still_explains(barrier_from, tmp_path, how):
+    if how == "comment":
+        dismissed = SOURCE.replace("# guard in", "# collint: ignore[CLD301]")
+        (tmp_path / "train.py").write_text(dismissed)
+    else:
+        setting = 'baseline = "known.json"' if how == "baseline" else 'ignore = ["CLD301"]'
+        (tmp_path / "pyproject.toml").write_text(f"[tool.collint]\n{setting}\n")
+        Session().run(update_baseline=how == "baseline")
+    assert not collint.check("train.py").findings
+    _, report = read(barrier_from("save"))
+    assert [each["line"] for each in report["findings"]] == [line_of("guard in save")]
+
+
+@pytest.mark.usefixtures("barrier_from")
+def test_a_run_that_agreed_names_the_findings_that_it_did_not_clear(job, tmp_path):
+    at = [(tmp_path / "train.py", line_of(f"in {name}"), name) for name in ("sync", "save")]
+    folder = job().issue("barrier", at=at).exit().folder
+    status, report = read(folder)
+    assert status == 0
+    assert [(each["line"], each["reached"]) for each in report["uncleared"]] == [
+        (line_of("guard in save"), True),
+        (line_of("guard in report"), False),
+    ]
+    assert "The ranks happened to agree" in verify("--traces", folder).stdout

@@ -115,6 +115,12 @@ def test_a_slow_module_runs_as_python_would_run_it(launcher, tmp_path):
     assert run.stderr.count(str(arguments)) == 2
 
 
+def test_several_sizes_are_tried_until_one_diverges(launcher):
+    run = launcher.run("--nproc=1,3,4", "--output-format=json", SCENARIOS, "uneven_on_three")
+    assert run.status == 1, run
+    assert [tuple(each.values()) for each in run.report["runs"]] == [(1, "agreed"), (3, "diverged")]
+
+
 def test_ranks_that_wait_on_handles_of_different_groups(launcher):
     run = launcher.run("--output-format=json", SCENARIOS, "crossed_waits")
     assert (run.status, run.report["divergence"]["kind"]) == (1, "deadlock"), run

@@ -50,7 +50,7 @@ def test_a_correct_program_agrees_on_all_that_torch_counted(record, tmp_path, pr
 
 
 def test_every_operation_is_seen_and_keeps_its_result(record, tmp_path):
-    result = record(SCENARIOS, "every_operation")
+    result = record(shutil.copy(SCENARIOS, tmp_path), "every_operation")
     assert result.stdout == ["6\n", "6\n"], str(result)
     lines = (tmp_path / "traces/rank-1.jsonl").read_text().splitlines()
     assert [each["op"] for each in map(json.loads, lines) if each["type"] == "call"] == [
@@ -68,10 +68,11 @@ def test_every_operation_is_seen_and_keeps_its_result(record, tmp_path):
         ("subgroups_and_messages", 3, {"groups": 3, "collectives": 5, "transfers": 5}),
         ("initialised_twice", 2, {"groups": 2, "collectives": 2}),
         ("forks_a_worker", 2, {"collectives": 1}),
+        ("lockstep_round_an_uneven_loop", 2, {}),
     ],
 )
 def test_legitimate_differences_raise_no_alarm(record, tmp_path, scenario, nproc, seen):
-    result = record(SCENARIOS, scenario, nproc=nproc)
+    result = record(shutil.copy(SCENARIOS, tmp_path), scenario, nproc=nproc)
     assert result.finished, str(result)
     status, report = read(tmp_path / "traces")
     assert (status, report["verdict"], report["warnings"]) == (0, "agreed", [])
@@ -94,8 +95,38 @@ def test_a_divergence_is_found_after_the_job_has_died(record, tmp_path, scenario
     assert [lines[rank].partition("(")[0] for rank in (0, 1)] == ["dist.all_reduce"] * 2
 
 
+@pytest.mark.parametrize(
+    ("scenario", "kind"),
+    [("new_group_on_one_rank", "operation"), ("new_group_of_other_members", "members")],
+)
+def test_new_group_is_a_collective_of_the_whole_job(record, tmp_path, scenario, kind):
+    record(shutil.copy(SCENARIOS, tmp_path), scenario, collective_timeout=1)
+    status, report = read(tmp_path / "traces")
+    assert (status, report["divergence"]["kind"]) == (1, kind)
+    assert doing(report["divergence"]["next"])[0] == "new_group"
+
+
+@pytest.mark.parametrize(
+    ("scenario", "waits"), [("receive_beside_another_wait", False), ("both_receive_first", True)]
+)
+def test_only_a_wait_on_a_handle_counts_as_waiting(record, tmp_path, scenario, waits):
+    record(SCENARIOS, scenario, collective_timeout=4)
+    records = map(json.loads, (tmp_path / "traces/rank-0.jsonl").read_text().splitlines())
+    pauses = [each["waiting"] and each["on_handle"] for each in records if each["type"] == "pause"]
+    assert pauses
+    assert any(pauses) == waits
+
+
+def test_a_script_that_starts_its_own_ranks_is_refused(record, tmp_path):
+    (tmp_path / "spawns.py").write_text("import torch\ntorch.multiprocessing.spawn(print)\n")
+    assert record("spawns.py").returncodes == [1, 1]
+    status, report = read(tmp_path / "traces")
+    assert status == 2
+    assert "ranks that the script starts itself" in report["failure"]["traceback"]
+
+
 def test_torch_compile_leaves_the_recorder_alone(record, tmp_path):
-    result = record(SCENARIOS, "compiled")
+    result = record(shutil.copy(SCENARIOS, tmp_path), "compiled")
     assert result.finished, str(result)
     compiled_files = result.stdout[0]
     assert ".py" in compiled_files

@@ -100,6 +100,21 @@ def test_both_ranks_receive_first(job):
     assert "send or receive" in report["divergence"]["message"]
 
 
+def test_a_posted_receive_is_not_what_a_backward_pass_waits_for(job):
+    ranks = job()
+    for rank in 0, 1:
+        ranks[rank].issue("recv", peer=1 - rank).pause(waiting=True, on_handle=False)
+    assert read(ranks.folder)[1]["verdict"] == "unfinished"
+
+
+def test_under_nccl_a_call_only_enqueues(job):
+    ranks = job()
+    for rank in 0, 1:
+        ranks[rank].backend = "nccl"
+        ranks[rank].issue(group=str(rank), blocking=True)
+    assert read(ranks.folder)[1]["verdict"] == "unfinished"
+
+
 def test_a_receive_that_nobody_waits_for_is_harmless(job):
     ranks = job()
     ranks[0].issue("recv", peer=1)

@@ -26,6 +26,8 @@ class Job:
 
 
 class Rank:
+    backend = "gloo"
+
     def __init__(self, folder, rank, size, clock):
         self.path = folder / f"rank-{rank}.jsonl"
         self._rank, self._size, self._clock = rank, size, clock
@@ -43,13 +45,13 @@ class Rank:
     def issue(self, op="all_reduce", *, group="0", members=None, at=(("train.py", 1),), **fields):
         """`members` is a range of ranks, and `at` holds (path, line[, function]) frames."""
         fields = {"op": op, "dtype": "float32", "sizes": [4], **fields}
-        call = self._define(
-            "call", group=self._group(group, members), site=self._site(at), **fields
-        )
+        site = self._site(at, fields.pop("framework", ()))
+        call = self._define("call", group=self._group(group, members), site=site, **fields)
         return self.write("issue", call=call, time=next(self._clock))
 
-    def pause(self, *, waiting, at=(("train.py", 2),)):
-        return self.write("pause", site=self._site(at), waiting=waiting, time=next(self._clock))
+    def pause(self, *, waiting, at=(("train.py", 2),), **fields):
+        site = self._site(at)
+        return self.write("pause", site=site, waiting=waiting, time=next(self._clock), **fields)
 
     def close(self, group="0", members=None):
         return self.write("close", group=self._group(group, members), time=next(self._clock))
@@ -60,15 +62,16 @@ class Rank:
     def _group(self, name, members):
         ranks = members or range(self._size)
         runs = [[ranks.start, ranks.stop, ranks.step]]
-        fields = {"generation": 0, "own_rank": self._rank, "backend": "gloo"}
+        fields = {"generation": 0, "own_rank": self._rank, "backend": self.backend}
         return self._define("group", name=name, ranks=runs, **fields)
 
-    def _site(self, at):
+    def _site(self, at, framework=()):
         def frame(path, line, function="main"):
             source = f"step_{line}()"
             return {"path": str(path), "line": line, "function": function, "source": source}
 
-        return self._define("site", stack=[frame(*each) for each in at])
+        stack, framework = ([frame(*each) for each in frames] for frames in (at, framework))
+        return self._define("site", stack=stack, framework=framework)
 
     def _define(self, kind, **fields):
         key = kind, json.dumps(fields)

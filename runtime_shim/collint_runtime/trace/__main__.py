@@ -85,6 +85,7 @@ def _start(directory: Path, own: list[str]) -> "Recorder":
     from .recorder import Recorder
     from .sampler import start_sampler
     from .sites import Sites
+    from .spawning import refuse_spawned_ranks
     from .writer import Writer
 
     if (restart := os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")) != "0":
@@ -92,6 +93,7 @@ def _start(directory: Path, own: list[str]) -> "Recorder":
     recorder = Recorder(Sites(own))
     recorder.start(Writer(directory, rank, world_size))
     start_sampler(recorder)
+    refuse_spawned_ranks()
     os.register_at_fork(after_in_child=recorder.detach)
     # A gloo worker that needs the interpreter to drop its last tensors aborts the process if that
     # is shutting down. The recorder keeps closed groups alive, so their workers were not joined.

@@ -73,7 +73,7 @@ def describer(
 
     def describe(arguments: Sequence[Any], group: dist.ProcessGroup, main: bool) -> Fields | None:
         fields: list[tuple[str, object]] = [("op", operation.name)]
-        has_data = True
+        blocks = True
         if shared is not None and (tensors := _flatten(arguments[shared])):
             if tensors[0].is_meta:
                 return None
@@ -82,7 +82,7 @@ def describer(
                 fields += exchange(dict(zip(names, arguments, strict=False)), group.size())
             else:
                 sizes = tuple([tensor.numel() for tensor in tensors])
-                has_data = any(sizes)
+                blocks = any(sizes) and tensors[0].is_cpu  # A device's backend only enqueues.
                 fields.append(("sizes", _shorten(sizes) if operator in _PER_RANK else sizes))
         if reduction is not None:
             fields.append(("reduction", _REDUCTIONS.get(reduction_code(arguments[reduction]))))
@@ -90,7 +90,7 @@ def describer(
             fields.append((field, arguments[position]))
         if (
             main
-            and has_data
+            and blocks
             and operation.needs_everyone
             and asynchronous is not None
             and asynchronous < len(arguments)

@@ -7,7 +7,9 @@ to take a kernel that looks at the arguments and passes the call on.
 
 import contextlib
 import functools
+import inspect
 from collections.abc import Callable, Collection, Sequence
+from types import CodeType
 from typing import Any
 
 import torch
@@ -25,6 +27,7 @@ _NEEDED = (
     "_ops.OpOverload.redispatch",
     "distributed.ProcessGroup.unbox",
     "distributed.ProcessGroup.group_name",
+    "distributed.Work.wait",
 )
 _torch: Any = torch  # The stubs leave out most of what is used here.
 _libraries: list[object] = []  # Kernels are unregistered when their library is collected.
@@ -69,6 +72,35 @@ def before_shutdown(callback: Callable[[dist.ProcessGroup], None]) -> None:
         shutdown(group)
 
     _torch.distributed.ProcessGroup.shutdown = announced
+
+
+def before_new_group(callback: Callable[[Sequence[int] | None], None]) -> None:
+    """Call back with the members of each group that all ranks must create together."""
+    c10d = _torch.distributed.distributed_c10d
+    create = getattr(c10d, "_new_group_with_tag", None)
+    if create is None:
+        return
+    signature = inspect.signature(create)
+
+    def announced(*args: object, **kwargs: object) -> object:
+        given = signature.bind(*args, **kwargs).arguments
+        if dist.is_initialized() and not given.get("use_local_synchronization"):
+            callback(given.get("ranks"))
+        return create(*args, **kwargs)
+
+    c10d._new_group_with_tag = announced
+
+
+def reveal_waits() -> CodeType:
+    """Give the native `Work.wait` a Python frame, and return the code by which to know it."""
+    native = _torch.distributed.Work.wait
+
+    def wait(work: object, *args: object, **kwargs: object) -> object:
+        return native(work, *args, **kwargs)
+
+    _never_compile(wait)
+    _torch.distributed.Work.wait = wait
+    return wait.__code__
 
 
 def unbox_group(boxed: object) -> dist.ProcessGroup:

@@ -37,6 +37,7 @@ class Recorder:
         self._generations: Counter[tuple[str, tuple[int, ...]]] = Counter()
         private_torch.intercept(OPERATIONS, self._observer_for)
         private_torch.before_shutdown(self._close)
+        private_torch.before_new_group(self._new_group)
 
     @property
     def active(self) -> bool:
@@ -53,13 +54,13 @@ class Recorder:
     def main_frame(self) -> FrameType | None:
         return sys._current_frames().get(self._main or 0)
 
-    def pause(self, issued: int, site: Site, waiting: bool) -> None:
+    def pause(self, issued: int, site: Site, waiting: bool, on_handle: bool) -> None:
         """Say where the main thread is, unless it has moved on since `issued` was read."""
         with self._lock:
             if (writer := self._writer) and issued == self.issued:
                 try:
                     fields = {"site": self._site_id(writer, site), "waiting": waiting}
-                    writer.record("pause", {**fields, "time": time.time()})
+                    writer.record("pause", {**fields, "on_handle": on_handle, "time": time.time()})
                 except OSError as error:
                     self._give_up(error)
 
@@ -85,14 +86,24 @@ class Recorder:
                 group = private_torch.unbox_group(arguments[position])
                 if fields := describe(arguments, group, main):
                     site = self.sites.of(sys._getframe(1))
-                    if not main and not site[1] and private_torch.in_backward():
+                    if not main and not site.stack and private_torch.in_backward():
                         # A device's autograd thread has no Python caller of its own.
-                        site = site[0], self.sites.of(self.main_frame())[1]
+                        site = self.sites.of(self.main_frame())._replace(via=site.via)
                     self._issue(group, site, fields)
             except Exception as error:
                 self._give_up(error)
 
         return observe
+
+    def _new_group(self, ranks: Sequence[int] | None) -> None:
+        """torch numbers groups in the order of creation, so this is a collective of the job."""
+        try:
+            members = range(dist.get_world_size()) if ranks is None else sorted(map(int, ranks))
+            fields = ("op", "new_group"), ("members", tuple(as_runs(members)))
+            if world := dist.group.WORLD:
+                self._issue(world, self.sites.of(sys._getframe(1)), fields)
+        except Exception as error:
+            self._give_up(error)
 
     def _issue(self, group: dist.ProcessGroup, site: Site, fields: Fields) -> None:
         handling = _error_in_flight()

@@ -5,13 +5,28 @@ import os
 import sysconfig
 from collections.abc import Iterable
 from types import FrameType
+from typing import NamedTuple
 
 import torch
 
-Site = tuple[str | None, tuple[tuple[str, int, str], ...]]
-"""The library function that communicates, and (path, line, function) frames, innermost first."""
+Frames = tuple[tuple[str, int, str], ...]
+"""The path, line and function of each, innermost first."""
 
-_USER, _LIBRARY, _PLUMBING, _LAUNCHER = range(4)
+
+class Site(NamedTuple):
+    via: str | None
+    """The library function that communicates."""
+    stack: Frames
+    framework: Frames
+    """The frames of libraries other than torch."""
+    stand_in: bool
+    """The shim issues it in order to pair with whatever line a peer is at."""
+
+
+_USER, _FRAMEWORK, _LIBRARY, _STAND_IN, _PLUMBING, _LAUNCHER = range(6)
+_STAND_INS = tuple(
+    os.path.join("collint_runtime", name) for name in ("_lockstep.py", "_fillers.py")
+)
 _HERE = os.path.dirname(os.path.abspath(__file__))
 _TORCH = os.path.dirname(os.path.abspath(torch.__file__))
 _STANDARD = sysconfig.get_path("stdlib")
@@ -35,6 +50,8 @@ class Sites:
         kinds = self._kinds
         via = None
         frames = []
+        framework = []
+        stand_in = False
         while frame is not None:
             code = frame.f_code
             kind = kinds.get(code.co_filename)
@@ -42,17 +59,25 @@ class Sites:
                 kind = self._classify(code.co_filename)
             if kind == _USER:
                 frames.append((code.co_filename, frame.f_lineno or 0, code.co_name))
-            elif via is None and kind == _LIBRARY and not frames:
-                via = f"{frame.f_globals.get('__name__')}.{code.co_name}"
+            elif kind in (_FRAMEWORK, _LIBRARY):
+                if via is None and not frames:
+                    via = f"{frame.f_globals.get('__name__')}.{code.co_name}"
+                if kind == _FRAMEWORK:
+                    framework.append((code.co_filename, frame.f_lineno or 0, code.co_name))
+            elif kind == _STAND_IN:
+                stand_in = True
             elif kind == _LAUNCHER:
                 break  # Whatever started the recorder is no part of the script.
             frame = frame.f_back
-        return via, tuple(frames)
+        return Site(via, tuple(frames), tuple(framework), stand_in)
 
     def fields(self, site: Site) -> dict[str, object]:
         """The record of a site. It holds the source, since the reader may be on another machine."""
-        via, frames = site
-        stack = [
+        stack, framework = self._describe(site.stack), self._describe(site.framework)
+        return {"via": site.via, "stack": stack, "framework": framework, "stand_in": site.stand_in}
+
+    def _describe(self, frames: Frames) -> list[dict[str, object]]:
+        return [
             {
                 "path": self._paths[name],
                 "line": line,
@@ -61,7 +86,6 @@ class Sites:
             }
             for name, line, function in frames
         ]
-        return {"via": via, "stack": stack}
 
     def _classify(self, name: str) -> int:
         path = self._paths[name] = os.path.abspath(name)
@@ -69,15 +93,18 @@ class Sites:
             kind = _LAUNCHER
         elif name.startswith("<") or _within(path, _HERE) or _is_plumbing(path):
             kind = _PLUMBING
+        elif path.endswith(_STAND_INS):
+            kind = _STAND_IN
         elif any(_within(path, own) for own in self._own):
             kind = _USER
         elif (
             _within(path, _TORCH)
             or _within(path, os.path.dirname(_HERE))
-            or not {"site-packages", "dist-packages"}.isdisjoint(path.split(os.sep))
             or f"{os.sep}torchinductor_" in path
         ):
             kind = _LIBRARY
+        elif not {"site-packages", "dist-packages"}.isdisjoint(path.split(os.sep)):
+            kind = _FRAMEWORK
         else:
             kind = _PLUMBING if _within(path, _STANDARD) else _USER
         self._kinds[name] = kind

@@ -102,6 +102,48 @@ def crossed_waits(rank, size):
     dist.all_reduce(torch.ones(2), group=clone if rank else None, async_op=True).wait()
 
 
+def new_group_on_one_rank(rank, size):
+    if rank == 0:
+        dist.new_group([0])
+    dist.barrier()
+
+
+def new_group_of_other_members(rank, size):
+    dist.new_group([rank])
+
+
+def receive_beside_another_wait(rank, size):
+    pending = dist.irecv(torch.zeros(1), 1 - rank)
+    unrelated = torch.futures.Future()
+    threading.Timer(2, unrelated.set_result, [None]).start()
+    unrelated.wait()
+    dist.send(torch.ones(1), 1 - rank)
+    pending.wait()
+
+
+def both_receive_first(rank, size):
+    dist.recv(torch.zeros(1), 1 - rank)
+
+
+def uneven_on_three(rank, size):
+    for _ in range(4)[rank::size]:
+        dist.all_reduce(torch.ones(1))
+    dist.barrier()
+
+
+def lockstep_round_an_uneven_loop(rank, size):
+    from torch.distributed.fsdp import fully_shard
+
+    from collint_runtime import lockstep
+
+    model = torch.nn.Sequential(torch.nn.Linear(2, 2))
+    fully_shard(model[0])
+    fully_shard(model)
+    with torch.no_grad(), lockstep(model):
+        for _ in range(1 + 2 * rank):
+            model(torch.ones(1, 2))
+
+
 def killed(rank, size):
     dist.barrier()
     if rank == 1:
