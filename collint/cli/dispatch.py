@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import errno
 import gc
 import os
 import sys
@@ -20,6 +21,7 @@ _COMMANDS = {
     "check": ("collint.cli.check", "report the places where ranks can hang"),
     "fix": ("collint.cli.fix", "show repairs as a diff, or apply them"),
     "verify": ("collint.verify.command", "run a script and show where its ranks part ways"),
+    "diagnose": ("collint.cli.diagnose", "find in a hung job's dumps where its ranks parted"),
     "inspect": ("collint.cli.inspect", "list the models, collectives and rank sources recognised"),
     "explain": ("collint.cli.explain", "describe a rule, or list them all"),
     "vendor": ("collint.fixes.vendor", "copy the runtime shim into a project"),
@@ -29,6 +31,10 @@ _COMMANDS = {
 # These keep nearly all that they allocate until they exit, so collecting garbage is wasted time.
 _SHORT_LIVED = ("check", "inspect", "explain")
 _TRACEBACK = "COLLINT_TRACEBACK"
+_OUT_OF_MEMORY = (
+    "out of memory or threads; raise the limit (ulimit -v, ulimit -u or the container's), "
+    "or give collint fewer files"
+)
 _FAILED, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
 
@@ -38,7 +44,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     owns_process = argv is None and bool(words) and words[0] in _SHORT_LIVED
     if owns_process:
         gc.disable()
+    if sys.stderr is None:  # Closed by the caller, who wants no complaints.
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
     try:
+        if sys.stdout is None:
+            raise CollintError("standard output is closed; redirect it to /dev/null instead")
         status = _dispatch(words)
         sys.stdout.flush()
         return status
@@ -57,7 +67,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
     except Exception as error:
-        _report_fault(error)
+        if _is_out_of_memory(error):
+            complain("error", _OUT_OF_MEMORY)
+        else:
+            _report_fault(error)
         return _FAILED
     finally:
         if owns_process:
@@ -103,6 +116,16 @@ def _without_command(words: list[str]) -> int:
     else:
         hint = did_you_mean(words[0], _COMMANDS) or f"; the commands are {', '.join(_COMMANDS)}"
     raise CollintError(f"unknown command {words[0]!r}{hint}")
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    """A limit shows in whichever allocation meets it: an object, a stack or a shared library."""
+    return (
+        isinstance(error, MemoryError)
+        or (isinstance(error, OSError) and error.errno == errno.ENOMEM)
+        or (isinstance(error, RuntimeError) and "can't start new thread" in str(error))
+        or (isinstance(error, ImportError) and "failed to map segment" in str(error))
+    )
 
 
 def _report_fault(error: Exception) -> None:

@@ -221,3 +221,18 @@ def test_an_ascii_terminal_gets_escapes(project):
     env = {**os.environ, "PYTHONIOENCODING": "ascii"}
     done = execute(*collint_command("check"), env=env, check=False)
     assert done.returncode == 1 and r"for \u6279 in loader" in done.stdout
+
+
+def test_a_closed_standard_output_gets_a_plain_message():
+    done = execute("sh", "-c", '"$@" >&-', "sh", *collint_command("explain"), check=False)
+    assert done.returncode == 2
+    assert done.stderr.startswith("collint: error: standard output is closed")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+def test_a_low_memory_limit_gets_a_plain_message(tmp_path):
+    (tmp_path / "train.py").write_text("x = 1\n")
+    command = collint_command("check", "--no-cache")
+    done = execute("sh", "-c", 'ulimit -v 150000; "$@"', "sh", *command, cwd=tmp_path, check=False)
+    assert done.returncode == 0 or done.stderr.startswith("collint: error: out of memory")
+    assert "internal error" not in done.stderr
