@@ -118,6 +118,7 @@ class _Collector:
             else:
                 evidence.snapshots[rank] = seen
         evidence.exits, evidence.first_failures = logs.exits, logs.first_failures
+        evidence.aborted_on_size = logs.aborted_on_size
         known = (*evidence.histories, *evidence.snapshots, *evidence.exits, *logged)
         if not known:
             raise CollintError("found no flight-recorder dump, rank's stack or watchdog line")

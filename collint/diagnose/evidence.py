@@ -72,6 +72,8 @@ class Evidence:
     """The ranks that a launcher saw end first, before it ended the others."""
     timed_out: set[int] = field(default_factory=set)
     """Ranks whose watchdog spoke, so that they outlived the start of the hang."""
+    aborted_on_size: bool = False
+    """gloo ended a rank because a peer's collective was larger than its own."""
     world_size: int = 0
     """A lower bound."""
     notes: list[str] = field(default_factory=list)

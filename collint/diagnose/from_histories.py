@@ -10,7 +10,7 @@ from ..verify.outcome import Position, State, View, name_ranks, views_of
 from ..verify.records import Call, Group, Site
 from .diagnosis import Diagnosis, camps
 from .evidence import DEFAULT_GROUP, Evidence
-from .from_stacks import casualties, exited_ranks, position_of, without_record
+from .from_stacks import casualties, have_exited, position_of, without_record
 from .parting import Candidate, Locator, Suspicion, choose, ranked
 from .rounds import Rounds
 from .scenes import Pair
@@ -114,7 +114,7 @@ class HistoryJudge:
         if pair.ends_apart and last[0].lines == place.lines:
             elsewhere = f"{who} had already passed the line at which the others wait"
             live = None
-        elif live and live.state == "exited":
+        elif live.state == "exited" if live else have_exited(self._evidence, idle):
             elsewhere = f"{who} finished the script while the others waited"
         elif live and live.state == "waiting" and live.site.lines != place.lines:
             elsewhere = f"{who} went on to wait elsewhere, and never issued what the others wait in"
@@ -165,12 +165,13 @@ class HistoryJudge:
         exits = self._locator.candidates(
             self._pair(waiter, waiter, ends).scene((place, None), ends)
         )
-        if exited_ranks(evidence, missing):
+        if exits and have_exited(evidence, missing):
             message = f"{name_ranks(missing)} exited while the others waited"
             candidates = ranked(exits)
             found = Diagnosis("diverged", message, tuple(missing), candidates=candidates)
             return replace(found, parting=choose(candidates))
-        return without_record(evidence, missing, [*exits, *self._locator.related([place])])
+        suspects = [*exits, *self._locator.related([place]), *self._locator.doubts([place])]
+        return without_record(evidence, missing, suspects)
 
     def _pair(self, first: int, second: int, ends: tuple[int, int]) -> Pair:
         histories = self._histories[first], self._histories[second]

@@ -58,10 +58,12 @@ def casualties(evidence: Evidence, waiting: Iterable[int] = ()) -> Diagnosis | N
     return Diagnosis("stalled", f"rank {first} {causes[first]}{more}", tuple(causes))
 
 
-def exited_ranks(evidence: Evidence, silent: Iterable[int]) -> bool:
-    """Whether these ranks ended normally: they hung up, and the launcher lists no failure."""
-    hung_up = any(_HUNG_UP.search(each.error) for each in evidence.snapshots.values())
-    return hung_up and bool(evidence.exits) and all(rank not in evidence.exits for rank in silent)
+def have_exited(evidence: Evidence, silent: Iterable[int]) -> bool:
+    """Whether these ranks ended normally: they hung up, and the launcher saw no failure there."""
+    errors = [each.error for each in evidence.snapshots.values() if each.error]
+    hung_up = bool(errors) and all(map(_HUNG_UP.search, errors))
+    statuses = {evidence.exits.get(rank, 0) for rank in silent}
+    return hung_up and bool(evidence.exits) and statuses <= {0, -signal.SIGTERM}
 
 
 def without_record(
@@ -70,6 +72,9 @@ def without_record(
     """Ranks that left nothing are dead, unless the source offers them a way out."""
     who = name_ranks(missing)
     candidates = tuple(each for each in ranked(suspects) if each.suspicion < Suspicion.UNLIKELY)
+    if evidence.aborted_on_size:
+        message = f"gloo aborted {who}, because the ranks' collectives had different sizes"
+        return Diagnosis("diverged", message, tuple(missing), candidates=candidates)
     from_dumps = bool(evidence.histories) and not evidence.from_logs
     if candidates or not from_dumps or 2 * len(missing) > evidence.world_size:
         message = f"the others wait for {who}, of which nothing is on record"
@@ -93,8 +98,8 @@ def _compare(evidence: Evidence, locator: Locator) -> Diagnosis:
         return _waiting_apart(sides, evidence, locator, is_whole=not missing)
     if not missing:
         return Diagnosis("undecided", "every rank on record is at the same place")
-    if exited_ranks(evidence, missing):
-        candidates = ranked(locator.candidates(Scene((usual.site, None))))
+    candidates = ranked(locator.candidates(Scene((usual.site, None))))
+    if candidates and have_exited(evidence, missing):
         message = f"{name_ranks(missing)} exited while the others waited"
         parting = choose(candidates, from_stacks=True)
         return Diagnosis(

@@ -10,6 +10,7 @@ from .watchdog import Watchdog
 
 _CHUNK = 1 << 18
 _MAX_LINE = 1 << 12
+_SIZE_CLASH = "<= op.nbytes"  # gloo aborts when a message is longer than it expects.
 # A chunk without any of these is a job's ordinary output, and is passed over unsplit.
 _MARKS = (
     "most recent call",
@@ -19,6 +20,7 @@ _MARKS = (
     "NCCL",
     " from ",
     "local_rank: ",
+    _SIZE_CLASH,
 )
 _MARKED = re.compile("|".join((*_MARKS, "exitcode", "Stack trace", "Root Cause")))
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
@@ -50,6 +52,7 @@ class Logs:
         """The ranks that torchrun saw end first, before it ended the others."""
         self.pids: dict[int, int] = {}
         self.world_size = 0
+        self.aborted_on_size = False
         self.collapsed = False
         """Ray merged the lines of several ranks."""
         self._failed_rank: int | None = None
@@ -80,6 +83,7 @@ class Logs:
                     is not None
                 ):
                     useful = True
+                self.aborted_on_size |= _SIZE_CLASH in text
                 useful |= self._read_summary(text)
                 parsers[speaker].feed(text)
                 (reading.add if parsers[speaker].is_open else reading.discard)(speaker)

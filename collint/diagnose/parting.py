@@ -147,11 +147,15 @@ class Locator:
         return found.pop() if len(found) == 1 else None
 
     def _at_one_line(self, scene: Scene) -> list[Candidate]:
+        """A library that differs with itself may be out of step since a slip that is not seen."""
         frame = scene.places[0].stack[0]
-        suspicion = Suspicion.UNLIKELY if self._sources.called[frame] else Suspicion.UNREMARKED
-        return self.related(scene.places) or [
-            Candidate(*self._quote(frame.path, frame.line), "call", suspicion)
-        ]
+        line = Candidate(*self._quote(frame.path, frame.line), "call", Suspicion.UNREMARKED)
+        related = self.related(scene.places)
+        if not self._sources.called[frame]:
+            return related or [line]
+        if related and scene.previous and all(site.stack for site in scene.previous):
+            return related
+        return [replace(each, suspicion=Suspicion.UNLIKELY) for each in (*related, line)]
 
     def _rate(self, way: Way) -> Candidate:
         path, fork, scope, departed = way

@@ -147,8 +147,14 @@ class Rounds:
             self._enqueued[group][rank] = number
 
     def _reached_by_all(self, group: Group) -> int:
-        known = (rank for rank in self.members(group) if rank in self._histories)
-        return min((self._enqueued[group].get(rank, 0) for rank in known), default=0)
+        """A rank whose buffer has wrapped may have used the group further back."""
+        enqueued, histories = self._enqueued[group], self._histories
+        known = (
+            r
+            for r in self.members(group)
+            if r in enqueued or (r in histories and histories[r].is_whole)
+        )
+        return min((enqueued.get(rank, 0) for rank in known), default=0)
 
     def _unfinished(self, history: History) -> list[int]:
         """gloo retires an operation that timed out, but none can end without all its members."""

@@ -37,6 +37,13 @@ class SourceFile:
         named = [each for each in self._scopes if each.name == frame.function]
         return next((s for s in named[::-1] if s.lineno <= frame.line <= end(s)), None)
 
+    def defines(self, function: str) -> bool:
+        return function == "<module>" or any(each.name == function for each in self._scopes)
+
+    def yields(self, frame: Frame) -> bool:
+        nodes = walk_scope(self.scope(frame) or ast.Pass())
+        return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in nodes)
+
     def fits(self, frame: Frame) -> bool:
         text = self.line(frame.line)
         if not text or text.startswith("#") or frame.source not in ("", text):

@@ -87,7 +87,8 @@ class Sources:
                     self.changed.add(own.path)
                 self.called[own].update(between)
                 frames.append(own)
-                between, callee = [], function
+                # A generator runs where it is iterated, and not where it is called.
+                between, callee = [], None if file and file.yields(own) else function
         inside = libraries[: len(libraries) - len(between)] if frames else libraries
         return Site(tuple(frames), via, tuple(filter(_is_framework, inside)))
 
@@ -109,8 +110,10 @@ class Sources:
                 and (_is_installed(frame.path) or _is_known(parts))
             ):
                 continue
-            fits = self._load(path).fits(frame)
-            if fits or (shared >= min(len(local), len(parts)) and not _is_known(parts)):
+            file = self._load(path)
+            fits = file.fits(frame)
+            has_its_path = shared >= min(len(local), len(parts)) and not _is_known(parts)
+            if fits or (has_its_path and (shared > 1 or file.defines(frame.function))):
                 ranked.append((shared, fits, -len(local), str(path)))
         if not ranked:
             return None if _is_installed(frame.path) or _is_known(parts) else frame

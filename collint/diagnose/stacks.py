@@ -26,9 +26,11 @@ _MAX_DEPTH = 2000
 _MAX_THREADS = 2000
 
 _COMMUNICATES = re.compile(
-    r"torch/(?:distributed/(?!checkpoint|elastic)|autograd/|nn/parallel/|_ops\.py)|deepspeed/comm/"
+    r"torch/(?:distributed/(?!checkpoint|elastic)|autograd/|nn/parallel/|_ops\.py)"
+    r"|deepspeed/(?:comm/|runtime/zero/|utils/nvtx)"
 )
 _HOST_SIDE = re.compile(r"torch/(?:utils/data/|serialization|distributed/checkpoint)")
+_USES_DEVICE = re.compile(r"(?:torch\w*|accelerate|deepspeed|lightning|transformers|triton)/")
 _DEVICE_SYNC = re.compile(
     r"\.(?:item|cpu|tolist|numpy|to|cuda|any|all|nonzero|synchronize)\(|torch\."
     r"|\b(?:int|float|bool|print)\(|^(?:if|elif|while|assert)\b"
@@ -164,6 +166,6 @@ def snapshot(thread: Thread, sources: Sources) -> Snapshot:
         return Snapshot(site, "busy")
     if _COMMUNICATES.search(inner[0]) if inner else ".wait(" in line:
         return Snapshot(site, "waiting")
-    if any("torch/" in path for path in inner) if inner else not line or _DEVICE_SYNC.search(line):
+    if any(map(_USES_DEVICE.search, inner)) if inner else not line or _DEVICE_SYNC.search(line):
         return Snapshot(site, "unclear")
     return Snapshot(site, "busy")

@@ -10,6 +10,7 @@ import pytest
 
 from .support import (
     BARRIER,
+    FORWARD,
     LOOP,
     REDUCE,
     SOURCE,
@@ -93,6 +94,14 @@ def test_a_changed_source_is_said_and_not_followed(tmp_path, source, edit):
     assert found["notes"][0].startswith("train.py has changed since")
 
 
+def test_a_library_file_is_not_taken_for_a_local_one_of_its_name(tmp_path, source):
+    (tmp_path / "utils.py").write_text("def helper(): ...\n")
+    waiting = entry(1, done=False, frames=[("/opt/kit/kit/utils.py", 70, "reduce"), *at(FORWARD)])
+    found = report(write_dumps(tmp_path / "dumps", {0: [waiting], 1: []}))
+    assert [frame["path"] for frame in found["positions"][0]["stack"]] == [source.name] * 2
+    assert not any("changed" in note for note in found["notes"])
+
+
 def test_without_the_source_the_clusters_lines_are_shown(tmp_path):
     text = diagnose(uneven(tmp_path))[1]
     assert f"/cluster/job/train.py:{BARRIER}" in text
@@ -135,6 +144,14 @@ def test_a_few_missing_ranks_are_dead_and_many_were_not_collected(tmp_path, pres
     histories = {rank: [entry(1, done=False)] for rank in range(present)}
     found = report(write_dumps(tmp_path / "dumps", histories, world=4))
     assert outline(found) == (verdict, list(range(present, 4)), None)
+
+
+def test_a_retired_gloo_operation_is_not_blamed_on_a_wrapped_buffer(tmp_path):
+    def gloo(number, group, done):
+        return entry(number, group=group, done=done, profiling_name="gloo:all_reduce", record_id=99)
+
+    histories = {0: [gloo(5, "1", False)], 1: [gloo(4, "1", True), gloo(9, "0", True)]}
+    assert outline(report(write_dumps(tmp_path / "dumps", histories))) == ("stalled", [1], None)
 
 
 def test_a_dump_from_an_earlier_job_is_left_out(tmp_path):

@@ -38,6 +38,7 @@ def places(found):
         ("uneven_evaluation_in_epochs", 2, True),
         ("uneven_equal_sums", 0, True),
         ("uneven_comprehension", 2, True),
+        ("loop_in_a_generator", 2, True),
         ("early_slip", 1, False),
         ("guard_after_idioms", 1, True),
         ("early_return", 2, False),

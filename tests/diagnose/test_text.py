@@ -171,6 +171,13 @@ def test_old_lines_name_no_group(write, last, verdict):
     assert report(write("job.log", lines))["verdict"] == verdict
 
 
+def test_gloos_abort_on_unequal_sizes_is_a_divergence(write):
+    lost = traceback(at(REDUCE), "RuntimeError: [gloo/pair.cc:5] Connection closed by peer")
+    abort = ["  what():  [enforce fail at pair.cc:456] op.preamble.length <= op.nbytes. 16 vs 8"]
+    found = report(write("job.log", abort, [f"[rank0]: {line}" for line in lost], summary(1, -6)))
+    assert outline(found) == ("diverged", [1], None)
+
+
 def test_a_silent_rank_is_named_but_not_judged(write):
     assert outline(report(write("job.log", timeout(0), timeout(2)))) == ("undecided", [1], None)
 

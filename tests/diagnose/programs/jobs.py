@@ -74,6 +74,19 @@ def uneven_comprehension(rank):
     dist.all_reduce(sum(outputs))
 
 
+def agreed_batches(batches):
+    for batch in batches:  # loop_in_a_generator
+        dist.all_reduce(batch)
+        yield batch
+
+
+def loop_in_a_generator(rank):
+    batches = agreed_batches(share(8))
+    for batch in batches:
+        print(batch)
+    dist.barrier()
+
+
 def early_slip(rank):
     """One extra sum pairs with the others' first step, and shows only after the last."""
     if rank == 1:  # early_slip
