@@ -1,6 +1,7 @@
 """Recognise by their spelling the calls and tests whose meaning is plain."""
 
 import ast
+import builtins
 import re
 from collections.abc import Iterator, Sequence
 
@@ -9,6 +10,10 @@ from .source_file import Scope, called_name, walk_scope
 _COLLECTIVE = re.compile(r"barrier|all_reduce|all_gather\w*|all_to_all\w*|broadcast\w*|reduce_\w+")
 _UNRECORDED = frozenset({"send", "recv", "isend", "irecv", "batch_isend_irecv", "new_group"})
 _UNRECORDED |= {"send_object_list", "recv_object_list", "monitored_barrier"}
+_LOCAL_METHODS = frozenset({"clone", "contiguous", "cpu", "cuda", "detach", "float", "item", "to"})
+_LOCAL_METHODS |= {"get", "items", "keys", "values", "new_empty", "new_zeros", "numel", "size"}
+_SYNC_SWITCHES = frozenset({"no_sync", "no_backward_sync", "require_backward_grad_sync"})
+_SYNC_SWITCHES |= {"set_requires_gradient_sync", "set_requires_all_reduce"}
 
 
 def is_collective(code: Sequence[ast.AST]) -> bool:
@@ -21,6 +26,21 @@ def is_collective(code: Sequence[ast.AST]) -> bool:
 
 def is_unrecorded(code: Sequence[ast.AST]) -> bool:
     return any(called_name(call) in _UNRECORDED for call in _distributed_calls(code))
+
+
+def is_local(call: ast.Call) -> bool:
+    """Whether it only makes, moves or looks up a value, as in the buffers of an `all_gather`."""
+    match call.func:
+        case ast.Name(name):
+            return name != "next" and hasattr(builtins, name)
+        case ast.Attribute(ast.Name("torch")):
+            return True
+    return called_name(call) in _LOCAL_METHODS
+
+
+def switches_sync(code: ast.AST) -> bool:
+    """Whether this turns the reduction of gradients on or off."""
+    return any(getattr(node, "attr", None) in _SYNC_SWITCHES for node in ast.walk(code))
 
 
 def _distributed_calls(code: Sequence[ast.AST]) -> Iterator[ast.Call]:

@@ -1,12 +1,12 @@
 """The result of a diagnosis, ready for any report format."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
 from ..verify.outcome import View
-from .parting import Candidate
+from .candidates import Candidate
 
 T = TypeVar("T", bound=Hashable)
 
@@ -32,3 +32,8 @@ def camps(places: Mapping[int, T]) -> list[list[int]]:
     for rank in sorted(places):
         alike[places[rank]].append(rank)
     return sorted(alike.values(), key=len, reverse=True)
+
+
+def fewer(gone: Collection[int], waiting: Collection[int]) -> tuple[int, ...]:
+    """The odd ones out. A rank that waits alone for all the others is the one that strayed."""
+    return tuple(sorted(waiting if len(waiting) < len(gone) else gone))

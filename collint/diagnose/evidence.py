@@ -42,6 +42,8 @@ class History:
     """The number of the last operation enqueued, known even if the operation itself is not."""
     is_whole: bool = False
     """It goes back to the start of the job."""
+    overwritten: int = 0
+    """How many earlier operations the ring buffer has lost."""
     period: tuple[float, float] | None = None
 
     def add(self, step: Step, number: int, *, pending: bool) -> None:

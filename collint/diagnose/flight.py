@@ -68,7 +68,8 @@ class DumpReader:
         for text in listed.values():
             self._parse_members(text)
         entries = dump.get("entries") or []
-        history = History(is_whole=bool(entries) and entries[0].get("record_id") == 0)
+        lost = entries[0].get("record_id") if entries else None
+        history = History(is_whole=lost == 0, overwritten=int(lost or 0))
         sites: dict[tuple[int, ...], Site] = {}
         latest: dict[Group, int] = {}
         for entry in entries:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from .calls import is_collective, is_local
 from .source_file import Scope, called_name, end
 
 Kind = Literal["loop", "branch", "handler", "call"]
@@ -21,6 +22,8 @@ class Fork(NamedTuple):
     """What decides it, if that is one expression."""
     span: range = range(0)
     """The lines of a loop, or of an `if` that has an `else`."""
+    ends_loop: int | None = None
+    """The line of the `while True` for which this stands in as the test."""
 
 
 @dataclass(eq=False)
@@ -43,6 +46,7 @@ class _Targets(NamedTuple):
     on_continue: Node
     on_return: Node
     handlers: Sequence[Node] = ()
+    endless_loop: int | None = None
 
 
 class Flow:
@@ -88,6 +92,7 @@ class Flow:
                 ways = [] if endless else [self._block(statement.orelse, to)]
                 top = Node()
                 inside = to._replace(next=top, on_break=to.next, on_continue=top)
+                inside = inside._replace(endless_loop=statement.lineno if endless else None)
                 ways.append(self._block(statement.body, inside))
                 top.successors = [self._header(statement, "loop", test, ways, to)]
                 return top
@@ -126,16 +131,19 @@ class Flow:
         node = self._node(statement.lineno, [test], to)
         is_whole = kind == "loop" or bool(getattr(statement, "orelse", None))
         span = range(statement.lineno, end(statement) + 1) if is_whole else range(0)
-        fork = Fork(kind, statement.lineno, node.lines, test, span)
+        fork = Fork(kind, statement.lineno, node.lines, test, span, _loop_ended(statement, to))
         node.successors = [Node(successors=ways, fork=fork)]
         return self._with_inner_forks(node, test)
 
     def _try(self, statement: ast.Try | ast.TryStar, to: _Targets) -> Node:
         to = to._replace(next=self._block(statement.finalbody, to))
         handlers = []
+        if is_collective(statement.finalbody):  # A rank that fails waits here, and stays silent.
+            fork = Fork("handler", statement.lineno, range(statement.lineno, statement.lineno + 1))
+            handlers.append(Node(successors=[to.next], fork=fork))
         for each in statement.handlers:
             lines = range(each.lineno, end(each.type) + 1 if each.type else each.lineno + 1)
-            fork = Fork("handler", each.lineno, lines)
+            fork = Fork("handler", each.lineno, lines, ends_loop=_loop_ended(each, to))
             handlers.append(Node(successors=[self._block(each.body, to)], fork=fork))
         after = self._block(statement.orelse, to)
         return self._block(
@@ -175,10 +183,16 @@ class Flow:
                 case _:
                     continue
             decided = {id(part) for part in ast.walk(test)}
-            if any(isinstance(e, ast.Call) and id(e) not in decided for e in ast.walk(each)):
+            calls = (e for e in ast.walk(each) if isinstance(e, ast.Call) and id(e) not in decided)
+            if not all(map(is_local, calls)):
                 onward = Node(successors=node.successors)
                 fork = Fork("loop" if kind == "loop" else "branch", test.lineno, node.lines, test)
                 top = Node(successors=[onward, node], fork=fork)
                 node.successors = [top if kind == "loop" else onward]
                 return top
         return node
+
+
+def _loop_ended(code: ast.stmt | ast.ExceptHandler, to: _Targets) -> int | None:
+    leaves = any(isinstance(each, ast.Break | ast.Return) for each in ast.iter_child_nodes(code))
+    return to.endless_loop if leaves else None

@@ -8,12 +8,14 @@ from functools import cached_property
 from ..verify.judge import MISMATCHES
 from ..verify.outcome import Position, State, View, name_ranks, views_of
 from ..verify.records import Call, Group, Site
-from .diagnosis import Diagnosis, camps
+from .candidates import Candidate, Suspicion, choose, ranked
+from .diagnosis import Diagnosis, camps, fewer
 from .evidence import DEFAULT_GROUP, Evidence
 from .from_stacks import casualties, have_exited, position_of, without_record
-from .parting import Candidate, Locator, Suspicion, choose, ranked
+from .parting import Locator
 from .rounds import Rounds
 from .scenes import Pair
+from .trails import strays
 
 
 class HistoryJudge:
@@ -34,15 +36,21 @@ class HistoryJudge:
         if not self._heads:
             return None
         if stuck := self._rounds.deadlocked():
-            heads = {rank: self._heads[rank] for rank in stuck}
-            places: Mapping[int, object] = {rank: self._place(rank, i) for rank, i in heads.items()}
-            if len(set(places.values())) == 1:
-                places = {rank: self._rounds.round(rank, index) for rank, index in heads.items()}
-            return self._diverged(
-                "the ranks wait for each other on different groups", heads, places
-            )
+            return self._deadlock({rank: self._heads[rank] for rank in stuck})
         found = casualties(self._evidence, self._heads) or self._stragglers() or self._missing()
         return replace(found, positions=found.positions or self._positions())
+
+    def _deadlock(self, heads: Mapping[int, int]) -> Diagnosis:
+        message = "the ranks wait for each other on different groups"
+        places: Mapping[int, object] = {rank: self._place(rank, i) for rank, i in heads.items()}
+        if len(set(places.values())) == 1:
+            places = {rank: self._rounds.round(rank, index) for rank, index in heads.items()}
+        odd = strays(self._histories, self._heads)
+        if odd and set(odd) <= heads.keys() and len(odd) <= len(heads) - len(camps(places)[0]):
+            for rank, index in heads.items():
+                if rank not in odd and odd[0] in self._rounds.absent(rank, index):
+                    return self._parted(message, heads, (rank, odd[0]), odd)
+        return self._diverged(message, heads, places)
 
     def _diverged(
         self, message: str, steps: Mapping[int, int], keys: Mapping[int, object]
@@ -51,19 +59,28 @@ class HistoryJudge:
         everywhere = {rank: self._place(rank, i) for rank, i in (self._heads | dict(steps)).items()}
         support = Counter(everywhere.values())
         sides = sorted(camps(keys), key=lambda side: (-len(side), -support[everywhere[side[0]]]))
-        usual, other = sides[0][0], sides[1][0]
+        ranks = sides[0][0], sides[1][0]
+        found = self._parted(message, steps, ranks, [rank for side in sides[1:] for rank in side])
+        weights = [(len(side), support[everywhere[side[0]]]) for side in sides[:2]]
+        ends = steps[ranks[0]], steps[ranks[1]]
+        if weights[0] == weights[1] and self._first_is_odd(ranks, ends, found.candidates):
+            return replace(found, ranks=tuple(sorted(keys.keys() - sides[1])))
+        return found
+
+    def _parted(
+        self, message: str, steps: Mapping[int, int], ranks: tuple[int, int], odd: Sequence[int]
+    ) -> Diagnosis:
+        """`ranks` are a usual and an odd one, whose ways are traced back."""
+        usual, other = ranks
         ends = steps[usual], steps[other]
         places = self._site(usual, ends[0]), self._site(other, ends[1])
         pair = self._pair(usual, other, (ends[0] + 1, ends[1] + 1))
         candidates = ranked(pair.candidates(self._locator, places, ends))
-        weights = [(len(side), support[everywhere[side[0]]]) for side in sides[:2]]
-        if weights[0] == weights[1] and self._first_is_odd((usual, other), ends, candidates):
-            sides[:2] = sides[1], sides[0]
         agreed = {rank: self._previous(rank, index) for rank, index in steps.items()}
         return Diagnosis(
             "diverged",
             message,
-            tuple(sorted(rank for side in sides[1:] for rank in side)),
+            tuple(sorted(odd)),
             self._positions(steps),
             views_of(
                 {r: self._position(r, i, "issued") for r, i in agreed.items() if i is not None}
@@ -123,7 +140,9 @@ class HistoryJudge:
         there = live.site if live and live.state != "exited" else None
         if elsewhere:
             candidates = ranked(pair.candidates(self._locator, (place, there), ends))
-            found = Diagnosis("diverged", elsewhere, tuple(idle), candidates=candidates)
+            found = Diagnosis(
+                "diverged", elsewhere, fewer(idle, self._heads), candidates=candidates
+            )
             return replace(found, parting=choose(candidates))
         message = f"{who} stopped issuing operations while the others went on to wait"
         if live:
@@ -168,7 +187,9 @@ class HistoryJudge:
         if exits and have_exited(evidence, missing):
             message = f"{name_ranks(missing)} exited while the others waited"
             candidates = ranked(exits)
-            found = Diagnosis("diverged", message, tuple(missing), candidates=candidates)
+            found = Diagnosis(
+                "diverged", message, fewer(missing, self._heads), candidates=candidates
+            )
             return replace(found, parting=choose(candidates))
         suspects = [*exits, *self._locator.related([place]), *self._locator.doubts([place])]
         return without_record(evidence, missing, suspects)

@@ -8,9 +8,10 @@ from dataclasses import replace
 from itertools import combinations
 
 from ..verify.outcome import Position, name_ranks, views_of
-from .diagnosis import Diagnosis, camps
+from .candidates import Candidate, Suspicion, choose, ranked
+from .diagnosis import Diagnosis, camps, fewer
 from .evidence import Evidence, Snapshot
-from .parting import Candidate, Locator, Scene, Suspicion, choose, ranked
+from .parting import Locator, Scene
 
 # The launcher ends the survivors with one, and the watchdog its own rank with the other.
 _ECHOES = (0, -signal.SIGTERM, -signal.SIGABRT)
@@ -95,7 +96,9 @@ def _compare(evidence: Evidence, locator: Locator) -> Diagnosis:
     if away := sorted(snapshots.keys() - waiting.keys()):
         return _not_waiting(away, snapshots[away[0]], usual, locator, evidence)
     if len(sides) > 1:
-        return _waiting_apart(sides, evidence, locator, is_whole=not missing)
+        return _waiting_apart(
+            sides, evidence, locator, is_whole=not missing or evidence.aborted_on_size
+        )
     if not missing:
         return Diagnosis("undecided", "every rank on record is at the same place")
     candidates = ranked(locator.candidates(Scene((usual.site, None))))
@@ -103,9 +106,9 @@ def _compare(evidence: Evidence, locator: Locator) -> Diagnosis:
         message = f"{name_ranks(missing)} exited while the others waited"
         parting = choose(candidates, from_stacks=True)
         return Diagnosis(
-            "diverged", message, tuple(missing), parting=parting, candidates=candidates
+            "diverged", message, fewer(missing, waiting), parting=parting, candidates=candidates
         )
-    return without_record(evidence, missing, ())
+    return without_record(evidence, missing, candidates if evidence.aborted_on_size else ())
 
 
 def _not_waiting(
@@ -120,7 +123,8 @@ def _not_waiting(
         if usual.state == "waiting" and (candidates[0].finding or _blocks(evidence)):
             message = f"{who} went past the place at which the others wait"
             parting = choose(candidates, from_stacks=True)
-            return Diagnosis("diverged", message, ranks, parting=parting, candidates=candidates)
+            odd = fewer(away, evidence.snapshots.keys() - away)
+            return Diagnosis("diverged", message, odd, parting=parting, candidates=candidates)
         message = f"{who} went past the place at which the others seem to wait"
         return Diagnosis("undecided", message, ranks, candidates=candidates)
     if 2 * len(away) > len(evidence.snapshots) and usual.state == "unclear":

@@ -83,7 +83,9 @@ class Logs:
                     is not None
                 ):
                     useful = True
-                self.aborted_on_size |= _SIZE_CLASH in text
+                if _SIZE_CLASH in text:
+                    self.aborted_on_size = useful = True
+                    self.world_size = max(self.world_size, (rank or 0) + 1, 2)
                 useful |= self._read_summary(text)
                 parsers[speaker].feed(text)
                 (reading.add if parsers[speaker].is_open else reading.discard)(speaker)

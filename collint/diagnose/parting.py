@@ -2,9 +2,8 @@
 
 import ast
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from enum import IntEnum
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,41 +12,16 @@ from ..report import Finding
 from ..verify.explain import all_findings, check_source, fitting, local_stacks
 from ..verify.records import Frame, Site
 from .calls import is_uniform
-from .flow import Flow
+from .candidates import Candidate, Suspicion
+from .deciders import guards_a_collective, loss_choices, sync_switches
+from .flow import Flow, Fork
 from .routes import Routes, Way
-from .source_file import called_name, walk_scope
+from .source_file import called_name, end, walk_scope
 from .sources import Sources
 
 # These are reported at what decides an operation's arguments, and not at a fork before it.
 _NOT_AT_A_FORK = ("CLD304", "CLD305", "CLD401")
-
-
-class Suspicion(IntEnum):
-    """What the source alone says about a place."""
-
-    FINDING = 0
-    WEAK_FINDING = 1
-    UNPROVEN = 2
-    UNREMARKED = 3
-    UNLIKELY = 4
-    """A test of constants, or a call into torch that would have to behave differently by rank."""
-
-
-@dataclass(frozen=True)
-class Candidate:
-    path: str
-    line: int
-    source: str
-    kind: str
-    suspicion: Suspicion
-    finding: Finding | None = None
-    departed: int = 1
-    """Which of the two ranks took the less usual way."""
-    is_far_fetched: bool = False
-
-    @property
-    def rating(self) -> tuple[Suspicion, bool]:
-        return self.suspicion, self.is_far_fetched
+_KINDS = {"for": "loop", "while": "loop", "if": "branch", "elif": "branch", "except": "handler"}
 
 
 class Scene(NamedTuple):
@@ -96,17 +70,35 @@ class Locator:
         for each in self.related(scene.places):
             if each.finding and each.finding.code in _NOT_AT_A_FORK:
                 found.append(each)
-            elif (each.path, each.line) in nearby:
+            elif (each.path, each.line) in nearby and not self._leaves_a_record(each):
                 found.append(replace(each, suspicion=Suspicion.UNREMARKED))
-        return found
+        return found + [
+            each for way in ways if way.fork.kind == "call" for each in self._deciders(way)
+        ]
+
+    def _leaves_a_record(self, candidate: Candidate) -> bool:
+        file = self._sources.file(candidate.path)
+        return bool(file and file.tree and guards_a_collective(file.tree, candidate.line))
+
+    def _deciders(self, way: Way) -> Iterator[Candidate]:
+        """The model can skip parameters too, so a choice of the loss is only ever listed."""
+        switches = list(sync_switches(way.scope, way.fork.line))
+        for each in *switches, *loss_choices(way.scope, way.fork.line):
+            line = each.test.lineno
+            fork = Fork("branch", line, range(line, end(each.test) + 1), each.test)
+            found = replace(self._rate(way._replace(fork=fork)), is_far_fetched=True, departed=1)
+            is_known = each in switches or found.finding
+            yield found if is_known else replace(found, suspicion=Suspicion.UNLIKELY)
 
     def related(self, sites: Iterable[Site | None]) -> list[Candidate]:
         """The findings that point at these stacks."""
         stacks = local_stacks(site for site in sites if site and self._has_source(site))
-        return [
-            Candidate(*self._quote(each.path, each.line), "test", _suspicion(each), each)
-            for each in (fitting(self._analysis.findings, stacks) if stacks else ())
-        ]
+        found = []
+        for each in fitting(self._analysis.findings, stacks) if stacks else ():
+            path, line, source = self._quote(each.path, each.line)
+            kind = _KINDS.get(source.partition(" ")[0], "test")
+            found.append(Candidate(path, line, source, kind, _suspicion(each), each))
+        return found
 
     def doubts(self, sites: Iterable[Site]) -> list[Candidate]:
         """The findings and unproven places in the functions of these stacks."""
@@ -159,16 +151,13 @@ class Locator:
 
     def _rate(self, way: Way) -> Candidate:
         path, fork, scope, departed = way
-        findings = [
-            each
-            for each in self._analysis.findings
-            if each.line in fork.lines and os.path.realpath(each.path) == path
-        ]
+        own = [each for each in self._analysis.findings if os.path.realpath(each.path) == path]
+        findings = [each for each in own if each.line in fork.lines]
+        findings = findings or [each for each in own if each.line == fork.ends_loop]
         if findings:
             best = min(findings, key=_suspicion)
-            return Candidate(
-                *self._quote(path, best.line), fork.kind, _suspicion(best), best, departed
-            )
+            kind = fork.kind if best.line in fork.lines else "loop"
+            return Candidate(*self._quote(path, best.line), kind, _suspicion(best), best, departed)
         file = self._sources.file(path)
         scopes = [scope, file.tree] if file and file.tree else [scope]
         if fork.kind == "call" or (fork.test and is_uniform(fork.test, scopes)):
@@ -196,30 +185,6 @@ class Locator:
             if item.kind in ("unknown-loop", "unknown-branch")
         }
         return _Analysis(all_findings(checked), unproven)
-
-
-def ranked(candidates: Iterable[Candidate]) -> tuple[Candidate, ...]:
-    """Each place once, the likeliest first. Unlikely ones are listed only for want of others."""
-    places: dict[tuple[str, int], Candidate] = {}
-    for each in sorted(
-        candidates, key=lambda each: (each.rating, each.kind == "call", each.path, -each.line)
-    ):
-        places.setdefault((each.path, each.line), each)
-    likely = [each for each in places.values() if each.suspicion < Suspicion.UNLIKELY]
-    return tuple(likely or places.values())
-
-
-def choose(candidates: Sequence[Candidate], *, from_stacks: bool = False) -> Candidate | None:
-    """The first of the `ranked` candidates, if it stands out.
-
-    Stacks have no history to rule places out, so there it must be the only one in doubt.
-    """
-    if not candidates or candidates[0].suspicion == Suspicion.UNLIKELY:
-        return None
-    bar = candidates[0].rating
-    if from_stacks:
-        bar = max(bar, (Suspicion.UNPROVEN, True))
-    return candidates[0] if all(each.rating > bar for each in candidates[1:]) else None
 
 
 def _suspicion(finding: Finding) -> Suspicion:

@@ -9,8 +9,8 @@ from ..output.style import counted, printable
 from ..verify.json_report import views_json
 from ..verify.paths import shown_path
 from ..verify.table import render_table
+from .candidates import Candidate, Suspicion
 from .diagnosis import Diagnosis
-from .parting import Candidate, Suspicion
 
 VERSION = 1
 _MAX_CANDIDATES = 5
@@ -23,6 +23,7 @@ _REMEDIES = {
     "loop": "Give every rank the same number of passes, as `collint_runtime.synced_iter` does.",
     "branch": "Let all ranks decide alike, as with `collint_runtime.any_rank`.",
     "handler": "Let all ranks learn of the error and skip together, or let it end the job.",
+    "test": "Let all ranks decide alike, as with `collint_runtime.any_rank`.",
     "call": "Pass the same shapes, dtypes and group on every rank.",
 }
 

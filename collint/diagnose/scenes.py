@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from ..verify.records import Site
+from .candidates import Candidate
 from .evidence import History
-from .parting import Candidate, Locator, Scene
+from .parting import Locator, Scene
 
 _MAX_SLIPS = 5
 
