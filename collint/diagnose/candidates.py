@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from ..report import Finding
+from ..verify.records import Site
 
 
 class Suspicion(IntEnum):
@@ -28,7 +29,12 @@ class Candidate:
     finding: Finding | None = None
     departed: int = 1
     """Which of the two ranks took the less usual way."""
+    span: range = range(0)
+    """The lines of a loop, or of an `if` that has an `else`."""
     is_far_fetched: bool = False
+
+    def holds(self, site: Site) -> bool:
+        return any(frame.path == self.path and frame.line in self.span for frame in site.stack)
 
     @property
     def rating(self) -> tuple[Suspicion, bool]:

@@ -123,6 +123,9 @@ class _Collector:
         if not known:
             raise CollintError("found no flight-recorder dump, rank's stack or watchdog line")
         evidence.world_size = max(self._dumps.world_size, logs.world_size, max(known) + 1)
+        bereft = sum(each.lost_a_peer for each in evidence.snapshots.values())
+        if bereft == evidence.world_size and not evidence.histories:
+            evidence.world_size += 1  # The one that hung up first, which printed nothing.
         if self._repeated:
             evidence.notes.append(
                 f"There are several dumps for {name_ranks(self._repeated)}; the latest was used."

@@ -10,9 +10,8 @@ Branch = ast.If | ast.IfExp
 
 
 def sync_switches(scope: Scope, line: int) -> Iterator[Branch]:
-    """Those that decide whether the gradients of a `backward` on this line are reduced."""
-    if _backward_calls(scope, line):
-        yield from (each for each in _silent_branches(scope, line) if switches_sync(each))
+    """Those that decide whether a call on this line reduces gradients."""
+    return (each for each in _silent_branches(scope, line) if switches_sync(each))
 
 
 def loss_choices(scope: Scope, line: int) -> Iterator[Branch]:

@@ -61,6 +61,10 @@ class Snapshot(NamedTuple):
     """`unclear` is a line that may be waiting for the device, and so for an earlier collective."""
     error: str = ""
 
+    @property
+    def lost_a_peer(self) -> bool:
+        return "closed by peer" in self.error or "reset by peer" in self.error
+
 
 @dataclass
 class Evidence:

@@ -1,6 +1,5 @@
 """Reach a verdict from where each rank's main thread was, and from how the ranks ended."""
 
-import re
 import signal
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -16,7 +15,6 @@ from .parting import Locator, Scene
 # The launcher ends the survivors with one, and the watchdog its own rank with the other.
 _ECHOES = (0, -signal.SIGTERM, -signal.SIGABRT)
 _MAX_SIDES = 4
-_HUNG_UP = re.compile(r"(?:closed|reset) by peer")
 
 
 def judge_stacks(evidence: Evidence, locator: Locator) -> Diagnosis:
@@ -28,6 +26,8 @@ def judge_stacks(evidence: Evidence, locator: Locator) -> Diagnosis:
         listed = {(each.path, each.line) for each in found.candidates}
         sites = [each.site for each in snapshots]
         doubts = ranked([*locator.doubts(sites), *locator.related(sites)])
+        if not (listed or doubts):
+            doubts = ranked(locator.doubts(sites, Suspicion.UNREMARKED))
         more = tuple(each for each in doubts if (each.path, each.line) not in listed)
         found = replace(found, candidates=found.candidates + more)
     positions = {rank: position_of(evidence, rank) for rank in range(evidence.world_size)}
@@ -61,8 +61,8 @@ def casualties(evidence: Evidence, waiting: Iterable[int] = ()) -> Diagnosis | N
 
 def have_exited(evidence: Evidence, silent: Iterable[int]) -> bool:
     """Whether these ranks ended normally: they hung up, and the launcher saw no failure there."""
-    errors = [each.error for each in evidence.snapshots.values() if each.error]
-    hung_up = bool(errors) and all(map(_HUNG_UP.search, errors))
+    ended = [each for each in evidence.snapshots.values() if each.error]
+    hung_up = bool(ended) and all(each.lost_a_peer for each in ended)
     statuses = {evidence.exits.get(rank, 0) for rank in silent}
     return hung_up and bool(evidence.exits) and statuses <= {0, -signal.SIGTERM}
 
@@ -144,6 +144,10 @@ def _waiting_apart(
     odd = tuple(sorted(rank for side in sides[1:] for rank in side))
     in_collectives = all(each.state == "waiting" for each in evidence.snapshots.values())
     parting = choose(candidates, from_stacks=True)
+    if parting and parting.kind == "loop" and len(sides) > 2:
+        # With several groups, the ranks that stay in a loop are held up on different lines of it.
+        inside = {r for r, each in evidence.snapshots.items() if parting.holds(each.site)}
+        odd = fewer(evidence.snapshots.keys() - inside, inside) or odd
     is_borne_out = parting is not None and parting.suspicion == Suspicion.FINDING
     if is_whole and in_collectives and (_blocks(evidence) or is_borne_out):
         message = "the ranks wait in different collectives"

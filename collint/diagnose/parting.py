@@ -72,21 +72,25 @@ class Locator:
                 found.append(each)
             elif (each.path, each.line) in nearby and not self._leaves_a_record(each):
                 found.append(replace(each, suspicion=Suspicion.UNREMARKED))
-        return found + [
-            each for way in ways if way.fork.kind == "call" for each in self._deciders(way)
-        ]
+        if any(way.fork.kind == "call" for way in ways):
+            frames = {frame for site in scene.places if site and site.via for frame in site.stack}
+            found += [each for frame in frames for each in self._deciders(frame)]
+        return found
 
     def _leaves_a_record(self, candidate: Candidate) -> bool:
         file = self._sources.file(candidate.path)
         return bool(file and file.tree and guards_a_collective(file.tree, candidate.line))
 
-    def _deciders(self, way: Way) -> Iterator[Candidate]:
+    def _deciders(self, frame: Frame) -> Iterator[Candidate]:
         """The model can skip parameters too, so a choice of the loss is only ever listed."""
-        switches = list(sync_switches(way.scope, way.fork.line))
-        for each in *switches, *loss_choices(way.scope, way.fork.line):
+        file = self._sources.file(frame.path)
+        if not (scope := file and file.scope(frame)):
+            return
+        switches = list(sync_switches(scope, frame.line))
+        for each in *switches, *loss_choices(scope, frame.line):
             line = each.test.lineno
             fork = Fork("branch", line, range(line, end(each.test) + 1), each.test)
-            found = replace(self._rate(way._replace(fork=fork)), is_far_fetched=True, departed=1)
+            found = replace(self._rate(Way(frame.path, fork, scope, 1)), is_far_fetched=True)
             is_known = each in switches or found.finding
             yield found if is_known else replace(found, suspicion=Suspicion.UNLIKELY)
 
@@ -100,7 +104,7 @@ class Locator:
             found.append(Candidate(path, line, source, kind, _suspicion(each), each))
         return found
 
-    def doubts(self, sites: Iterable[Site]) -> list[Candidate]:
+    def doubts(self, sites: Iterable[Site], bar: Suspicion = Suspicion.UNPROVEN) -> list[Candidate]:
         """The findings and unproven places in the functions of these stacks."""
         found = []
         for frame in {frame for site in sites for frame in site.stack}:
@@ -108,7 +112,7 @@ class Locator:
             if file and (scope := file.scope(frame)):
                 forks = Flow(scope).forks()
                 found += [self._rate(Way(frame.path, fork, scope, 1)) for fork in forks]
-        return [each for each in found if each.suspicion <= Suspicion.UNPROVEN]
+        return [each for each in found if each.suspicion <= bar]
 
     def _has_source(self, site: Site) -> bool:
         return bool(site.stack) and all(self._sources.file(frame.path) for frame in site.stack)
@@ -157,7 +161,9 @@ class Locator:
         if findings:
             best = min(findings, key=_suspicion)
             kind = fork.kind if best.line in fork.lines else "loop"
-            return Candidate(*self._quote(path, best.line), kind, _suspicion(best), best, departed)
+            return Candidate(
+                *self._quote(path, best.line), kind, _suspicion(best), best, departed, fork.span
+            )
         file = self._sources.file(path)
         scopes = [scope, file.tree] if file and file.tree else [scope]
         if fork.kind == "call" or (fork.test and is_uniform(fork.test, scopes)):
@@ -166,7 +172,9 @@ class Locator:
             suspicion = Suspicion.UNPROVEN
         else:
             suspicion = Suspicion.UNREMARKED
-        return Candidate(*self._quote(path, fork.line), fork.kind, suspicion, None, departed)
+        return Candidate(
+            *self._quote(path, fork.line), fork.kind, suspicion, None, departed, fork.span
+        )
 
     def _quote(self, path: str, line: int) -> tuple[str, int, str]:
         file = self._sources.file(path := os.path.realpath(path))

@@ -50,7 +50,7 @@ def _places(diagnosis: Diagnosis) -> Iterator[str]:
         if finding := parting.finding:
             yield f"  {finding.code} ({finding.name}): {finding.message}"
             for link in finding.evidence:
-                yield f"    {link.path}:{link.line}  {link.note}"
+                yield f"    {shown_path(os.path.abspath(link.path))}:{link.line}  {link.note}"
             yield from [f"  help: {finding.help}"] * bool(finding.help)
         else:
             yield f"  {_REMARKS[parting.suspicion]} The run shows that they differ."

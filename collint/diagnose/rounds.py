@@ -8,6 +8,8 @@ from ..verify.waits import Wait, stuck_ranks
 from .evidence import DEFAULT_GROUP, Evidence, History, Step
 from .watchdog import UNKNOWN_OPERATION
 
+_ROOTED = ("broadcast", "reduce", "gather", "scatter")
+
 Round = tuple[Group, int]
 """One collective: its group and its number there."""
 
@@ -97,7 +99,7 @@ class Rounds:
             if indices and indices[0] in self._collectives(rank)[:1]:
                 group, number = each = self.round(rank, indices[0])
                 if each not in completed:
-                    completed[each] = not self.absent(rank, indices[0]) and any(
+                    completed[each] = self._all_took_part(rank, indices[0]) and any(
                         last >= number and each not in self._open[peer]
                         for peer, last in self._enqueued[group].items()
                     )
@@ -119,6 +121,13 @@ class Rounds:
         blocked = {rank: [waits[each]] for rank, each in rounds.items()}
         return sorted(stuck_ranks(blocked, lambda rank, group: False))
 
+    def _all_took_part(self, rank: int, index: int) -> bool:
+        """A collective with a root can end on some ranks without a member that left no dump."""
+        step = self._histories[rank].steps[index]
+        if step.call.op in _ROOTED and not self._histories.keys() >= set(self.members(step.group)):
+            return False
+        return not self.absent(rank, index)
+
     def _held_up(self, each: Round, heads: Mapping[int, Round]) -> tuple[int, ...]:
         """Whom a collective waits for although every known member has issued it."""
         group = each[0]
@@ -130,7 +139,9 @@ class Rounds:
             )
         if len(heads) < len(self._world):
             return ()
-        return tuple(rank for rank in heads if rank not in self._enqueued[group])
+        # A member has taken part in the group's earlier collectives, if it has had any.
+        strangers = (rank for rank in heads if rank not in self._enqueued[group])
+        return tuple(r for r in strangers if each[1] == 1 or not self._histories[r].is_whole)
 
     def _tally(self, rank: int, history: History) -> None:
         latest = {}

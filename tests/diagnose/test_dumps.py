@@ -126,6 +126,16 @@ def test_the_waiting_is_followed_over_groups_and_messages(tmp_path):
     assert outline(report(folder)) == ("stalled", [3], None)
 
 
+def test_a_broadcast_that_ended_on_its_root_blames_no_device(tmp_path):
+    def history(done):
+        return [entry(1, "broadcast", done=done), entry(2, done=False)]
+
+    dumps = write_dumps(
+        tmp_path / "dumps", {0: history(True), 1: history(False), 3: history(False)}
+    )
+    assert outline(report(dumps)) == ("stalled", [2], None)
+
+
 def test_groups_enqueued_in_opposite_orders(tmp_path):
     one, two = (entry(1, done=False, group=name, size=int(name)) for name in "12")
     histories = {0: [one, two], 1: [two, one], 2: [one, two]}

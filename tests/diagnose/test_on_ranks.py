@@ -14,11 +14,11 @@ LINES = (PROGRAMS / "jobs.py").read_text().splitlines()
 
 @pytest.fixture
 def hang(tmp_path):
-    def run(job):
+    def run(job, size=3):
         script = shutil.copy(PROGRAMS / "jobs.py", tmp_path)
         arguments = [tmp_path, script, job]
         result = run_script(
-            PROGRAMS / "hang.py", 3, 120, tmp_path, args=arguments, collective_timeout=100
+            PROGRAMS / "hang.py", size, 120, tmp_path, args=arguments, collective_timeout=100
         )
         assert not result.timed_out, str(result)
         (tmp_path / "job.log").write_text("".join(result.stderr))
@@ -46,6 +46,9 @@ def places(found):
         ("early_break", 2, True),
         ("swallowed_exception", 1, True),
         ("suppressed_exception", 0, True),
+        ("gather_with_buffers", 1, True),
+        ("unseen_no_sync", 1, False),
+        ("error_before_a_final_barrier", 1, True),
         ("generate", 1, True),
         ("crossed_groups", 1, True),
         ("mismatch_in_a_subgroup", 2, True),
@@ -60,6 +63,40 @@ def test_the_parting_is_named(hang, job, odd, shows_in_stacks):
     assert found["verdict"] != "stalled"
     assert outline(found)[2] in (None, line)
     assert line in places(found) or not shows_in_stacks
+
+
+@pytest.mark.parametrize("job", ["skip_on_a_mesh", "uneven_on_a_mesh"])
+def test_ranks_that_are_only_held_up_are_not_the_odd_ones(hang, job):
+    line = hang(job, 4)
+    assert outline(report("flight")) == ("diverged", [3], line)
+    found = report("stacks")
+    assert line in places(found)
+    assert found["verdict"] == "undecided" or found["ranks"] == [3]
+
+
+def test_a_missing_dump_on_a_mesh_is_no_deadlock(hang, tmp_path):
+    """gloo lists no members, so nothing says that there is a rank 3."""
+    hang("slow_on_a_mesh", 4)
+    assert outline(report("flight")) == ("stalled", [3], None)
+    (tmp_path / "flight/comm_lib_trace_rank_3").unlink()
+    assert report("flight")["verdict"] == "undecided"
+
+
+def test_an_endless_loop_and_its_exit_are_one_place(hang):
+    loop = hang("endless_loop")
+    assert outline(report("flight")) in [("diverged", [2], line) for line in (loop, loop + 3)]
+
+
+def test_the_choice_of_a_loss_is_listed(hang):
+    line = hang("unseen_zero_loss")
+    found = report("flight")
+    assert outline(found) in [("diverged", [1], each) for each in (None, line)]
+    assert line in places(found)
+
+
+def test_a_rank_that_waits_alone_is_the_odd_one(hang):
+    line = hang("waits_alone")
+    assert outline(report("flight", "stacks")) == ("diverged", [0], line)
 
 
 def test_the_text_has_both_sides_the_finding_and_its_fix(hang):

@@ -178,6 +178,12 @@ def test_gloos_abort_on_unequal_sizes_is_a_divergence(write):
     assert outline(found) == ("diverged", [1], None)
 
 
+def test_a_peer_that_hung_up_exists_although_no_line_names_it(write):
+    lost = traceback(at(REDUCE), "RuntimeError: [gloo/pair.cc:5] Connection closed by peer")
+    found = report(write("job.log", [f"[rank0]: {line}" for line in lost], summary(0, 1)))
+    assert outline(found) == ("undecided", [1], None)
+
+
 def test_a_silent_rank_is_named_but_not_judged(write):
     assert outline(report(write("job.log", timeout(0), timeout(2)))) == ("undecided", [1], None)
 

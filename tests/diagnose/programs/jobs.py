@@ -1,4 +1,4 @@
-"""Jobs that hang on three ranks. A comment marks the line at which the ranks of each part."""
+"""Jobs that hang on three ranks, or four on a mesh. A comment marks the line where they part."""
 
 import contextlib
 import os
@@ -9,6 +9,7 @@ import time
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
 
@@ -155,6 +156,91 @@ def swallowed_exception(rank):
 def suppressed_exception(rank):
     with contextlib.suppress(ZeroDivisionError):  # suppressed_exception
         dist.all_reduce(torch.ones(1) * (1 / rank))
+    dist.barrier()
+
+
+def gather_with_buffers(rank):
+    """The comprehension on the collective's line is no place to part."""
+    for step in range(4):
+        if os.environ.get(f"SKIP_{step}") == os.environ["SELF"]:  # gather_with_buffers
+            dist.all_gather([torch.ones(1) for _ in range(dist.get_world_size())], torch.ones(1))
+        dist.barrier()
+
+
+def unseen_no_sync(rank):
+    model = DistributedDataParallel(nn.Linear(2, 2))
+    for step in range(6):
+        is_last = step % 2 and os.environ.get(f"SKIP_{step}") != os.environ["SELF"]
+        with contextlib.nullcontext() if is_last else model.no_sync():  # unseen_no_sync
+            train_step(model, torch.ones(1, 2))
+        dist.barrier()
+
+
+def unseen_zero_loss(rank):
+    model = DistributedDataParallel(nn.Linear(2, 2))
+    for step in range(6):
+        loss = model(torch.ones(1, 2)).sum()
+        if os.environ.get(f"SKIP_{step}") == os.environ["SELF"]:  # unseen_zero_loss
+            loss = torch.zeros((), requires_grad=True)
+        loss.backward()
+        dist.barrier()
+
+
+def endless_loop(rank):
+    model, batches = DistributedDataParallel(nn.Linear(2, 2)), iter(share(11))
+    while True:  # endless_loop
+        try:
+            batch = next(batches)
+        except StopIteration:
+            break
+        train_step(model, batch)
+    dist.barrier()
+
+
+def error_before_a_final_barrier(rank):
+    model = DistributedDataParallel(nn.Linear(2, 2))
+    try:  # error_before_a_final_barrier
+        for step in range(6):
+            train_step(model, torch.ones(1, 2 + (step == 3 and rank == 1)))
+    finally:
+        dist.barrier()
+
+
+def waits_alone(rank):
+    dist.barrier()
+    if rank == 0:  # waits_alone
+        dist.all_reduce(torch.ones(1))
+    time.sleep(600)
+
+
+def skip_on_a_mesh(rank):
+    """Rank 3 joins the majority at the barrier, and leaves rank 1 alone."""
+    mesh = init_device_mesh("cpu", (2, 2))
+    for step in range(5):
+        dist.all_reduce(torch.ones(2), group=mesh.get_group(1))
+        if step == 3 and rank == 3:  # skip_on_a_mesh
+            continue
+        dist.all_reduce(torch.ones(2), group=mesh.get_group(0))
+    dist.barrier()
+
+
+def slow_on_a_mesh(rank):
+    mesh = init_device_mesh("cpu", (2, 2))
+    for step in range(5):
+        if step == 3 and rank == 3:
+            time.sleep(600)
+        dist.all_reduce(torch.ones(2), group=mesh.get_group(1))
+        dist.all_reduce(torch.ones(2), group=mesh.get_group(0))
+
+
+def uneven_on_a_mesh(rank):
+    """Rank 2 is held up in the forward pass, and ranks 0 and 1 in the backward pass."""
+    model = fully_shard(
+        nn.Linear(2, 2), mesh=init_device_mesh("cpu", (2, 2), mesh_dim_names=("a", "b"))
+    )
+    for batch in share(15):  # uneven_on_a_mesh
+        loss = model(batch).sum()
+        loss.backward()
     dist.barrier()
 
 
