@@ -206,7 +206,8 @@ def test_test_files_are_read_only_when_they_are_reported(project):
 
 
 def test_small_launch_files_reach_the_analysis(project):
-    wanted = {"conf/ds.json": "{}", "conf/run.yaml": "a: 1", "requirements-dev.txt": "torch"}
+    wanted = {"conf/run.yaml": "a: 1", "requirements-dev.txt": "torch"}
+    wanted["conf/ds.json"] = '{"zero_optimization": {"stage": 3}}'
     project.write({**wanted, "conf/run.yaml": "a: 1".encode("utf-16")})
     project.write({"vocab.json": " " * 70_000, "tests/ds.json": "", "notes.txt": ""})
     project.write({".gitignore": "runs", "runs/ds.json": ""})
