@@ -15,6 +15,8 @@ from typing import TypeVar
 T = TypeVar("T")
 
 MAX_FILE_BYTES = 2_000_000
+MAX_STRING_LENGTH = 100
+"""A longer literal is prose, not a name or an option, so the IR leaves it out."""
 USABLE_STACK_BYTES = 230 << 20
 TOO_DEEP = "the code is nested too deeply, over the nesting limit"
 _STACK_BYTES = 255 << 20

@@ -39,6 +39,7 @@ _FROM_KEYWORD = _concrete(
     cst.ExceptStarHandler,
     cst.MatchCase,
 )
+_ENDED = _WHOLE | _concrete(cst.BaseSmallStatement)
 
 
 class _Recorder(CodegenState):
@@ -56,7 +57,7 @@ class _Recorder(CodegenState):
                 self.comments.append(node)
 
     def after_codegen(self, node: cst.CSTNode) -> None:
-        if type(node) in _WHOLE:
+        if type(node) in _ENDED:
             self.ends[id(node)] = len(self.tokens)
 
     def record_syntactic_position(  # type: ignore[override]
@@ -97,7 +98,7 @@ class Positions:
     def start(self, node: cst.CSTNode) -> tuple[int, int]:
         return self._at(self._starts[id(node)])
 
-    def span(self, node: cst.BaseExpression) -> Span:
+    def span(self, node: cst.CSTNode) -> Span:
         return (*self.start(node), *self._at(self._ends[id(node)]))
 
     def header(self, node: cst.CSTNode, body: cst.BaseSuite) -> Span:

@@ -1,0 +1,77 @@
+"""Reads names off IR expressions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from collint.frontend import nodes as n
+
+
+def first_name(node: n.Expression) -> str:
+    """`a` for `a.b[c](d)`."""
+    while isinstance(node, n.Attribute | n.Subscript | n.Call):
+        node = node.function if isinstance(node, n.Call) else node.value
+    return node.name if isinstance(node, n.Name) else ""
+
+
+def last_name(node: n.Expression | None) -> str:
+    """`b` for `a.b[c](d)`."""
+    while isinstance(node, n.Subscript | n.Call):
+        node = node.function if isinstance(node, n.Call) else node.value
+    return node.name if isinstance(node, n.Name | n.Attribute) else ""
+
+
+def access_path(node: n.Expression | None) -> str:
+    """The source of a name with attributes and literal keys, which is harmless to repeat."""
+    match node:
+        case n.Name(name):
+            return name
+        case n.Attribute(value, name) if owner := access_path(value):
+            return f"{owner}.{name}"
+        case n.Subscript(value, n.Const(key)) if owner := access_path(value):
+            return f"{owner}[{key!r}]"
+    return ""
+
+
+def walk(node: object) -> Iterator[object]:
+    """A node and all that is in it."""
+    yield node
+    if isinstance(node, tuple):
+        for part in node:
+            if isinstance(part, tuple):
+                yield from walk(part)
+
+
+def mentioned(node: object) -> frozenset[str]:
+    return frozenset(each.name for each in walk(node) if isinstance(each, n.Name | n.Attribute))
+
+
+def has_call(node: object) -> bool:
+    """Whether evaluating it can do more than read."""
+    if isinstance(node, n.Call | n.Walrus | n.Comprehension):
+        return True
+    return isinstance(node, tuple) and any(
+        has_call(part) for part in node if isinstance(part, tuple)
+    )
+
+
+def set_before_use(loop: n.For | n.While) -> frozenset[str]:
+    """The names whose first mention in a loop assigns them, so that no pass reads the last one's."""
+    first: dict[str, bool] = {}
+
+    def visit(node: object, *, is_target: bool) -> None:
+        if isinstance(node, n.Name):
+            first.setdefault(node.name, is_target)
+        elif isinstance(node, n.Assign):
+            visit(node.value, is_target=False)
+            visit(node.targets, is_target=True)
+        elif isinstance(node, n.For):
+            visit(None if node is loop else node.iterable, is_target=False)
+            visit(node.target, is_target=True)
+            visit(node.body + node.orelse, is_target=False)
+        elif isinstance(node, tuple):
+            for part in node:
+                visit(part, is_target=is_target and not isinstance(node, n.Attribute | n.Subscript))
+
+    visit(loop, is_target=False)
+    return frozenset(name for name, is_set in first.items() if is_set)
