@@ -1,0 +1,1 @@
+"""The abstract values and effects: small domains, each with an order and a join."""

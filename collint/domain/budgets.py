@@ -1,0 +1,50 @@
+"""Every cap on the analysis. What passes one becomes unknown, and never varies or is sharded.
+
+A function that passes a cap on work is counted in the closing line and listed by `inspect`.
+"""
+
+MAX_LITERALS = 24
+"""Constants that one value can stand for. Enough for the events of a large hook system."""
+
+MAX_REFERENCES = 24
+"""Objects or functions that one value can stand for. A call interprets each of them."""
+
+MAX_ITEMS = 48
+"""Items or keys of a container that are kept apart. Beyond it they share one description."""
+
+MAX_NESTING = 4
+"""Levels of containers within containers. A loop that nests a list in itself ends here."""
+
+MAX_PATH = 7
+"""Attributes in the access path of an unknown object. A loop over `node.next` ends here."""
+
+MAX_WITNESS_STEPS = 8
+"""Steps in one chain of evidence. Nobody reads more."""
+
+MAX_UNROLLED = 12
+"""Known items for which a loop's body is interpreted once each, as for a list of hooks."""
+
+MAX_PASSES = 6
+"""Passes over a loop before it must be stable. Real loops need two or three."""
+
+MAX_EXACT_CONTEXTS = 24
+"""Contexts of one function, in one unit, that keep all they know. Later ones keep only what can
+matter to a finding, so that a helper with a thousand callers is interpreted a few times."""
+
+MAX_CONTEXTS = 160
+"""Contexts of one function in one unit. Later calls are not followed."""
+
+MAX_CALL_DEPTH = 40
+"""Calls within calls. The deepest real trainers reach about 25."""
+
+MAX_STATEMENTS = 120_000
+"""Statements interpreted for one entry point, which take a few seconds."""
+
+MAX_OVERRIDES = 6
+"""Subclasses that stand in for an abstract method. With more, the call is not followed."""
+
+MAX_REACHES = 24
+"""Distinct collectives that the judge remembers for one stretch of code."""
+
+MAX_CONTEXTS_OF_A_FINDING = 4
+"""Ways to reach one place that are kept, the most certain first."""

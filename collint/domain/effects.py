@@ -1,0 +1,160 @@
+"""Effects: the collectives that code issues, as a tree of sequence, choice and loop.
+
+A sequence is a tuple. Trees hold no values, so they can be judged after all interpretation.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeAlias
+
+from collint.domain.graph import Cut
+from collint.domain.groups import Group
+from collint.domain.guards import ALWAYS, NO_CONDITION, Condition, Guard
+from collint.domain.sharding import Sharding
+from collint.domain.variation import UNIFORM, Variation
+from collint.domain.witness import Site
+
+FORWARD, BACKWARD, SWITCH, UNSEEN = "forward", "backward", "switch", "unseen"
+"""Kinds of operation beside those that specs name. An `UNSEEN` one is a call that was not
+followed, which may stand in for any other."""
+
+ExitKind = Literal["continue", "break", "return", "exit", "raise"]
+"""`exit` ends one process without an error, and `raise` ends the job."""
+Holders = tuple[tuple[Site, str], ...]
+"""For the place that wraps a model, the source of a variable or field that holds the model."""
+
+
+class Mismatch(NamedTuple):
+    """Something that all ranks must pass alike, and do not."""
+
+    what: str
+    variation: Variation
+
+
+class Operation(NamedTuple):
+    kind: str
+    """Two operations can pair up only if this is the same."""
+    group: Group
+    site: Site
+    name: str
+    assumption: str = ""
+    guard: Guard = ALWAYS
+    sharding: Sharding | None = None
+    """What makes a call of a model communicate."""
+    tags: frozenset[str] = frozenset()
+    """Any of: `weak` (it may well not communicate), `once` (only in one pass of a loop), `no-grad`,
+    `generate`, `decoder`, `joined` (it copes with uneven loops), `vote` (it tells who has data)."""
+    mismatch: Mismatch | None = None
+    cuts: tuple[Cut, ...] = ()
+
+
+class Exit(NamedTuple):
+    kind: ExitKind
+    site: Site
+
+
+class Choice(NamedTuple):
+    site: Site
+    then: Effects
+    orelse: Effects
+    variation: Variation = UNIFORM
+    ranks: int | None = None
+    """The ranks of the sample job that take `then`."""
+    condition: Condition = NO_CONDITION
+    role: Literal["test", "handler", "dispatch", "cache"] = "test"
+    """For a handler, `then` is the handler and `orelse` is what the error skips. A `cache` test
+    makes something on first use."""
+    subject: str = ""
+    """The source of what is tested, so that opposite tests can be paired."""
+    names: frozenset[str] = frozenset()
+    holders: Holders = ()
+
+
+class Loop(NamedTuple):
+    site: Site
+    body: Effects
+    trips: Variation = UNIFORM
+    order: Variation = UNIFORM
+    role: Literal["for", "while", "map", "generate", "framework"] = "for"
+    header: Site | None = None
+    tags: frozenset[str] = frozenset()
+    """Any of: `endless`, `async`, `loader`, `data` (its items are local data), `strings` (they are
+    all strings), `yields`, and whatever a library adds."""
+    names: frozenset[str] = frozenset()
+    holders: Holders = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Invoke:
+    """A call that communicates. A `return` in `body` ends here.
+
+    Calls share their bodies, so comparing those would take time exponential in the depth.
+    """
+
+    site: Site
+    name: str
+    body: Effects = field(compare=False)
+    role: Literal["call", "manager", "pull"] = "call"
+    assumption: str = ""
+
+
+class Finally(NamedTuple):
+    """`final` runs however `body` ends."""
+
+    body: Effects
+    final: Effects
+
+
+class Suspend(NamedTuple):
+    """The `yield` of a generator."""
+
+    site: Site
+
+
+Effect: TypeAlias = Operation | Exit | Choice | Loop | Invoke | Finally | Suspend
+Effects: TypeAlias = tuple[Effect, ...]
+
+
+def communicates(effects: Effects) -> bool:
+    for effect in effects:
+        if isinstance(effect, Operation | Invoke):
+            return True
+        if isinstance(effect, Choice):
+            if communicates(effect.then) or communicates(effect.orelse):
+                return True
+        elif isinstance(effect, Loop | Finally) and communicates(_inside(effect)):
+            return True
+    return False
+
+
+def _inside(effect: Loop | Finally) -> Effects:
+    return effect.body if isinstance(effect, Loop) else effect.body + effect.final
+
+
+def suspends(effects: Effects) -> bool:
+    return any(
+        isinstance(effect, Suspend)
+        or (isinstance(effect, Choice) and suspends(effect.then + effect.orelse))
+        or (isinstance(effect, Loop | Finally) and suspends(_inside(effect)))
+        for effect in effects
+    )
+
+
+def around_yield(effects: Effects) -> tuple[Effects, Effects]:
+    """What a generator does before its `yield`, and what it does afterwards."""
+    for index, effect in enumerate(effects):
+        if not suspends((effect,)):
+            continue
+        before, rest = effects[:index], effects[index + 1 :]
+        if isinstance(effect, Choice):
+            (a, after_a), (b, after_b) = (
+                around_yield(arm + rest) for arm in (effect.then, effect.orelse)
+            )
+            first = effect._replace(then=a, orelse=b)
+            return (*before, first), (effect._replace(then=after_a, orelse=after_b),)
+        if isinstance(effect, Loop | Finally):
+            inner, after = around_yield(_inside(effect))
+            return before + inner, after + rest
+        return before, rest
+    return effects, ()

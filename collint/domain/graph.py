@@ -1,0 +1,61 @@
+"""The autograd graph of a tensor: which modules it depends on, and where that differs by rank."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from collint.domain.sharding import Shardings
+from collint.domain.sharding import join as join_shardings
+from collint.domain.variation import Variation
+from collint.domain.witness import Site
+
+UNTRACED = 1
+"""The bit of whatever a call that could not be followed may have added."""
+
+
+class Cut(NamedTuple):
+    """A test of local data on one side of which the tensor depends on less."""
+
+    site: Site
+    variation: Variation
+    missing: int
+    is_total: bool
+    """On that side it depends on no parameter at all."""
+
+
+class Graph(NamedTuple):
+    modules: int = 0
+    """A bit for each module that it depends on, on every rank."""
+    wrappers: Shardings = ()
+    """The wrappings that reduce gradients in its backward pass."""
+    cuts: tuple[Cut, ...] = ()
+    wrapped: int = 0
+    """The modules whose gradients those wrappings wait for."""
+
+
+DETACHED = Graph()
+
+
+def join(a: Graph, b: Graph) -> Graph:
+    """The graph of what is computed from both."""
+    if a is b or b is DETACHED:
+        return a
+    if a is DETACHED:
+        return b
+    cuts = a.cuts
+    if b.cuts and b.cuts != cuts:
+        sites = {cut.site for cut in cuts}
+        cuts += tuple(cut for cut in b.cuts if cut.site not in sites)
+    wrappers = join_shardings(a.wrappers, b.wrappers)
+    return Graph(a.modules | b.modules, wrappers, cuts, a.wrapped | b.wrapped)
+
+
+def split(a: Graph, b: Graph, site: Site, variation: Variation) -> Graph:
+    """The graph of a tensor that is `a` on some ranks and `b` on the others."""
+    both = join(a, b)
+    for more, less in ((a, b), (b, a)):
+        missing = more.modules & ~less.modules
+        if missing and not less.modules & UNTRACED and all(cut.site != site for cut in both.cuts):
+            cut = Cut(site, variation, missing, is_total=not less.modules)
+            return both._replace(modules=a.modules & b.modules, cuts=(*both.cuts, cut))
+    return both

@@ -1,0 +1,73 @@
+"""Process groups as sets of mesh axes, and whether a variation runs through one."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from collint.domain.variation import (
+    EVERY_AXIS,
+    FITTED,
+    PROVEN,
+    SAME,
+    SYNCED,
+    WHOLE_JOB,
+    Variation,
+    unknown,
+)
+from collint.domain.witness import Site
+
+MESH = "mesh:"
+"""Starts the name of a mesh dimension. Two of these are known to be independent."""
+
+
+class Group(NamedTuple):
+    axes: frozenset[str]
+    role: Literal["world", "mesh", "model", "other"]
+    """`model` is the group that a model is wrapped over, whose ranks hold different data."""
+    names: tuple[str, ...] = ()
+    """For a whole mesh, the names of its dimensions."""
+    api: str = "torch.distributed.ProcessGroup"
+    """The section of the specs that describes the object."""
+
+
+WORLD = Group(WHOLE_JOB, "world")
+SOME_MODEL_GROUP = Group(frozenset(), "model")
+
+
+def mesh_group(*dimensions: str) -> Group:
+    return Group(frozenset(MESH + name for name in dimensions), "mesh")
+
+
+def meets(variation: Variation, group: Group) -> bool | None:
+    """Whether the members of the group disagree on something, or None if nobody can tell."""
+    if group.role == "world":
+        return True
+    if group.axes and group.axes <= variation.shared:
+        return False
+    if variation.axes & group.axes:
+        return True
+    if EVERY_AXIS not in variation.axes:
+        if variation.cause == "data" and group.role == "model":
+            return True
+        is_known = group.axes and all(a.startswith(MESH) for a in variation.axes | group.axes)
+        return False if is_known or variation.cause == "rank" else None
+    if group.role == "mesh":
+        # Ranks along a model-parallel axis share their data, unless the source shows otherwise.
+        return True if variation.cause != "data" or variation.level == PROVEN else None
+    if variation.shared:
+        return None
+    return True if group.role == "model" or variation.cause in ("clock", "order") else None
+
+
+def synchronised(variation: Variation, group: Group, site: Site) -> Variation:
+    """What still varies after a collective that gives each member of the group the same result."""
+    traits = SYNCED | variation.traits & FITTED
+    if group.role in ("world", "model") or not variation.varies:
+        return Variation(SAME, traits)
+    left, shared = variation.axes - group.axes, variation.shared | group.axes
+    if not left:
+        return Variation(SAME, traits)
+    if group.role == "mesh" and variation.level == PROVEN and len(shared) < 2:
+        reduced = variation.through(site, "this makes it equal only within each group")
+        return reduced._replace(axes=left, shared=shared)
+    return unknown(site, "it is agreed in a subgroup, which may not be the one needed", traits)

@@ -1,0 +1,122 @@
+"""The join of two values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import reduce
+
+from collint.domain import constants, extent, graph, sharding, variation
+from collint.domain import values as v
+from collint.domain.budgets import MAX_ITEMS, MAX_NESTING, MAX_REFERENCES
+from collint.domain.guards import NO_CONDITION
+from collint.domain.values import Value
+from collint.domain.variation import Variation
+
+
+class Join:
+    """The least upper bound. Subclasses add what the test that chose between the two tells."""
+
+    def values(self, a: Value, b: Value, depth: int = 0) -> Value:
+        if a is b or a == b:
+            return a
+        if a.is_none or b.is_none:
+            other = self.alone(b, False) if a.is_none else self.alone(a, True)
+            literals = constants.join(other.literals, constants.ONLY_NONE)
+            choice = variation.join(a.choice, b.choice)
+            return self.finish(a, b, other._replace(literals=literals, choice=choice))
+        refs = a.refs if a.refs == b.refs else tuple(dict.fromkeys(a.refs + b.refs))
+        literals = constants.join(a.literals, b.literals)
+        if len(refs) > MAX_REFERENCES:
+            refs, literals = (), constants.ANYTHING
+        items, entries, elem, key = None, None, None, None
+        if (a.kind >= v.SLICE or b.kind >= v.SLICE or a.elem or b.elem) and depth < MAX_NESTING:
+            items, entries, elem, key = self._parts(a, b, depth + 1)
+        joined = Value(
+            self.variations(a.content, b.content),
+            _kind(a, b),
+            literals,
+            refs,
+            a.sample if a.sample == b.sample else None,
+            self.variations(a.choice, b.choice),
+            self.extents(a.extent, b.extent),
+            items,
+            entries,
+            elem,
+            key,
+            self.shardings(a.sharding, b.sharding),
+            graph.join(a.graph, b.graph),
+            a.condition if a.condition == b.condition else NO_CONDITION,
+            a.dtype if a.dtype == b.dtype else "",
+            a.notes if a.notes == b.notes else a.notes | b.notes,
+            a.pull or b.pull,
+        )
+        return self.finish(a, b, joined)
+
+    def _parts(
+        self, a: Value, b: Value, depth: int
+    ) -> tuple[tuple[Value, ...] | None, v.Entries | None, Value | None, Value | None]:
+        if a.items is not None and b.items is not None:
+            items = self.items(a.items, b.items, depth)
+            if items is not None:
+                return items, None, None, None
+        entries = None
+        if a.entries is not None or b.entries is not None:
+            ours, theirs = dict(a.entries or ()), dict(b.entries or ())
+            entries = tuple(
+                (name, self._entry(ours.get(name), theirs.get(name), depth))
+                for name in {**ours, **theirs}
+            )[:MAX_ITEMS]
+        elems = [join_all([*(each.items or ()), *filter(None, [each.elem])]) for each in (a, b)]
+        return None, entries, self._optional(*elems, depth), self._optional(a.key, b.key, depth)
+
+    def _optional(self, a: Value | None, b: Value | None, depth: int) -> Value | None:
+        return a or b if a is None or b is None else PLAIN_JOIN.values(a, b, depth)
+
+    def _entry(self, a: Value | None, b: Value | None, depth: int) -> Value:
+        if a is not None and b is not None:
+            return self.values(a, b, depth)
+        return self.absent(a or b or v.PLAIN, a is not None)
+
+    def items(
+        self, a: tuple[Value, ...], b: tuple[Value, ...], depth: int
+    ) -> tuple[Value, ...] | None:
+        if len(a) != len(b):
+            return None
+        return tuple(self.values(x, y, depth) for x, y in zip(a, b, strict=True))
+
+    def absent(self, value: Value, side: bool) -> Value:
+        """An item that only one side has."""
+        return self.alone(value, side).noted("absent")
+
+    def alone(self, value: Value, side: bool) -> Value:
+        return value
+
+    def variations(self, a: Variation, b: Variation) -> Variation:
+        return variation.join(a, b)
+
+    def extents(self, a: extent.Extent, b: extent.Extent) -> extent.Extent:
+        return extent.join(a, b)
+
+    def shardings(self, a: sharding.Shardings, b: sharding.Shardings) -> sharding.Shardings:
+        return sharding.join(a, b)
+
+    def finish(self, a: Value, b: Value, joined: Value) -> Value:
+        return joined
+
+
+def _kind(a: Value, b: Value) -> int:
+    if a.kind == b.kind:
+        return a.kind
+    low, high = sorted((a.kind, b.kind))
+    if low >= v.TUPLE or (high >= v.TUPLE and low == v.ANY):
+        return high
+    return v.TENSOR if high in v.TENSORS and low != v.TEXT else v.ANY
+
+
+PLAIN_JOIN = Join()
+join = PLAIN_JOIN.values
+
+
+def join_all(values: Iterable[Value]) -> Value | None:
+    listed = list(values)
+    return reduce(join, listed) if listed else None

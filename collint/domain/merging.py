@@ -1,0 +1,254 @@
+"""Puts together the two values that the sides of a test leave, and adds what the test tells."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from collint.domain import extent, graph, samples, sharding, variation
+from collint.domain import values as v
+from collint.domain.constants import OTHER
+from collint.domain.effects import Loop
+from collint.domain.guards import NO_CONDITION, Condition
+from collint.domain.join import Join, join_all
+from collint.domain.objects import Object
+from collint.domain.values import Value
+from collint.domain.variation import EXHAUSTED, FITTED, GAP, SYNCED, UNIFORM, UNKNOWN, Variation
+from collint.domain.witness import Site
+
+
+class Test(NamedTuple):
+    """What is known about the test of a branch."""
+
+    site: Site
+    variation: Variation = UNIFORM
+    outcome: bool | None = None
+    """Where it is the same in every run."""
+    ranks: int | None = None
+    """The ranks of the sample job that pass it."""
+    condition: Condition = NO_CONDITION
+
+    def negated(self) -> Test:
+        return Test(
+            self.site,
+            self.variation,
+            None if self.outcome is None else not self.outcome,
+            None if self.ranks is None else samples.EVERYONE & ~self.ranks,
+            self.condition.negated(),
+        )
+
+    def and_then(self, inner: Test) -> Test:
+        """The test that both pass. Only one of them can name the ranks."""
+        lead = inner if inner.variation.level >= self.variation.level else self
+        ranks = lead.ranks
+        if self.ranks is not None and inner.ranks is not None:
+            ranks = self.ranks & inner.ranks or None
+        if_true = self.condition.if_true | inner.condition.if_true
+        varied = variation.join(self.variation, inner.variation).under(if_true)
+        return Test(lead.site, varied, None, ranks, Condition(if_true))
+
+
+class Choose(Join):
+    """All ranks take the same side. What only one side has holds under that side's premises."""
+
+    def __init__(self, test: Test) -> None:
+        self.test = test
+
+    def alone(self, value: Value, side: bool) -> Value:
+        condition = self.test.condition
+        guard = condition.if_true if side else condition.if_false
+        if not guard or not (value.sharding or value.content.varies or value.extent.length.varies):
+            return value
+        return value._replace(
+            content=value.content.under(guard),
+            extent=value.extent._replace(length=value.extent.length.under(guard)),
+            sharding=tuple(each.under(guard) for each in value.sharding),
+        )
+
+    def variations(self, a: Variation, b: Variation) -> Variation:
+        if a.varies == b.varies:
+            return variation.join(a, b)
+        local, other = (a, b) if a.varies else (b, a)
+        if other.traits & (SYNCED | GAP):
+            # Code that reduces under a test nearly always tests whether it is distributed.
+            return local.doubted(self.test.site, "it is agreed only on one side of this test").plus(
+                other.traits
+            )
+        condition = self.test.condition
+        return local.under(condition.if_true if a.varies else condition.if_false).plus(other.traits)
+
+    def extents(self, a: extent.Extent, b: extent.Extent) -> extent.Extent:
+        if a is b:
+            return a
+        length = self.variations(a.length, b.length)
+        is_optional = self.test.condition.if_true and not self.test.variation.traits & FITTED
+        if is_optional and not a.length.traits & b.length.traits & FITTED:
+            length = length.minus(FITTED)  # Padding that can be off excuses nothing.
+        elif a != b:
+            length = length.plus(self.test.variation.traits & FITTED)
+        return extent.join(a, b)._replace(
+            length=length,
+            inner=self.variations(a.inner, b.inner),
+            additions=max(a.additions, b.additions),
+        )
+
+    def shardings(self, a: sharding.Shardings, b: sharding.Shardings) -> sharding.Shardings:
+        if a == b:
+            return a
+        condition = self.test.condition
+        ours = tuple(each if each in b else each.under(condition.if_true) for each in a)
+        theirs = tuple(each if each in a else each.under(condition.if_false) for each in b)
+        return sharding.join(ours, theirs)
+
+    def items(
+        self, a: tuple[Value, ...], b: tuple[Value, ...], depth: int
+    ) -> tuple[Value, ...] | None:
+        """A list that one side has added to keeps its items apart."""
+        short, long = sorted((a, b), key=len)
+        if len(a) == len(b) or long[: len(short)] != short:
+            return super().items(a, b, depth)
+        return short + tuple(self.absent(item, long is a) for item in long[len(short) :])
+
+    def finish(self, a: Value, b: Value, joined: Value) -> Value:
+        if ("unwrapped" in a.notes) != ("unwrapped" in b.notes):
+            # A test that chooses between a wrapper and its module asks whether there is one.
+            inner = a if "unwrapped" in a.notes else b
+            return joined._replace(sharding=inner.sharding)
+        if self.test.condition.final is not None and a.refs != b.refs:
+            return joined.noted("by-pass")
+        if joined.condition is NO_CONDITION and self.test.condition.if_true:
+            truths = [_truth(each) for each in (a, b)]
+            if truths in ([True, False], [False, True]):
+                condition = self.test.condition
+                return joined._replace(condition=condition if truths[0] else condition.negated())
+        return joined
+
+
+def _truth(value: Value) -> bool | None:
+    if value.constant is not OTHER:
+        return bool(value.constant)
+    return True if value.refs and not value.literals else None
+
+
+class Split(Choose):
+    """Ranks take different sides, so what the sides disagree on differs between them."""
+
+    def __init__(self, test: Test) -> None:
+        super().__init__(test)
+        self.implied = test.variation.through(test.site, "the ranks take different sides here")
+        self.doubt = test.variation.doubted(test.site, "each side of this test sets it")
+        self.before: Value | None = None
+        """The value ahead of the test, where that is known."""
+
+    def variations(self, a: Variation, b: Variation) -> Variation:
+        if self.test.variation.varies:
+            return variation.join(a, b)
+        return super().variations(a, b)
+
+    def absent(self, value: Value, side: bool) -> Value:
+        return value._replace(choice=variation.join(value.choice, self.implied)).noted("absent")
+
+    def finish(self, a: Value, b: Value, joined: Value) -> Value:
+        test = self.test
+        if test.condition.final is not None and a.refs != b.refs:
+            return joined.noted("by-pass")
+        if a.is_none or b.is_none:
+            return self._nullable(a, b, joined)
+        if joined.kind >= v.TUPLE:
+            return joined._replace(extent=self._length(a, b, joined))
+        if _classes(a) != _classes(b):
+            return joined._replace(choice=variation.join(joined.choice, self.implied))
+        if not joined.literals:
+            return joined
+        is_set = OTHER not in (a.literals[:1] or (OTHER,)) or OTHER not in b.literals
+        is_counted = a.extent.additions != b.extent.additions
+        is_kept = any(each is self.before and each.kind != v.ANY for each in (a, b))
+        differs = self.implied if is_set or is_counted or is_kept else self.doubt
+        sample = None
+        if test.ranks is not None:
+            table = samples.table_of(test.ranks)
+            sample = samples.apply(lambda t, x, y: x if t else y, table, a.sample, b.sample)
+        joined = joined._replace(content=variation.join(joined.content, differs), sample=sample)
+        if test.variation.varies and a.dtype and b.dtype and a.dtype != b.dtype:
+            note = f"it is {a.dtype} on one side of this test and {b.dtype} on the other"
+            joined = joined._replace(dtype=test.variation.through(test.site, note))
+        if test.variation.varies and test.variation.cause == "data" and a.graph != b.graph:
+            cut = graph.split(a.graph, b.graph, test.site, test.variation)
+            if v.ANY not in (each.kind for each in (a, b) if not each.graph.modules):
+                joined = joined._replace(graph=cut)
+        return joined
+
+    def _nullable(self, a: Value, b: Value, joined: Value) -> Value:
+        ranks = self.test.ranks
+        if ranks is not None and a.is_none:
+            ranks ^= samples.EVERYONE
+        joined = joined._replace(choice=variation.join(joined.choice, self.implied))
+        if joined.graph.modules and self.implied.varies and self.implied.cause == "data":
+            joined = joined.noted("cut")
+        return joined._replace(sample=None if ranks is None else samples.table_of(ranks))
+
+    def _length(self, a: Value, b: Value, joined: Value) -> extent.Extent:
+        ours, theirs, merged = a.extent, b.extent, joined.extent
+        if merged.is_endless or (a.kind == v.TUPLE and joined.items is not None):
+            return merged
+        is_known = ours.sample is not None and theirs.sample is not None
+        if is_known:
+            differs = ours.sample != theirs.sample or _keys(a) != _keys(b)
+        else:
+            differs = ours.additions != theirs.additions or 0 in (ours.sample, theirs.sample)
+        if not differs:
+            return merged
+        if self.test.variation.traits & GAP:
+            return merged._replace(length=self.test.variation)
+        return merged._replace(length=variation.join(merged.length, self.implied))
+
+
+def _keys(value: Value) -> set[object]:
+    return {name for name, _ in value.entries or ()}
+
+
+def _classes(value: Value) -> set[object]:
+    """What decides how a call of the value, or of its methods, goes."""
+    if value.literals and OTHER in value.literals:
+        return set()
+    return {ref.cls if type(ref) is Object else ref for ref in value.refs}
+
+
+class Repeat:
+    """Adds what the number of passes of a loop does to whatever grows in it."""
+
+    def __init__(self, test: Test, loop: Loop, *, counts: bool, is_endless: bool = False) -> None:
+        self.site, self.order, self.is_endless = test.site, loop.order, is_endless
+        self.trips = test.variation.through(test.site, "it grows in each pass of this loop")
+        self.counts = counts
+        """Whether numbers count too. Where the loop communicates, it is the finding itself."""
+
+    def grown(self, new: Value, old: Value) -> Value:
+        if new.entries and old.entries and new.entries is not old.entries:
+            known = dict(old.entries)
+            entries = ((k, self.grown(x, known[k]) if k in known else x) for k, x in new.entries)
+            new = new._replace(entries=tuple(entries))
+        if new.extent.additions == old.extent.additions or new.is_none or old.is_none:
+            return new
+        trips, extent = self.trips, new.extent
+        if new.kind < v.TUPLE:
+            if self.counts and trips.level >= UNKNOWN:
+                return new._replace(content=variation.join(new.content, trips))
+            return new
+        if new.kind == v.DICT and new.elem is None:
+            return new  # Its keys are literals, however often they are set.
+        length = variation.join(extent.length, trips.minus(EXHAUSTED))
+        is_dealt = extent.length.cause == "rank" and extent.length.traits & FITTED
+        if trips.traits & GAP or (is_dealt and trips.traits & FITTED):
+            length = length.doubted(self.site, "this loop may even it out").plus(trips.traits)
+        has_items = old.extent.has_items or (extent.has_items and trips.level < UNKNOWN)
+        order = variation.join(extent.order, self.order)
+        extent = extent._replace(length=length, sample=None, order=order, has_items=has_items)
+        if self.is_endless:
+            extent = extent._replace(length=UNIFORM, is_endless=True)
+        if new.items is None:
+            return new._replace(extent=extent)
+        return new._replace(extent=extent, items=None, elem=join_all(new.items))
+
+
+def merger(test: Test) -> Choose:
+    return Split(test) if test.variation.level >= UNKNOWN else Choose(test)

@@ -1,0 +1,67 @@
+"""How a model has been made to communicate."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from collint.domain.groups import WORLD, Group
+from collint.domain.guards import ALWAYS, Condition, Guard, condition_on
+from collint.domain.witness import Witness
+
+Strategy = Literal["ddp", "fsdp1", "fsdp2", "zero3", "tensor-parallel", "sync-batch-norm"]
+GATHERING = ("fsdp1", "fsdp2", "zero3")
+"""These gather parameters for a forward pass. `ddp` also stands for ZeRO-1 and ZeRO-2."""
+
+
+def wrapped_with(strategy: str) -> Condition:
+    return condition_on("<wrapping>", f"is {'fsdp' if strategy.startswith('fsdp') else strategy}")
+
+
+class Sharding(NamedTuple):
+    strategy: Strategy
+    witness: Witness
+    """Its last step is the statement that wraps, and tells one wrapping from another."""
+    group: Group = WORLD
+    reach: Literal["self", "part", "parts", "all"] = "self"
+    """Whose forward pass communicates: this module's, that of one known submodule, those of some
+    that are not known, or that of every submodule."""
+    guard: Guard = ALWAYS
+    assumption: str = ""
+    api: str = ""
+    """The section of the specs for the wrapper object. `.module` sheds what has one."""
+    options: frozenset[str] = frozenset()
+    """Any of:
+
+    - `keeps`, `reshards`: whether parameters stay whole after a forward pass, where that is set;
+    - `buffers`: DDP broadcasts buffers in a forward pass;
+    - `find-unused`: it copes with parameters that get no gradient;
+    - `syncs-generate`: transformers can see the ZeRO-3 config;
+    - `partly`: it holds for only some of the submodules that its reach names;
+    - `generate-only`: a guess that is good enough for `generate` and for nothing else.
+    """
+
+    @property
+    def gathers(self) -> bool:
+        return self.strategy in GATHERING
+
+    @property
+    def premises(self) -> Guard:
+        """What holds in a run that uses it. A test of the model's class can contradict this."""
+        return self.guard | wrapped_with(self.strategy).if_true
+
+    def under(self, guard: Guard) -> Sharding:
+        return self if guard <= self.guard else self._replace(guard=self.guard | guard)
+
+
+Shardings = tuple[Sharding, ...]
+
+
+def join(a: Shardings, b: Shardings) -> Shardings:
+    """A wrapping that is on both sides holds under the premises that both share."""
+    if a == b or not b:
+        return a
+    guards: dict[Sharding, Guard] = {}
+    for each in a + b:
+        plain = each._replace(guard=ALWAYS)
+        guards[plain] = guards.get(plain, each.guard) & each.guard
+    return tuple(plain.under(guard) for plain, guard in guards.items())

@@ -1,0 +1,174 @@
+"""The abstract value: a product of the small domains."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator
+from typing import NamedTuple
+
+from collint.domain import graph, variation
+from collint.domain.constants import ANYTHING, ONLY_NONE, OTHER, Literals, Other
+from collint.domain.effects import Effects
+from collint.domain.extent import EMPTY, SOME, Extent, exactly
+from collint.domain.graph import DETACHED, Graph
+from collint.domain.guards import NO_CONDITION, Condition
+from collint.domain.objects import Object
+from collint.domain.samples import Sample
+from collint.domain.sharding import Shardings
+from collint.domain.variation import OUTSIDE, UNIFORM, Variation
+from collint.frontend.nodes import Constant
+
+# Kinds.
+ANY, NUMBER, TEXT, TENSOR, MASK, SHAPE, SLICE, TUPLE, LIST, SET, DICT, STREAM = range(12)
+SCALARS = (NUMBER, TEXT)
+TENSORS = (TENSOR, MASK)
+SEQUENCES = (TUPLE, LIST)
+CONTAINERS = (TUPLE, LIST, SET, DICT, STREAM)
+
+Entries = tuple[tuple[Constant, "Value"], ...]
+
+
+class Value(NamedTuple):
+    """Values never change. Two names are aliases while they hold the very same Python object."""
+
+    content: Variation = UNIFORM
+    """Of a number, string or tensor. What a container holds is in its parts."""
+    kind: int = ANY
+    literals: Literals = ANYTHING
+    refs: tuple[Hashable, ...] = ()
+    """The objects, functions, classes and modules that it can be."""
+    sample: Sample | None = None
+    choice: Variation = UNIFORM
+    """Of which of those it is, and of whether it is None."""
+    extent: Extent = SOME
+    items: tuple[Value, ...] | None = None
+    entries: Entries | None = None
+    elem: Value | None = None
+    """Stands for all the items, or all the values under keys that are not in `entries`."""
+    key: Value | None = None
+    sharding: Shardings = ()
+    graph: Graph = DETACHED
+    condition: Condition = NO_CONDITION
+    dtype: str | Variation = ""
+    notes: frozenset[str] = frozenset()
+    """Any of: `absent` (an item that may not be there, as `choice` says), `defaulting` (a dict that
+    adds what is looked up), `loader`, `raw` (a sample that is not collated), `unwrapped`,
+    `tokenized`, `leaf` (a new tensor that asks for gradients), `cut` (a loss that some ranks lack),
+    `by-pass` (another object in the last pass of a loop), `rank`, `size`, `world`, `instant` (that
+    very number), `typed` (a test has shown its class)."""
+    pull: Effects = ()
+    """What taking one item from a stream does."""
+
+    @property
+    def constant(self) -> Constant | Other:
+        """The one literal that it is, or `OTHER`."""
+        return self.literals[0] if len(self.literals) == 1 and not self.refs else OTHER
+
+    @property
+    def is_none(self) -> bool:
+        return self.literals == ONLY_NONE and not self.refs
+
+    @property
+    def objects(self) -> list[Object]:
+        return [ref for ref in self.refs if type(ref) is Object]
+
+    @property
+    def exact_items(self) -> tuple[Value, ...] | None:
+        if self.items is None or any("absent" in item.notes for item in self.items):
+            return None
+        return self.items
+
+    def entry(self, key: Constant) -> Value | None:
+        for name, value in self.entries or ():
+            if name == key:
+                return value
+        return None
+
+    def parts(self) -> Iterator[Value]:
+        yield from self.items or ()
+        for _, value in self.entries or ():
+            yield value
+        if self.elem is not None:
+            yield self.elem
+
+    def fresh(self) -> Value:
+        """An equal value that is no alias of this one."""
+        return tuple.__new__(Value, self)
+
+    def noted(self, note: str) -> Value:
+        return self if note in self.notes else self._replace(notes=self.notes | {note})
+
+    def without(self, note: str) -> Value:
+        return self._replace(notes=self.notes - {note}) if note in self.notes else self
+
+
+PLAIN = Value()
+"""Something that is the same on every rank."""
+EXTERNAL = Value(OUTSIDE, extent=Extent(OUTSIDE))
+"""Something from outside the visible program."""
+FLAG = Value(kind=NUMBER)
+STRING = Value(kind=TEXT)
+NONE = Value(literals=ONLY_NONE)
+TRUE = Value(kind=NUMBER, literals=(True,), sample=1)
+FALSE = Value(kind=NUMBER, literals=(False,), sample=0)
+
+
+def literal(constant: Constant) -> Value:
+    if constant is None:
+        return NONE
+    if isinstance(constant, str):
+        return Value(UNIFORM, TEXT, (constant,))
+    return Value(UNIFORM, NUMBER, (constant,), (), constant)
+
+
+def reference(ref: Hashable) -> Value:
+    return Value(UNIFORM, ANY, (), (ref,))
+
+
+def opaque(obj: Object, content: Variation = UNIFORM) -> Value:
+    """An object of which nothing is known but its identity. It may be anything, None included."""
+    return Value(content, ANY, ANYTHING, (obj,), None, UNIFORM, EXTERNAL.extent)
+
+
+def sequence(items: Iterable[Value], kind: int = LIST) -> Value:
+    known = tuple(items)
+    return Value(kind=kind, extent=exactly(len(known)), items=known)
+
+
+def mapping(entries: Iterable[tuple[Constant, Value]]) -> Value:
+    known = tuple(dict(entries).items())
+    return Value(kind=DICT, extent=exactly(len(known)) if known else EMPTY, entries=known)
+
+
+def many(elem: Value | None, extent: Extent = SOME, kind: int = LIST) -> Value:
+    return Value(kind=kind, extent=extent, elem=elem)
+
+
+def contents(value: Value) -> Variation:
+    """Whether anything in the value differs."""
+    found = value.content
+    if value.choice is not UNIFORM:
+        found = variation.join(found, value.choice)
+    if value.kind >= SLICE:
+        if value.extent.length.level >= variation.UNKNOWN:
+            found = variation.join(found, value.extent.length)
+        for part in value.parts():
+            found = variation.join(found, contents(part))
+    return found
+
+
+def graph_of(value: Value) -> Graph:
+    found = value.graph
+    if value.kind >= SLICE:
+        for part in value.parts():
+            found = graph.join(found, graph_of(part))
+    return found
+
+
+def derived(values: Iterable[Value], kind: int = ANY) -> Value:
+    """The result of a pure function of these values."""
+    content, traced = UNIFORM, DETACHED
+    for value in values:
+        content = variation.join(content, contents(value))
+        if value.graph is not DETACHED or value.kind >= SLICE:
+            traced = graph.join(traced, graph_of(value))
+    return Value(content, kind, graph=traced)

@@ -1,0 +1,125 @@
+"""Whether something differs between ranks, along which axes, and how sure that is."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from collint.domain.guards import ALWAYS, Guard
+from collint.domain.witness import Site, Step, Witness, extended
+
+# The levels of the lattice, from the bottom.
+SAME = 0
+GIVEN = 1
+"""From outside the visible program: configuration, unless it is used as a tensor."""
+UNKNOWN = 2
+ASSUMED = 3
+"""It varies if an assumption holds."""
+PROVEN = 4
+
+# Traits say how something was computed. They pass to whatever is computed from it.
+SYNCED = 1 << 0  # from the result of a collective
+FITTED = 1 << 1  # from the size of a group, or from counts that the ranks exchanged
+GAP = 1 << 2  # from what a local count lacks of an agreed one
+PASS = 1 << 3  # from the number of the current pass of a loop
+COUNT = 1 << 4  # from a length
+EXHAUSTED = 1 << 5  # from whether an iterator has ended
+OUTPUT = 1 << 6  # from a forward pass
+TOKEN = 1 << 7  # from a choice among a model's outputs
+KEYS = 1 << 8  # from the keys of a dict or the members of a set
+PICKED = 1 << 9  # from an unknown table, by a local index
+
+Cause = Literal["", "order", "clock", "data", "rank"]
+_URGENCY = {"": 0, "order": 1, "clock": 2, "data": 3, "rank": 4}
+
+EVERY_AXIS = "*"
+WHOLE_JOB = frozenset({EVERY_AXIS})
+
+
+class Variation(NamedTuple):
+    level: int = SAME
+    traits: int = 0
+    cause: Cause = ""
+    axes: frozenset[str] = frozenset()
+    shared: frozenset[str] = frozenset()
+    """Axes along which a collective has made it equal."""
+    guard: Guard = ALWAYS
+    assumption: str = ""
+    witness: Witness = ()
+    """Why it varies or, if it is unknown, the link that is missing."""
+
+    @property
+    def varies(self) -> bool:
+        return self.level >= ASSUMED
+
+    def plus(self, traits: int) -> Variation:
+        if self.traits | traits == self.traits:
+            return self
+        return self._replace(traits=self.traits | traits)
+
+    def minus(self, traits: int) -> Variation:
+        return self._replace(traits=self.traits & ~traits) if self.traits & traits else self
+
+    def through(self, site: Site, note: str, cause: Cause = "") -> Variation:
+        """With one more step of evidence, and perhaps as another kind of cause."""
+        if self.level < ASSUMED:
+            return self
+        return self._replace(witness=extended(self.witness, site, note), cause=cause or self.cause)
+
+    def assuming(self, assumption: str) -> Variation:
+        if self.level < PROVEN:
+            return self
+        return self._replace(level=ASSUMED, assumption=assumption)
+
+    def doubted(self, site: Site, missing: str) -> Variation:
+        """What is left of a variation that passes through something that cannot be followed."""
+        if self.level < ASSUMED:
+            return self
+        return Variation(UNKNOWN, self.traits, witness=(Step(site, missing),))
+
+    def under(self, guard: Guard) -> Variation:
+        if self.level < ASSUMED or guard <= self.guard:
+            return self
+        return self._replace(guard=self.guard | guard)
+
+
+UNIFORM = Variation()
+AGREED = Variation(SAME, SYNCED)
+OUTSIDE = Variation(GIVEN)
+
+
+def unknown(site: Site, missing: str, traits: int = 0) -> Variation:
+    return Variation(UNKNOWN, traits, witness=(Step(site, missing),))
+
+
+def source(
+    cause: Cause, site: Site, note: str, assumption: str = "", axes: frozenset[str] = WHOLE_JOB
+) -> Variation:
+    level = ASSUMED if assumption else PROVEN
+    return Variation(level, 0, cause, axes, frozenset(), ALWAYS, assumption, (Step(site, note),))
+
+
+def join(a: Variation, b: Variation) -> Variation:
+    """The better supported of two reasons speaks for both."""
+    if a is b or b is UNIFORM:
+        return a
+    if a is UNIFORM:
+        return b
+    if b.level > a.level or (b.level == a.level >= UNKNOWN and _is_better(b, a)):
+        a, b = b, a
+    if b.level >= ASSUMED and (a.axes != b.axes or a.shared != b.shared):
+        a = a._replace(axes=a.axes | b.axes, shared=a.shared & b.shared)
+    return a.plus(b.traits)
+
+
+def _is_better(a: Variation, b: Variation) -> bool:
+    ours = (-_URGENCY[a.cause], len(a.guard), len(a.witness), a.witness, a.assumption)
+    theirs = (-_URGENCY[b.cause], len(b.guard), len(b.witness), b.witness, b.assumption)
+    return ours < theirs if ours != theirs else sorted(a.guard) < sorted(b.guard)
+
+
+def join_all(*variations: Variation) -> Variation:
+    result = UNIFORM
+    for each in variations:
+        if each is not UNIFORM:
+            result = join(result, each)
+    return result

@@ -1,0 +1,32 @@
+"""Places in the program, and the chains of steps that show why a fact holds."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from collint.domain.budgets import MAX_WITNESS_STEPS
+
+
+class Site(NamedTuple):
+    """A node of a function or class. Where `scope` is empty, `node` is a line of a config."""
+
+    path: str
+    scope: str
+    node: int
+
+
+class Step(NamedTuple):
+    site: Site
+    note: str
+
+
+Witness = tuple[Step, ...]
+"""From the source of a fact to its latest use."""
+
+
+def extended(witness: Witness, site: Site, note: str) -> Witness:
+    """A place is named once, so that a chain stops growing in a loop."""
+    for step in witness:
+        if step.site == site:
+            return witness
+    return (*witness[: MAX_WITNESS_STEPS - 1], Step(site, note))
