@@ -1,0 +1,109 @@
+"""What a name can refer to before anything runs. Symbols never change, and compare by identity."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from collint.domain.witness import Site
+from collint.frontend import nodes
+from collint.index.spec_format import Spec
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Module:
+    path: str
+    name: str
+    folder: str | None
+    """Where its submodules are, if it is a package."""
+    tree: nodes.Module
+
+    @cached_property
+    def functions(self) -> dict[str, Function]:
+        return {key: Function(self, key, outline) for key, outline in self.tree.outlines.items()}
+
+    @cached_property
+    def classes(self) -> dict[str, Class]:
+        return {key: Class(self, key, code) for key, code in self.tree.classes.items()}
+
+    def defined(self, definition: nodes.Define) -> Function | Class:
+        return (self.classes if definition.is_class else self.functions)[definition.key]
+
+    def __repr__(self) -> str:
+        return self.path
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Function:
+    module: Module
+    key: str
+    outline: nodes.Outline
+
+    @property
+    def code(self) -> nodes.Function:
+        return self.module.tree.functions[self.key]
+
+    @property
+    def name(self) -> str:
+        return self.outline.name
+
+    @property
+    def owner(self) -> Class | None:
+        return self.module.classes.get(self.outline.owner)
+
+    @property
+    def site(self) -> Site:
+        return Site(self.module.path, self.key, 0)
+
+    def __repr__(self) -> str:
+        return f"{self.module.path}:{self.key}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Class:
+    module: Module
+    key: str
+    code: nodes.Class
+
+    @property
+    def name(self) -> str:
+        return self.code.name
+
+    @cached_property
+    def methods(self) -> dict[str, Function]:
+        own = {name: self.module.defined(each) for name, each in self.code.members.items()}
+        return {name: each for name, each in own.items() if isinstance(each, Function)}
+
+    @property
+    def site(self) -> Site:
+        return Site(self.module.path, self.key, 0)
+
+    def __repr__(self) -> str:
+        return f"{self.module.path}:{self.key}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class External:
+    """Something in a library, by its canonical name."""
+
+    name: str
+    spec: Spec | None
+
+    @property
+    def section(self) -> str:
+        """The section that describes its instances, if it is a class."""
+        return (self.spec and self.spec.object) or self.name
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class Variable(NamedTuple):
+    """A top-level name whose value only interpretation can tell."""
+
+    module: Module
+    name: str
+
+
+Symbol = Module | Function | Class | External | Variable
