@@ -1,0 +1,1 @@
+"""The abstract interpreter: runs code on abstract values, and records its effects."""

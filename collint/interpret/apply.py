@@ -1,0 +1,206 @@
+"""Does what a spec says of a call."""
+
+from __future__ import annotations
+
+from collint.domain import values as v
+from collint.domain import variation
+from collint.domain.constants import OTHER
+from collint.domain.extent import SOME
+from collint.domain.groups import Group
+from collint.domain.merging import Test
+from collint.domain.sharding import Sharding
+from collint.domain.values import Value
+from collint.index.spec_format import Spec
+from collint.index.symbols import Function
+from collint.interpret import collectives, containers
+from collint.interpret.aliases import mutate
+from collint.interpret.branches import branch
+from collint.interpret.calls import Call
+from collint.interpret.comparisons import boolean
+from collint.interpret.facets import with_facets
+from collint.interpret.references import Closure, Guarded, Managed, Manager
+from collint.interpret.truth import truth
+from collint.interpret.wrapping import shardings_of
+
+_FAMILIES = {"sharded": ("fsdp1", "fsdp2", "zero3"), "gathering": ("fsdp1", "fsdp2", "zero3")}
+
+
+def needed(call: Call, spec: Spec, subject: Value | None) -> list[Sharding]:
+    """The wrappings of a value that a spec's `needs` asks for."""
+    if subject is None:
+        return []
+    wanted = {each for word in spec.needs for each in _FAMILIES.get(word, (word,))}
+    found = shardings_of(call.frame, subject) or shardings_of(
+        call.frame, containers.any_value(subject)
+    )
+    return [
+        each
+        for each in found
+        if (each.strategy in wanted or "wrapped" in wanted) and "generate-only" not in each.options
+    ]
+
+
+def apply_spec(call: Call, spec: Spec, assumption: str = "") -> Value:
+    call.spec = spec
+    frame, group = call.frame, collectives.group_of(call.get(spec.group))
+    if spec.collective:
+        _communicate(call, group, assumption or spec.assumes)
+    if spec.does:
+        result = frame.machine.semantics.handlers[spec.does](call)
+    else:
+        result = _plain_result(call, group)
+    _overwrite(call, group)
+    if spec.raises:
+        _may_raise(call)
+    if spec.marks:
+        _mark(call, group)
+    elif spec.facets and (not spec.does or spec.does == "declared"):
+        result = _described(call, result, group, assumption)
+    elif assumption and result.content.varies:
+        result = result._replace(content=result.content.assuming(assumption))
+    if spec.items:
+        item = with_facets(frame, v.PLAIN, spec.items, call.site, spec.note or spec.member)
+        result = result._replace(elem=item)
+    return result
+
+
+def _communicate(call: Call, group: Group, assumption: str) -> None:
+    spec, frame = call.spec, call.frame
+    subject = call.get(spec.of or "self", 0 if spec.of else None)
+    wrappings: list[Sharding | None] = [*needed(call, spec, subject)[:1]] if spec.needs else [None]
+    is_weak = spec.weak
+    if spec.typed and subject is not None and not shardings_of(frame, subject):
+        is_weak = True
+    payload = call.get(spec.payload) if spec.payload else None
+    tags = frozenset({"weak"} if is_weak else ()) | (
+        {"vote"} if collectives.is_vote(payload) else set()
+    )
+    mismatch = collectives.mismatch_in(call, group)
+
+    def emit() -> None:
+        for each in wrappings:
+            collectives.emit(
+                call,
+                spec.collective,
+                group,
+                assumption=assumption,
+                sharding=each,
+                tags=tags,
+                mismatch=mismatch,
+            )
+
+    test = Test(call.site, outcome=True)
+    if spec.when or spec.unless:
+        test = truth(frame, call.get(spec.when or spec.unless) or v.FALSE, call.site)
+        test = test if spec.when else test.negated()
+    branch(frame, test, emit)
+
+
+def _plain_result(call: Call, group: Group) -> Value:
+    spec = call.spec
+    if spec.value is not None:
+        return boolean(spec.value)
+    if spec.keeps:
+        return call.get(spec.keeps, 0) or v.PLAIN
+    if spec.gathers:
+        given = call.get(spec.gathers, 0) or v.PLAIN
+        result = collectives.agreed(call, given, group)
+        return (
+            result
+            if result.kind >= v.TUPLE
+            else result._replace(extent=result.extent._replace(sample=None))
+        )
+    if spec.object:
+        return call.new(spec.object) if not spec.attribute else _part(call, spec.object)
+    if spec.derives and not spec.agrees:
+        names = spec.derives.split()
+        return v.derived(
+            call.operands if spec.derives == "*" else filter(None, map(call.get, names))
+        )
+    if spec.attribute and call.receiver is not None and call.receiver.objects and not spec.facets:
+        return v.opaque(call.receiver.objects[0].child(spec.member))
+    if spec.attribute or spec.collective or spec.facets:
+        return v.PLAIN
+    return v.opaque(call.frame.new_object(call.site, call.name))
+
+
+def _part(call: Call, section: str) -> Value:
+    """An attribute that holds an object of a library. It is the same one each time."""
+    owners = call.receiver.objects if call.receiver else []
+    return v.reference(owners[0].child(call.name, section)) if owners else call.new(section)
+
+
+def _overwrite(call: Call, group: Group) -> None:
+    spec = call.spec
+    for name in spec.agrees.split():
+        if (old := call.get(name, 0)) is None:
+            continue
+        given = call.get(spec.derives) if spec.derives else None
+        new = collectives.agreed(call, old, group)
+        if given is not None:
+            sent = collectives.agreed(call, given, group)
+            is_list = old.kind >= v.TUPLE or "list" in name
+            extent = old.extent if old.kind >= v.TUPLE and not old.extent.length.varies else SOME
+            new = v.many(sent, extent) if is_list else sent._replace(kind=v.TENSOR)
+        mutate(call.frame, old, new)
+    for name in spec.scatters.split():
+        if (old := call.get(name, 0)) is not None:
+            mutate(call.frame, old, collectives.scattered(call, old))
+
+
+def _may_raise(call: Call) -> None:
+    spec = call.spec
+    if spec.when and not call.given(spec.when):
+        return
+    local = v.derived(call.operands).content
+    if spec.raises != "<data>":
+        local = variation.source(
+            "data", call.site, spec.note or f"{call.name} can fail on one rank"
+        )
+    elif not local.varies:
+        return
+    failure = local.through(call.site, f"{call.name} can fail on it").assuming(
+        "the error strikes only some ranks"
+    )
+    call.frame.may_raise(frozenset(spec.raises.split()), failure, call.site)
+
+
+def _mark(call: Call, group: Group) -> None:
+    old = call.get(call.spec.marks)
+    if old is not None and old.content.level <= variation.UNKNOWN and old.constant is OTHER:
+        note = call.spec.note or call.name
+        mutate(
+            call.frame,
+            old,
+            with_facets(call.frame, old, call.spec.facets, call.site, note, "", group),
+        )
+
+
+def _described(call: Call, result: Value, group: Group, assumption: str) -> Value:
+    spec, frame = call.spec, call.frame
+    note = spec.note or f"{call.name} {'is' if spec.attribute else 'returns'} this"
+    first = call.at(0)
+    is_decorating = any(
+        isinstance(ref, Function | Closure | Managed | Guarded) for ref in first.refs
+    )
+    if "alone" in spec.facets:
+        is_main = with_facets(
+            frame,
+            v.PLAIN,
+            frozenset({"rank", "is-main"}),
+            call.site,
+            f"{call.name} runs it on one rank only",
+        )
+        return v.reference(Guarded(is_main, first, call.site))
+    result = with_facets(
+        frame,
+        result,
+        spec.facets,
+        call.site,
+        note,
+        assumption or spec.assumes * (not spec.collective),
+        group,
+    )
+    if is_decorating and any(isinstance(ref, Manager) for ref in result.refs):
+        return v.reference(Managed(result, first))
+    return result

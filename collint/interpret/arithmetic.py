@@ -1,0 +1,149 @@
+"""Binary operators on numbers, tensors and containers."""
+
+from __future__ import annotations
+
+from collint.domain import extent as extents
+from collint.domain import graph, samples, variation
+from collint.domain import values as v
+from collint.domain.budgets import MAX_LITERALS
+from collint.domain.constants import OTHER
+from collint.domain.extent import Extent
+from collint.domain.samples import RANKS, Sample
+from collint.domain.values import Value
+from collint.domain.variation import COUNT, FITTED, GAP, GIVEN, SAME, UNIFORM, Variation
+from collint.domain.witness import Site
+from collint.frontend.limits import MAX_STRING_LENGTH
+from collint.interpret import containers
+
+_EXACT = ("+", "-", "*")
+"""Equal results from these show that the ranks cancel out. From the others they may be luck."""
+_SET_OPERATORS = ("-", "&", "|", "^")
+
+
+def sample_of(value: Value) -> Sample | None:
+    if value.sample is not None or value.kind != v.ANY:
+        return value.sample
+    objects = value.objects
+    return objects[0].sample if len(objects) == 1 and value.content.level <= GIVEN else None
+
+
+def as_tensor(value: Value, site: Site) -> Value:
+    """A tensor from outside the visible program holds this rank's data."""
+    if value.content.level != GIVEN:
+        return value
+    note = "this tensor comes from outside the visible program"
+    local = variation.source("data", site, note, "it holds each rank's own data")
+    return value._replace(content=local.plus(value.content.traits & ~FITTED))
+
+
+def binary(symbol: str, a: Value, b: Value, site: Site) -> Value:
+    kinds = (a.kind, b.kind)
+    if v.TEXT in kinds and symbol in ("+", "%", "*", "/"):
+        return joined_text((a, b)) if symbol == "+" else v.derived((a, b), v.TEXT)
+    if max(kinds) >= v.TUPLE and (found := _on_containers(symbol, a, b, site)):
+        return found
+    if a.kind in v.TENSORS or b.kind in v.TENSORS or a.graph.modules or b.graph.modules:
+        is_mask = v.MASK in kinds and symbol in ("&", "|", "^")
+        return elementwise((a, b), v.MASK if is_mask else v.TENSOR)
+    x, y = a.constant, b.constant
+    if isinstance(x, int | float) and isinstance(y, int | float) and symbol in samples.OPERATORS:
+        folded = samples.apply(samples.OPERATORS[symbol], x, y)
+        if isinstance(folded, int | float) and abs(folded) < 2**64:
+            return v.literal(folded)
+    return on_numbers(symbol, a, b, site)
+
+
+def elementwise(operands: tuple[Value, ...], kind: int = v.TENSOR) -> Value:
+    content, traced, shape = UNIFORM, graph.DETACHED, None
+    for each in operands:
+        content = variation.join(
+            content, v.contents(each) if each.kind >= v.TUPLE else each.content
+        )
+        traced = graph.join(traced, each.graph)
+        if each.kind in v.TENSORS or (each.kind == v.ANY and not each.refs):
+            shape = each.extent if shape is None else _broadcast(shape, each.extent)
+    if kind == v.MASK:
+        traced = graph.DETACHED
+    return Value(content, kind, extent=shape or extents.SOME, graph=traced)
+
+
+def _broadcast(a: Extent, b: Extent) -> Extent:
+    both = extents.join(a, b)
+    return both if both.sample is not None else both._replace(sample=a.sample or b.sample)
+
+
+def on_numbers(symbol: str, a: Value, b: Value, site: Site) -> Value:
+    content = variation.join(a.content, b.content)
+    is_number = v.NUMBER in (a.kind, b.kind) and not any(
+        each.kind == v.ANY and each.content.level > SAME for each in (a, b)
+    )
+    x, y = _operands(symbol, a, b)
+    function = samples.OPERATORS.get(symbol)
+    sample = samples.apply(function, x, y) if function else None
+    if content.varies and not isinstance(sample, tuple):
+        is_tabled = all(isinstance(s, tuple) or not e.content.varies for s, e in ((x, a), (y, b)))
+        if sample is not None and is_tabled and symbol in _EXACT:
+            content = Variation(SAME, content.traits & FITTED)
+        else:
+            sample = None
+    if symbol == "-" and content.varies and (_is_agreed_count(a, b) or _is_agreed_count(b, a)):
+        content = variation.unknown(site, "it makes up a count that may be agreed", GAP | FITTED)
+        sample = None
+    elif GAP & (a.content.traits | b.content.traits) and content.varies:
+        content = content.doubted(site, "it makes up a count that may be agreed")
+    return Value(content, v.NUMBER if is_number or sample is not None else v.ANY, sample=sample)
+
+
+def _is_agreed_count(agreed: Value, local: Value) -> bool:
+    is_fitted = not agreed.content.varies and agreed.content.traits & FITTED
+    return bool(is_fitted and local.content.traits & COUNT and "size" not in agreed.notes)
+
+
+def _operands(symbol: str, a: Value, b: Value) -> tuple[Sample | None, Sample | None]:
+    x, y = sample_of(a), sample_of(b)
+    if x is None and a.content.level <= GIVEN and (isinstance(y, tuple) or y == RANKS):
+        x = samples.SOME_LENGTH
+    if y is None and b.content.level <= GIVEN and isinstance(x, tuple):
+        y = samples.SOME_LENGTH
+    if (
+        symbol in ("//", "/")
+        and ("size" in a.notes or "rank" in a.notes)
+        and samples.is_arbitrary(y)
+    ):
+        y = 1  # A group of unknown size is the whole of the sample job.
+    return x, y
+
+
+def _on_containers(symbol: str, a: Value, b: Value, site: Site) -> Value | None:
+    if symbol == "+" and v.DICT not in (a.kind, b.kind):
+        return containers.concatenated(a, b, site)
+    if symbol == "*":
+        listed, count = (a, b) if a.kind >= v.TUPLE else (b, a)
+        return _repeated(listed, count, site)
+    if symbol == "|" and a.kind == v.DICT:
+        return containers.updated(a, b)
+    if symbol in _SET_OPERATORS:
+        both = containers.concatenated(containers.as_list(a), containers.as_list(b), site)
+        return containers.as_set(both, site)
+    return None
+
+
+def _repeated(listed: Value, count: Value, site: Site) -> Value:
+    if count.constant == 1:
+        return listed.fresh()
+    times = containers.extent_of(count, site, "it is repeated this often")
+    sample = samples.apply(samples.OPERATORS["*"], listed.extent.sample, times.sample)
+    extent = Extent(variation.join(listed.extent.length, times.length), sample)
+    return v.many(containers.element(listed), extent)
+
+
+def joined_text(parts: tuple[Value, ...]) -> Value:
+    """Strings put end to end, with the literals that this can give."""
+    texts = [""]
+    for part in parts:
+        if part.refs or not part.literals or OTHER in part.literals:
+            return v.derived(parts, v.TEXT)._replace(graph=graph.DETACHED)
+        texts = [text + str(each) for text in texts for each in part.literals]
+        if len(texts) > MAX_LITERALS or len(texts[0]) > MAX_STRING_LENGTH:
+            return v.derived(parts, v.TEXT)
+    return v.derived(parts, v.TEXT)._replace(literals=tuple(dict.fromkeys(texts)))

@@ -1,0 +1,156 @@
+"""Stores a value in a name, an attribute, an item or several of those."""
+
+from __future__ import annotations
+
+from collint.domain import values as v
+from collint.domain import variation
+from collint.domain.constants import OTHER
+from collint.domain.join import join
+from collint.domain.objects import Object
+from collint.domain.values import Value
+from collint.domain.variation import GIVEN, SYNCED, UNIFORM
+from collint.domain.witness import Site
+from collint.frontend import nodes as n
+from collint.index.symbols import Class, External, Module
+from collint.interpret import containers, names
+from collint.interpret.aliases import mutate
+from collint.interpret.calls import Call, call_method
+from collint.interpret.frame import PROCESS, Frame
+from collint.interpret.iteration import consume, has_method
+from collint.interpret.references import Member
+from collint.interpret.switches import set_switch
+
+_SHARED = {id(each) for each in (v.PLAIN, v.EXTERNAL, v.FLAG, v.STRING, v.NONE, v.TRUE, v.FALSE)}
+
+
+def assign(frame: Frame, target: n.Expression, value: Value, site: Site) -> None:
+    if id(value) in _SHARED:
+        value = value.fresh()
+    match target:
+        case n.Name(name):
+            declared = frame.machine.program.declared
+            if declared and frame.function and (spec := declared.get((frame.function, name))):
+                value = Call(frame, site, name).run(v.reference(Member(spec, value, name)))
+            names.store(frame, name, value)
+        case n.Attribute(owner, name):
+            set_switch(frame, target, value, site)
+            set_attribute(frame, frame.evaluate(owner), name, value)
+        case n.Subscript(owner, key):
+            set_item(frame, frame.evaluate(owner), frame.evaluate(key), value, site)
+        case n.Display(_, elements):
+            _unpack(frame, elements, consume(frame, value, site), site)
+
+
+def _unpack(frame: Frame, targets: tuple[n.Expression, ...], value: Value, site: Site) -> None:
+    star = next((i for i, each in enumerate(targets) if isinstance(each, n.Starred)), None)
+    items = value.exact_items
+    if items is not None and star is not None and len(items) >= len(targets) - 1:
+        end = len(items) - (len(targets) - star - 1)
+        items = (*items[:star], v.sequence(items[star:end]), *items[end:])
+    elif star is not None:
+        items = None
+    for index, target in enumerate(targets):
+        if items is not None and len(items) == len(targets):
+            item = items[index]
+        elif index == star:
+            item = containers.as_list(value)
+            item = item._replace(extent=item.extent.resized())
+        else:
+            item = _one_of_several(value, index, site)
+        assign(frame, target.value if isinstance(target, n.Starred) else target, item, site)
+
+
+def _one_of_several(value: Value, index: int, site: Site) -> Value:
+    if value.kind == v.SHAPE:
+        length = value.extent.length if index == 0 else value.extent.inner
+        return Value(length.plus(variation.COUNT) if length.varies else UNIFORM, v.NUMBER)
+    if value.elem is None and not value.items:
+        return containers.part_of(value, str(index)).fresh()
+    item = containers.element(value)
+    if item.content.cause in ("rank", "clock"):
+        item = item._replace(
+            content=item.content.doubted(site, "its position is not known"), sample=None
+        )
+    return item.fresh()
+
+
+def set_attribute(frame: Frame, owner: Value, name: str, value: Value) -> None:
+    machine = frame.machine
+    machine.assigned_names.add(name)
+    if name == "data" and not any(isinstance(obj.cls, Class) for obj in owner.objects):
+        mutate(frame, owner, owner._replace(content=value.content))
+        return
+    if owner.sharding and name == "require_backward_grad_sync":
+        frame.write((PROCESS, "<grad sync>"), value)
+    for ref in owner.refs:
+        if isinstance(ref, Module):
+            names.store_global(frame, ref, name, value)
+        elif isinstance(ref, Object | Class | External):
+            stored = value
+            if len(owner.refs) > 1 and (old := frame.read((ref, name))) is not None:
+                stored = _either(old, value, ref.site if isinstance(ref, Object) else frame.site(0))
+            frame.touched[ref, name] = None
+            frame.write((ref, name), stored)
+        if isinstance(ref, Object):
+            hold(ref, value)
+            if isinstance(ref.cls, Class):
+                machine.exports.publish(ref.cls, name, value)
+        elif isinstance(ref, Class):
+            machine.exports.publish(ref, name, value)
+
+
+def hold(owner: Object, value: Value) -> None:
+    """Take note that an object holds the objects in a value, as a model holds its layers."""
+    owner.touch()
+    for obj in value.objects:
+        if obj.holder is None and obj is not owner and obj not in owner.holders():
+            obj.holder = owner
+        owner.has_buffers |= obj.has_buffers
+    for part in value.parts() if value.kind >= v.TUPLE else ():
+        hold(owner, part)
+
+
+def _either(old: Value, new: Value, site: Site) -> Value:
+    """One of several places gets the new value. If that is agreed, the old one may be gone."""
+    if new.content.traits & SYNCED and not new.content.varies:
+        old = old._replace(content=old.content.doubted(site, "it may have been replaced by this"))
+    return join(old, new)
+
+
+def set_item(frame: Frame, owner: Value, key: Value, item: Value, site: Site) -> None:
+    if owner.objects and all(has_method(frame, obj, "__setitem__") for obj in owner.objects):
+        call_method(frame, owner, "__setitem__", site, key, item)
+    elif not any(isinstance(ref, External) for ref in owner.refs):
+        mutate(frame, owner, with_item(owner, key, item, site))
+
+
+def with_item(owner: Value, key: Value, item: Value, site: Site) -> Value:
+    name, items = key.constant, owner.exact_items
+    if items is not None and isinstance(name, int) and -len(items) <= name < len(items):
+        changed = list(items)
+        changed[name] = item
+        return owner._replace(items=tuple(changed))
+    if owner.kind in v.SEQUENCES:
+        loose = containers.loosened(owner)
+        new = containers.element(item) if key.kind == v.SLICE else item
+        return loose._replace(elem=_either(containers.any_value(loose), new, site))
+    if owner.kind == v.DICT or (owner.kind == v.ANY and key.kind == v.TEXT and name is not OTHER):
+        if name is OTHER and (owner.elem or owner.entries):
+            owner = containers.mapped(owner, lambda old: _stale(old, item, site))
+        changed_owner = containers.with_entry(owner, key, item, site)
+        return (
+            changed_owner if owner.kind == v.DICT else changed_owner._replace(extent=owner.extent)
+        )
+    if owner.kind == v.ANY and (owner.refs or key.kind == v.TEXT):
+        return owner._replace(elem=_either(containers.any_value(owner), item, site))
+    written = variation.join(v.contents(item), v.contents(key))
+    if written.level <= GIVEN:
+        return owner
+    content = variation.join(owner.content, written.through(site, "it is written into this"))
+    return owner._replace(content=content, sample=None, graph=v.derived((owner, item)).graph)
+
+
+def _stale(old: Value, new: Value, site: Site) -> Value:
+    if old.content.varies and new.content.traits & SYNCED and not new.content.varies:
+        return old._replace(content=old.content.doubted(site, "it may have been replaced by this"))
+    return old

@@ -1,0 +1,197 @@
+"""Looks up attributes and methods, in the project's classes and in the specs."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from collint.domain import values as v
+from collint.domain import variation
+from collint.domain.budgets import MAX_OVERRIDES
+from collint.domain.groups import Group
+from collint.domain.join import join_all
+from collint.domain.objects import Object
+from collint.domain.values import Value
+from collint.domain.witness import Site
+from collint.index.spec_format import Spec
+from collint.index.symbols import Class, External, Function, Module
+from collint.interpret import containers, members, names
+from collint.interpret.apply import needed
+from collint.interpret.calls import Call, call_method
+from collint.interpret.fields import read_field
+from collint.interpret.frame import BASE, Frame
+from collint.interpret.outside import guessed, is_opaque
+from collint.interpret.references import Closure, Record, Super, Unresolved
+from collint.interpret.wrapping import inherited_by, shardings_of, unwrapped
+
+
+def attribute(frame: Frame, owner: Value, name: str, site: Site, is_called: bool) -> Value:
+    specs = frame.machine.program.specs
+    for wrapping in owner.sharding:
+        if wrapping.api and name == "module":
+            return unwrapped(owner)
+        if wrapping.api and (spec := specs.member(wrapping.api, name)):
+            return members.of_spec(frame, spec, owner, name, site)
+    if not owner.refs:
+        return _of_anything(frame, owner, name, site, is_called)
+
+    def one(ref: Hashable) -> Value:
+        single = owner if len(owner.refs) == 1 else owner._replace(refs=(ref,))
+        found = _of_reference(frame, single, ref, name, site, is_called)
+        return found or _of_anything(frame, single, name, site, is_called)
+
+    if len(owner.refs) == 1:
+        found = one(owner.refs[0])
+    else:
+        found = join_all(map(one, _informative(owner.refs))) or v.PLAIN
+        if owner.choice.varies and len(found.refs) > 1:
+            found = found._replace(choice=variation.join(found.choice, owner.choice))
+    if owner.sharding and found.objects:
+        inherited = inherited_by(owner, name, specs.listed["@encoders"])
+        found = found._replace(sharding=inherited) if inherited else found
+    return found
+
+
+def _informative(refs: tuple[Hashable, ...]) -> list[Hashable]:
+    """Of several unknown objects, one says as much as all."""
+    blank = [r for r in refs if isinstance(r, Object) and r.cls is None and not r.is_touched]
+    return [ref for ref in refs if ref not in blank[1:]]
+
+
+def _of_reference(
+    frame: Frame, owner: Value, ref: Hashable, name: str, site: Site, is_called: bool
+) -> Value | None:
+    program = frame.machine.program
+    if isinstance(ref, Object):
+        return _of_object(frame, owner, ref, name, site, is_called)
+    if isinstance(ref, External | Module):
+        if name in frame.machine.assigned_names and (patched := frame.read((ref, name))):
+            return patched
+        symbol = program.member(ref, name)
+        if symbol is None and isinstance(ref, Module):
+            return v.opaque(names.stand_in_for(frame, ref, name))
+        return symbol and names.of_symbol(frame, symbol, site)
+    if isinstance(ref, Class):
+        return members.of_class(frame, ref, name, site, owner, None)
+    if isinstance(ref, Super):
+        return members.of_super(frame, ref, name, site)
+    if isinstance(ref, Group) and (spec := program.specs.member(ref.api, name)):
+        return members.of_spec(frame, spec, owner, name, site)
+    if isinstance(ref, Record) and owner.items is not None:
+        if name in ref.names and len(owner.items) == len(ref.names):
+            return owner.items[ref.names.index(name)]
+        return ref.cls and members.of_class(frame, ref.cls, name, site, v.reference(ref.cls), owner)
+    if name == "__name__" and isinstance(ref, Function | Closure):
+        return v.literal(ref.name if isinstance(ref, Function) else ref.function.name)
+    return None
+
+
+def _of_object(
+    frame: Frame, owner: Value, obj: Object, name: str, site: Site, is_called: bool
+) -> Value | None:
+    machine, cls = frame.machine, obj.cls
+    if not isinstance(cls, Class):
+        stored = frame.load((obj, name)) if obj.is_touched or obj.is_built else None
+        spec = machine.program.specs.member(cls, name) if isinstance(cls, str) else None
+        if stored is not None or spec is None:
+            return stored
+        assumption = f"`{obj.name}` is what its name suggests" if "guessed" in owner.notes else ""
+        return members.of_spec(frame, spec, owner, name, site, assumption)
+    if name == "__class__":
+        return v.reference(cls)
+    is_method = name not in machine.assigned_names and machine.program.method(cls, name)
+    found = None if is_method else read_field(frame, obj, cls, name, site)
+    found = found or members.of_class(frame, cls, name, site, v.reference(cls), owner)
+    if machine.program.declared:
+        found = members.declared(frame, cls, name, site, found)
+    if found is None and name[:2] != "__" and machine.program.method(cls, "__getattr__"):
+        found = _by_getattr(frame, owner, obj, name, site)
+    if found is None and is_called and (base := frame.load((obj, BASE))) is not None:
+        return _of_anything(frame, base, name, site, is_called)
+    return found
+
+
+def _by_getattr(frame: Frame, owner: Value, obj: Object, name: str, site: Site) -> Value | None:
+    result = call_method(frame, owner, "__getattr__", site, v.literal(name))
+    return result if result.refs and not is_opaque(result) or result.sharding else None
+
+
+def _of_anything(frame: Frame, owner: Value, name: str, site: Site, is_called: bool) -> Value:
+    """A member of a receiver whose class says nothing about it."""
+    program = frame.machine.program
+    spec = program.specs.anything.get(name)
+    if spec is not None and _applies(frame, spec, owner, site, is_called):
+        return members.of_spec(frame, spec, owner, name, site)
+    if owner.kind == v.DICT and (entry := owner.entry(name)) is not None:
+        return entry
+    spec = program.specs.distinctive.get(name)
+    if spec is not None and (is_called or spec.attribute):
+        assumption = f"`{name}` is that of {spec.name.rpartition('.')[0]}"
+        return members.of_spec(frame, spec, owner, name, site, assumption)
+    part = containers.part_of(owner, name)
+    if owner.objects and not part.refs:
+        part = v.opaque(owner.objects[0].child(name), owner.content)
+    if is_called and not _is_submodule(frame, owner, part, name):
+        return _by_name_alone(frame, owner, name)
+    if name == "module":
+        return _perhaps_wrapped(frame, owner, site)
+    return guessed(
+        frame,
+        part._replace(sharding=()) if owner.kind == v.ANY and owner.objects else part,
+        name,
+        site,
+    )
+
+
+def _applies(frame: Frame, spec: Spec, owner: Value, site: Site, is_called: bool) -> bool:
+    if spec.attribute:
+        is_data = owner.kind in v.TENSORS or owner.content.varies or owner.graph.modules
+        return bool(not spec.typed or is_data or owner.sharding)
+    if spec.needs and not spec.also:
+        return bool(needed(Call(frame, site, ""), spec, owner))
+    return is_called or (spec.member == "generate" and bool(shardings_of(frame, owner)))
+
+
+def _is_submodule(frame: Frame, owner: Value, part: Value, name: str) -> bool:
+    """Whether `owner.name(...)` calls something that the owner holds, and not one of its methods."""
+    if any(
+        isinstance(obj.cls, Class) and not frame.machine.program.has_unknown_base(obj.cls)
+        for obj in owner.objects
+    ):
+        return True
+    is_listed = name in frame.machine.program.specs.listed["@encoders"] or name in _SUBMODULES
+    return is_listed or any(obj.is_touched for obj in part.objects)
+
+
+_SUBMODULES = ("module", "model")
+
+
+def _by_name_alone(frame: Frame, owner: Value, name: str) -> Value:
+    """A method of an unknown object is the project's own, if only one family of classes has it."""
+    program = frame.machine.program
+    is_distinctive = "_" in name.strip("_") and owner.kind == v.ANY
+    definers = program.definers(name, frame.module) if is_distinctive and is_opaque(owner) else []
+    roots = [c for c in definers if not any(b in definers for b in program.lineage(c)[1:])]
+    if (
+        len(roots) != 1
+        or len(definers) > MAX_OVERRIDES
+        or program.overrides_library(roots[0], name)
+    ):
+        return v.reference(Unresolved(owner, name))
+    obj, assumption = owner.objects[0], f"this is the `{name}` of {roots[0].name}"
+    receiver = owner._replace(
+        refs=(obj.child("", roots[0]),), literals=(), content=variation.UNIFORM
+    )
+    found = members.of_class(frame, roots[0], name, obj.site, v.reference(roots[0]), receiver)
+    if found is None or not all(isinstance(ref, Closure) for ref in found.refs):
+        return v.reference(Unresolved(owner, name))
+    refs = (ref._replace(assumption=assumption) for ref in found.refs if isinstance(ref, Closure))
+    return found._replace(refs=tuple(refs))
+
+
+def _perhaps_wrapped(frame: Frame, owner: Value, site: Site) -> Value:
+    """`.module` of something that is not known to be a wrapper. A library may know better."""
+    inner = (
+        unwrapped(owner) if owner.refs else containers.part_of(owner, "module").noted("unwrapped")
+    )
+    spec = frame.machine.program.specs.anything.get("<module>")
+    return members.of_spec(frame, spec, inner, "module", site) if spec and owner.refs else inner

@@ -1,0 +1,173 @@
+"""Runs both sides of a test, and merges the states that they leave."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from collint.domain import values as v
+from collint.domain.effects import Choice, Effects, Holders
+from collint.domain.join import Join
+from collint.domain.merging import Split, Test, merger
+from collint.domain.objects import Object
+from collint.domain.values import Value
+from collint.domain.variation import UNKNOWN
+from collint.domain.witness import Site
+from collint.interpret.frame import SHARDING, Cell, Frame, Pending, State
+
+Arm = Callable[[], Value | None]
+T = TypeVar("T")
+
+
+def nothing() -> None:
+    return None
+
+
+def branch(
+    frame: Frame,
+    test: Test,
+    then: Arm,
+    orelse: Arm = nothing,
+    describe: Callable[[Choice], Choice] | None = None,
+) -> Value | None:
+    """Returns what the arms return, merged. `describe` adds to the effect, if there is one."""
+    if test.outcome is not None:
+        return then() if test.outcome else orelse()
+    before = frame.snapshot()
+    a, state_a, effects_a = run_arm(frame, test, then)
+    frame.restore(before)
+    b, state_b, effects_b = run_arm(frame, test, orelse, negate=True)
+    policy = merger(test)
+    frame.restore(merge_states(frame, policy, state_a, state_b, before))
+    if effects_a or effects_b:
+        choice = Choice(test.site, effects_a, effects_b, test.variation, test.ranks, test.condition)
+        if test.variation.level >= UNKNOWN:
+            choice = choice._replace(holders=holders(frame))
+        frame.effects.append(describe(choice) if describe else choice)
+    if a is None or b is None or state_a is None or state_b is None:
+        return (a if state_a is not None else None) or b or a
+    return policy.values(a, b)
+
+
+def run_arm(
+    frame: Frame, test: Test, arm: Arm, *, negate: bool = False
+) -> tuple[Value | None, State | None, Effects]:
+    outer, frame.effects, mark = frame.effects, [], len(frame.pending)
+    result = arm()
+    effects, frame.effects = tuple(frame.effects), outer
+    if len(frame.pending) > mark:
+        condition_exits(frame, mark, test.negated() if negate else test)
+    return result, frame.take(), effects
+
+
+def condition_exits(frame: Frame, mark: int, test: Test) -> None:
+    """The exits since `mark` are only taken where the test passes."""
+    frame.pending[mark:] = [
+        each._replace(test=test.and_then(each.test)) for each in frame.pending[mark:]
+    ]
+
+
+def alternatives(
+    frame: Frame, test: Test, options: Sequence[T], run: Callable[[T], Value]
+) -> Value:
+    """Run one of several options, as when a callee can be any of several functions."""
+    if len(options) == 1:
+        return run(options[0])
+    half = len(options) // 2
+    result = branch(
+        frame,
+        test,
+        lambda: alternatives(frame, test, options[:half], run),
+        lambda: alternatives(frame, test, options[half:], run),
+        lambda choice: choice._replace(role="dispatch"),
+    )
+    return result or v.PLAIN
+
+
+def merge_states(
+    frame: Frame, policy: Join, a: State | None, b: State | None, before: State | None = None
+) -> State | None:
+    if a is None or b is None:
+        return a or b
+    split = policy if isinstance(policy, Split) and before else None
+    merged: dict[tuple[int, int], Value] = {}
+
+    def both(x: Value, y: Value) -> Value:
+        """Aliases stay aliases."""
+        key = (id(x), id(y))
+        found = merged.get(key)
+        if found is None:
+            found = merged[key] = policy.values(x, y)
+        return found
+
+    theirs = b.variables
+    variables = {**theirs, **a.variables}
+    for name, x in a.variables.items():
+        y = theirs.get(name, x)
+        if x is not y:
+            if split and before:
+                split.before = before.variables.get(name)
+            variables[name] = both(x, y)
+    cells = a.cells
+    if cells is not b.cells:
+        others = b.cells
+        changed = [cell for cell, x in cells.items() if others.get(cell) is not x]
+        changed += [cell for cell in others if cell not in cells]
+        cells = cells.copy()
+        for cell in changed:
+            ours, other = cells.get(cell), others.get(cell)
+            held = unwritten(frame, cell) if ours is None or other is None else None
+            ours, other = ours or held, other or held
+            if split and before:
+                split.before = before.cells.get(cell) or held
+            cells[cell] = policy.values(ours, other) if ours and other else ours or other or v.PLAIN
+    return State(variables, cells, a.modes & b.modes)
+
+
+def unwritten(frame: Frame, cell: Cell) -> Value | None:
+    """What a cell holds on a path that has not written it, or None if it does not exist there."""
+    owner, name = cell
+    if name == SHARDING:
+        return frame.inherited(cell) or v.PLAIN
+    if type(owner) is Object and owner in frame.made and owner.is_built:
+        return None
+    found = frame.inherited(cell)
+    if found is None and name.startswith("<?"):
+        return v.FALSE
+    if found is None and type(owner) is Object and not owner.is_built and name[0] != "<":
+        return v.opaque(owner.child(name))
+    return found
+
+
+def rejoin(frame: Frame, exits: Iterable[Pending], state: State | None) -> State | None:
+    """Merge the paths that left early with the one that did not."""
+    for each in reversed(list(exits)):
+        state = merge_states(frame, merger(each.test), each.state, state)
+    return state
+
+
+def take_exits(frame: Frame, mark: int, kind: str) -> list[Pending]:
+    taken = [each for each in frame.pending[mark:] if each.kind == kind]
+    if taken:
+        frame.pending[mark:] = [each for each in frame.pending[mark:] if each.kind != kind]
+    return taken
+
+
+def holders(frame: Frame) -> Holders:
+    """Names by which code at this place can refer to each wrapped model, for a fix to use."""
+    found: dict[Site, str] = {}
+    scopes = [each for each in (frame.scope, frame.closure) if each is not None]
+    named = [(name, value) for name, value in frame.variables.items() if name[0] != "<"]
+    receiver = frame.variables.get("self", v.PLAIN).objects
+    for owner, name in dict.fromkeys([*frame.cells, *frame.reads]):
+        prefix = "" if owner in scopes or owner is frame.module else "self."
+        if name[0] != "<" and (not prefix or owner in receiver):
+            value = frame.cells.get((owner, name)) or frame.reads.get((owner, name))
+            named += [(prefix + name, value)] if value else []
+    for name, value in named:
+        cells = [frame.read((obj, SHARDING)) for obj in value.objects if obj.is_touched]
+        for each in (value, *filter(None, cells)):
+            for sharding in each.sharding:
+                if sharding.reach != "part" or name != "self":
+                    found.setdefault(sharding.witness[-1].site, name)
+    return tuple(found.items())

@@ -1,0 +1,117 @@
+"""Explicit collectives: the operation that a call emits, and the values that it makes agree."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from collint.domain import groups, variation
+from collint.domain import values as v
+from collint.domain.effects import Mismatch, Operation
+from collint.domain.extent import Extent
+from collint.domain.groups import WORLD, Group
+from collint.domain.guards import ALWAYS, Guard
+from collint.domain.sharding import Sharding
+from collint.domain.values import Value
+from collint.domain.variation import COUNT, EXHAUSTED, FITTED, UNIFORM, Variation
+from collint.interpret import containers
+from collint.interpret.calls import Call
+
+
+def group_of(value: Value | None) -> Group:
+    """The process group that an argument names. An unknown one is told apart by its name."""
+    if value is None or value.is_none:
+        return WORLD
+    known = [ref for ref in value.refs if isinstance(ref, Group)]
+    if len({each.axes for each in known}) == 1:
+        return known[0]
+    names = [obj.name for obj in value.objects]
+    return Group(frozenset(f"group:{name}" for name in names[:1]), "other")
+
+
+def emit(
+    call: Call,
+    kind: str,
+    group: Group = WORLD,
+    *,
+    assumption: str = "",
+    sharding: Sharding | None = None,
+    tags: frozenset[str] = frozenset(),
+    mismatch: Mismatch | None = None,
+    guard: Guard = ALWAYS,
+) -> None:
+    """`sharding` is the wrapping without which the call would not communicate."""
+    if sharding is not None:
+        group, guard = sharding.group, guard | sharding.premises
+        assumption = assumption or sharding.assumption
+    call.frame.note("collective", call.site, call.name)
+    operation = Operation(
+        kind, group, call.site, call.name, assumption, guard, sharding, tags, mismatch
+    )
+    call.frame.effects.append(operation)
+
+
+def is_vote(value: Value | None) -> bool:
+    """Whether a payload tells the others that this rank has run out of data."""
+    return value is not None and bool(v.contents(value).traits & EXHAUSTED)
+
+
+def agreed(call: Call, value: Value, group: Group = WORLD) -> Value:
+    """A value after the members of a group have made it equal."""
+
+    def level(local: Variation) -> Variation:
+        return groups.synchronised(local, group, call.site)
+
+    def leaf(old: Value) -> Value:
+        content = level(v.contents(old))
+        is_count = old.content.traits & COUNT or old.content.cause != "data"
+        extent = Extent(
+            level(old.extent.length), None if old.extent.length.varies else old.extent.sample
+        )
+        kind = old.kind if not old.is_none else v.ANY
+        refs = old.refs if not old.literals and not old.content.varies else ()
+        return Value(
+            content.plus(FITTED if is_count else 0), kind, refs=refs, extent=extent, graph=old.graph
+        )
+
+    result = containers.mapped(value, leaf)
+    return _evened(result, level)
+
+
+def _evened(value: Value, level: Callable[[Variation], Variation]) -> Value:
+    if value.kind < v.TUPLE:
+        return value
+    length = value.extent.length
+    extent = value.extent._replace(length=level(length) if length.varies else length, order=UNIFORM)
+    return value._replace(
+        choice=UNIFORM,
+        extent=extent,
+        items=value.items and tuple(_evened(each, level) for each in value.items),
+        entries=value.entries and tuple((k, _evened(each, level)) for k, each in value.entries),
+        elem=value.elem and _evened(value.elem, level),
+        key=value.key and value.key._replace(content=level(value.key.content)),
+    )
+
+
+def scattered(call: Call, value: Value) -> Value:
+    """A buffer after it has received this rank's own part."""
+    local = variation.source("data", call.site, f"{call.name} gives each rank its own part")
+    return containers.mapped(value, lambda leaf: Value(local, leaf.kind, extent=leaf.extent))
+
+
+def mismatch_in(call: Call, group: Group) -> Mismatch | None:
+    """A payload, root or reduction that the members of the group do not pass alike."""
+    found: list[Mismatch] = []
+    payload = call.get(call.spec.payload) if call.spec.payload else None
+    if payload is not None and payload.kind in v.TENSORS:
+        found += (Mismatch("shape", each) for each in (payload.extent.length, payload.extent.inner))
+        if isinstance(payload.dtype, Variation):
+            found.append(Mismatch("dtype", payload.dtype))
+    root = call.get(call.spec.root) if call.spec.root else None
+    if root is not None and group.role == "world":
+        found.append(Mismatch("root", root.content))
+    if (reduction := call.get("op")) is not None:
+        found.append(Mismatch("reduction", reduction.choice))
+    return next(
+        (each for each in found if each.variation.varies and groups.meets(each.variation, group)),
+        None,
+    )

@@ -1,0 +1,212 @@
+"""Comparisons, and what they tell about ranks and about the configuration."""
+
+from __future__ import annotations
+
+from collint.domain import samples, variation
+from collint.domain import values as v
+from collint.domain.constants import OTHER, closed
+from collint.domain.guards import NO_CONDITION, Condition, condition_on
+from collint.domain.samples import RANKS
+from collint.domain.values import Value
+from collint.domain.variation import COUNT, FITTED, GAP, GIVEN, PASS, SYNCED, UNIFORM
+from collint.domain.witness import Site
+from collint.index.symbols import Class, External, Function
+from collint.interpret import containers
+from collint.interpret.arithmetic import elementwise, sample_of
+
+_OPPOSITE = {"!=": "==", "is not": "is", "not in": "in"}
+_MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<=", "==": "=="}
+
+
+def boolean(outcome: bool) -> Value:
+    return v.TRUE if outcome else v.FALSE
+
+
+def negated(flag: Value) -> Value:
+    if flag.constant is not OTHER:
+        return boolean(not flag.constant)
+    sample = samples.apply(lambda each: int(not each), flag.sample)
+    return flag._replace(sample=sample, condition=flag.condition.negated())
+
+
+def setting_of(value: Value) -> str:
+    """The name of the option that a value is, if it is one."""
+    objects = value.objects
+    if len(objects) != 1 or objects[0].is_built or value.content.varies:
+        return ""
+    return objects[0].setting
+
+
+def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
+    if symbol in _OPPOSITE:
+        return negated(compare(_OPPOSITE[symbol], a, b, site))
+    if symbol == "in":
+        return _contains(b, a, site)
+    if b.is_none or a.is_none:
+        return _is_none(a if b.is_none else b)
+    symbol = "==" if symbol == "is" else symbol
+    if (
+        a.constant is not OTHER
+        or "size" in a.notes
+        or ("rank" in b.notes and "rank" not in a.notes)
+    ):
+        symbol, a, b = _MIRRORED[symbol], b, a
+    if "size" in a.notes and b.constant is OTHER and "rank" in b.notes:
+        symbol, a, b = _MIRRORED[symbol], b, a
+    if (outcome := _decided(symbol, a, b)) is not None:
+        return boolean(outcome)
+    if a.kind in v.TENSORS or b.kind in v.TENSORS:
+        return _balancing(elementwise((a, b), v.MASK), a, b, site)
+    if "instant" in a.notes and b.constant in (0, -1):
+        return v.FLAG  # This asks whether the clock has been read.
+    content = variation.join(v.contents(a), v.contents(b))
+    if symbol == "==" and a.content.varies and _may_move_together(a, b):
+        content = content.doubted(site, "both sides may change together")
+    is_number = v.ANY not in (a.kind, b.kind) or v.TEXT in (a.kind, b.kind)
+    flag = Value(content, v.NUMBER if is_number else v.MASK, condition=_condition(symbol, a, b))
+    if content.varies:
+        flag = flag._replace(sample=_table(symbol, a, b), extent=a.extent._replace(additions=0))
+    return _balancing(flag, a, b, site)
+
+
+def _may_move_together(a: Value, b: Value) -> bool:
+    if b.content.varies:
+        return bool(a.content.traits & b.content.traits & COUNT) or a.kind == b.kind == v.TEXT
+    return v.TEXT in (a.kind, b.kind) and b.content.level == variation.UNKNOWN
+
+
+def _balancing(flag: Value, a: Value, b: Value, site: Site) -> Value:
+    """A local count that is held against an agreed one is being brought into line with it."""
+    for local, agreed in ((a, b), (b, a)):
+        is_agreed = not agreed.content.varies and ~agreed.content.traits & (SYNCED | FITTED) == 0
+        if is_agreed and local.content.varies and local.content.traits & COUNT:
+            gap = variation.unknown(site, "it makes up a count that may be agreed", GAP | FITTED)
+            return flag._replace(content=gap, sample=None)
+    return flag
+
+
+def _decided(symbol: str, a: Value, b: Value) -> bool | None:
+    function, bound = samples.OPERATORS[symbol], b.constant
+    ours, theirs = closed(a.literals), closed(b.literals)
+    if ours and theirs and not a.refs and not b.refs:
+        try:
+            outcomes = {bool(function(x, y)) for x in ours for y in theirs}
+        except TypeError:
+            return None
+        return outcomes.pop() if len(outcomes) == 1 else None
+    if symbol == "==" and len(a.refs) == len(b.refs) == 1 and not a.literals and not b.literals:
+        if all(isinstance(each.refs[0], Class | Function) for each in (a, b)):
+            return a.refs == b.refs
+        return True if a.refs == b.refs and isinstance(a.refs[0], External) else None
+    if "rank" in a.notes and "size" in b.notes:
+        return symbol in ("<", "<=")
+    if not isinstance(bound, int):
+        return None
+    # The least that the number can be, and something far larger, must give the same answer.
+    for note, least in (("world", 2), ("positive", 1), ("size", 1), ("rank", 0)):
+        if note in a.notes and OTHER in a.literals:
+            is_below = bound < least or (bound == least and symbol in ("<", ">="))
+            return bool(function(least, bound)) if is_below else None
+    return None
+
+
+def _table(symbol: str, a: Value, b: Value) -> samples.Sample | None:
+    x, y = sample_of(a), sample_of(b)
+    if symbol == "==" and "rank" in a.notes and not b.content.varies and samples.is_arbitrary(y):
+        y = 0  # Some one rank.
+    table = samples.apply(samples.OPERATORS[symbol], x, y)
+    return table if isinstance(table, tuple) else None
+
+
+def _condition(symbol: str, a: Value, b: Value) -> Condition:
+    for index, bound in ((a, b), (b, a)):
+        is_last = index.sample is not None and index.sample == sample_of(bound)
+        if is_last and index.content.traits & PASS and not bound.content.traits & PASS:
+            return Condition(final=symbol in ("==", ">=", "<="))
+    if symbol == "==" and b.constant in (True, False) and a.condition is not NO_CONDITION:
+        return a.condition if b.constant else a.condition.negated()
+    if setting_of(b) and not setting_of(a):
+        symbol, a, b = _MIRRORED[symbol], b, a
+    subject, other = setting_of(a), _spelling(b)
+    if not subject or not other:
+        return NO_CONDITION
+    if symbol in ("<=", "<"):
+        return condition_on(subject, f"{'>' if symbol == '<=' else '>='} {other}").negated()
+    if symbol == "==" and other == "1" and subject.endswith(("size", "degree")):
+        return condition_on(subject, "> 1").negated()
+    return condition_on(subject, f"{symbol} {other}")
+
+
+def _spelling(value: Value) -> str:
+    if value.constant is not OTHER:
+        return repr(value.constant)
+    if len(value.refs) == 1 and isinstance(value.refs[0], External):
+        return repr(value.refs[0].name.rpartition(".")[2])
+    return ""
+
+
+def _is_none(value: Value) -> Value:
+    if value.is_none:
+        return v.TRUE
+    if None not in value.literals and (OTHER not in value.literals or value.kind != v.ANY):
+        return v.FALSE
+    subject = setting_of(value)
+    condition = value.condition
+    if condition is NO_CONDITION and subject:
+        condition = condition_on(subject)
+    table = value.sample if value.choice.varies and isinstance(value.sample, tuple) else None
+    return negated(Value(value.choice, v.NUMBER, sample=table, condition=condition))
+
+
+def _contains(container: Value, item: Value, site: Site) -> Value:
+    name = item.constant
+    if name is not OTHER and container.kind != v.TEXT and not container.items:
+        if found := _has_key(container, name, site):
+            return found
+    members = [each.constant for each in container.exact_items or ()]
+    if container.kind == v.SET and container.elem and container.extent.sample is not None:
+        members = list(container.elem.literals)
+    if members and OTHER not in members:
+        if names := closed(item.literals):
+            outcomes = {each in members for each in names}
+            if len(outcomes) == 1 and not item.refs:
+                return boolean(outcomes.pop())
+        table = samples.apply(lambda each: int(each in members), item.sample)
+        subject, spelt = setting_of(item), sorted(map(repr, members))
+        condition = condition_on(subject, f"in {spelt}") if subject else NO_CONDITION
+        if subject:
+            ruled_out = (condition_on(subject, f"== {each}").if_false for each in spelt)
+            condition = condition._replace(if_false=condition.if_false.union(*ruled_out))
+        sample = table if isinstance(table, tuple) else None
+        return Value(v.contents(item), v.NUMBER, sample=sample, condition=condition)
+    if "rank" in item.notes and container.extent.sample == RANKS and container.kind == v.STREAM:
+        return v.TRUE
+    if container.kind == v.DICT:
+        held = variation.join(container.extent.length, v.contents(containers.any_key(container)))
+    else:
+        held = v.contents(container)
+    if item.kind == v.TEXT and container.kind == v.ANY and not item.content.varies:
+        held = UNIFORM if held.level != GIVEN else held
+    if container.kind == v.TEXT and held.cause == "rank":
+        held = held.doubted(site, "the rank is only a part of this string")
+    return Value(variation.join(v.contents(item), held), v.NUMBER)
+
+
+def _has_key(container: Value, name: object, site: Site) -> Value | None:
+    entry = next((item for key, item in container.entries or () if key == name), None)
+    if entry is not None:
+        return Value(entry.choice, v.NUMBER) if "absent" in entry.notes else v.TRUE
+    if "raw" in container.notes and isinstance(name, str):
+        return Value(may_lack(container, site), v.NUMBER)
+    if container.kind == v.DICT and container.elem is None:
+        return v.FLAG  # Code that was not followed may have added it.
+    if isinstance(name, str) and container.kind in (v.ANY, v.DICT):
+        length = container.extent.length
+        return Value(length if length.traits & variation.KEYS else UNIFORM, v.NUMBER)
+    return None
+
+
+def may_lack(sample: Value, site: Site) -> variation.Variation:
+    """Whether a sample has a key that is not known to be in all of them."""
+    local = v.contents(sample).through(site, "each rank looks in its own sample")
+    return local.assuming("only some samples have this key")

@@ -1,0 +1,266 @@
+"""Pure operations on lists, dicts, sets and streams."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from collint.domain import samples, variation
+from collint.domain import values as v
+from collint.domain.budgets import MAX_ITEMS
+from collint.domain.constants import OTHER, closed
+from collint.domain.extent import SOME, Extent
+from collint.domain.join import join, join_all
+from collint.domain.objects import ELEMENT
+from collint.domain.samples import Sample
+from collint.domain.sharding import Shardings
+from collint.domain.values import Value
+from collint.domain.variation import COUNT, FITTED, GAP, GIVEN, KEYS, OUTSIDE, UNIFORM, Variation
+from collint.domain.witness import Site
+
+
+def part_of(value: Value, name: str = ELEMENT) -> Value:
+    """Some item or attribute of a value whose parts are not known."""
+    inner = value.extent.inner
+    unknown = [obj.child(name) for obj in value.objects if obj.cls is None or name == ELEMENT]
+    if unknown:
+        return v.opaque(unknown[0], value.content)._replace(
+            refs=tuple(unknown), graph=value.graph, sharding=_inherited(value)
+        )
+    length = inner if name == ELEMENT or "raw" in value.notes else value.extent.length
+    return Value(
+        value.content,
+        v.TENSOR if value.kind in v.TENSORS else v.TEXT if value.kind == v.TEXT else v.ANY,
+        extent=SOME if length is inner is UNIFORM else Extent(length, inner=inner),
+        sharding=_inherited(value),
+        graph=value.graph,
+        notes=value.notes & {"raw"},
+    )
+
+
+def _inherited(value: Value) -> Shardings:
+    """The parts of a sharded state dict are sharded. A wrapper's attributes are not wrapped."""
+    return tuple(each for each in value.sharding if not each.api) if value.sharding else ()
+
+
+def any_value(value: Value) -> Value:
+    """One of the items of a sequence, or of the values of a dict."""
+    known = join_all(value.parts())
+    if known is None:
+        return part_of(value)
+    return known._replace(choice=UNIFORM).without("absent") if "absent" in known.notes else known
+
+
+def any_key(value: Value) -> Value:
+    named = [v.literal(name) for name, _ in value.entries or ()]
+    return join_all([*named, *filter(None, [value.key])]) or v.STRING
+
+
+def element(value: Value) -> Value:
+    """What a loop over the value gets."""
+    if value.kind == v.DICT:
+        return any_key(value)
+    item = any_value(value)
+    if value.elem is None and not value.items and value.extent.length.level == GIVEN:
+        return item._replace(content=variation.join(item.content, OUTSIDE))
+    return item
+
+
+def size_of(value: Value) -> Sample | None:
+    if value.extent.sample is not None:
+        return value.extent.sample
+    if value.extent.length.level >= variation.UNKNOWN:
+        return None
+    objects = value.objects
+    return samples.arbitrary(objects[0].sample, "len") if objects else samples.SOME_LENGTH
+
+
+def length_of(value: Value) -> Value:
+    items, length = value.exact_items, value.extent.length
+    if items is not None and value.kind == v.TUPLE:
+        return v.literal(len(items))
+    counted = length.plus(COUNT) if length.level >= variation.UNKNOWN else length
+    notes = frozenset({"positive"} if value.extent.has_items else ())
+    return Value(counted, v.NUMBER, sample=size_of(value), notes=notes)
+
+
+def extent_of(count: Value, site: Site, note: str) -> Extent:
+    """The extent of something that has `count` items."""
+    length = count.content.through(site, note).minus(variation.PASS)
+    return Extent(length, count.sample if count.kind == v.NUMBER else _named_sample(count))
+
+
+def _named_sample(count: Value) -> Sample | None:
+    objects = count.objects
+    return objects[0].sample if len(objects) == 1 else None
+
+
+def loosened(value: Value) -> Value:
+    """The same sequence, without the positions of its items."""
+    if value.items is None:
+        return value
+    return value._replace(items=None, elem=join_all(value.items) and any_value(value))
+
+
+def as_list(value: Value, kind: int = v.LIST) -> Value:
+    """A new container with the items of an iterable."""
+    extent = value.extent._replace(additions=0, sample=size_of(value))
+    if value.kind == v.DICT:
+        extent = extent._replace(length=keyed(extent.length))
+        if value.entries and value.elem is None:
+            keys = (_presence(v.literal(name), item) for name, item in value.entries)
+            return Value(kind=kind, extent=extent, items=tuple(keys))
+    elif value.items is not None:
+        return Value(kind=kind, extent=extent, items=value.items)
+    notes = value.notes & {"loader"}
+    return Value(kind=kind, extent=extent, elem=element(value), notes=notes)
+
+
+def keyed(length: Variation) -> Variation:
+    return length.plus(KEYS) if length.varies else length
+
+
+def _presence(value: Value, of: Value) -> Value:
+    return value._replace(choice=of.choice).noted("absent") if "absent" in of.notes else value
+
+
+def pairs_of(value: Value) -> Value:
+    """What `items()` gives."""
+    keys = as_list(value._replace(kind=v.DICT))
+    if keys.items is not None and value.entries:
+        pairs = (
+            _presence(v.sequence((v.literal(name), _present(item)), v.TUPLE), item)
+            for name, item in value.entries
+        )
+        return keys._replace(items=tuple(pairs))
+    if value.kind != v.DICT and "raw" in value.notes:
+        keys = keys._replace(extent=SOME)
+    return keys._replace(elem=v.sequence((any_key(value), any_value(value)), v.TUPLE))
+
+
+def _present(value: Value) -> Value:
+    return value._replace(choice=UNIFORM).without("absent") if "absent" in value.notes else value
+
+
+def appended(value: Value, item: Value) -> Value:
+    kind = value.kind if value.kind >= v.TUPLE else v.LIST
+    extent = value.extent.grown()
+    if value.items is not None and len(value.items) < MAX_ITEMS:
+        return value._replace(items=(*value.items, item), extent=extent)
+    value = loosened(value)
+    elem = join(value.elem, item) if value.elem else item
+    return value._replace(kind=kind, elem=elem, extent=extent)
+
+
+def concatenated(a: Value, b: Value, site: Site) -> Value:
+    kind = a.kind if a.kind >= v.TUPLE else v.LIST
+    sample = samples.apply(samples.OPERATORS["+"], size_of(a), size_of(b))
+    length = variation.join(a.extent.length, b.extent.length)
+    if b.extent.length.traits & GAP or a.extent.length.traits & GAP:
+        length = variation.unknown(
+            site, "it is padded to a length that may be agreed", GAP | FITTED
+        )
+    elif a.extent.sample != 0 and b.items is None and a.elem is not None and a.elem is b.elem:
+        length = length.plus(FITTED)  # Only padding adds a list's own items to it.
+    extent = Extent(
+        length,
+        sample,
+        variation.join(a.extent.order, b.extent.order),
+        variation.join(a.extent.inner, b.extent.inner),
+        a.extent.is_endless or b.extent.is_endless,
+        a.extent.has_items or b.extent.has_items,
+        a.extent.additions + 1,
+    )
+    if extent.is_endless:
+        extent = extent._replace(length=UNIFORM, sample=None)
+    if a.items is not None and b.items is not None and len(a.items + b.items) <= MAX_ITEMS:
+        return Value(kind=kind, extent=extent, items=a.items + b.items)
+    elem = join_all(element(each) for each in (a, b) if each.extent.sample != 0)
+    return Value(kind=kind, extent=extent, elem=elem)
+
+
+def with_entry(value: Value, key: Value, item: Value, site: Site) -> Value:
+    """A dict after `value[key] = item`."""
+    name, extent, entries = key.constant, value.extent, value.entries or ()
+    if name is not OTHER and len(entries) < MAX_ITEMS:
+        if value.entry(name) is None:
+            extent = extent.grown() if value.elem is None else extent._replace(has_items=True)
+        return value._replace(entries=tuple({**dict(entries), name: item}.items()), extent=extent)
+    names = closed(key.literals)
+    if names and all(map(value.entry, names)):
+        chosen = ((each, join(old, item) if each in names else old) for each, old in entries)
+        return value._replace(entries=tuple(chosen))
+    return with_key(value, key, site)._replace(elem=join(value.elem, item) if value.elem else item)
+
+
+def with_key(value: Value, key: Value, site: Site) -> Value:
+    """A dict or set that may have gained a key which is not a literal."""
+    known = join(value.key, key) if value.key else key
+    return value._replace(key=known, extent=_after_key(value, key, site))
+
+
+def _after_key(value: Value, key: Value, site: Site) -> Extent:
+    extent, local = value.extent, v.contents(key)
+    is_new = value.elem is None and value.key is None
+    if not local.varies:
+        grown = extent.grown() if is_new else extent
+        return grown._replace(sample=None)
+    local = local.through(site, "each rank adds its own keys")
+    if not (is_new and not value.entries) and "defaulting" not in value.notes:
+        local = local.doubted(site, "these keys may be new, or may all be there already")
+    return extent._replace(length=variation.join(extent.length, local.plus(KEYS)), sample=None)
+
+
+def updated(value: Value, other: Value) -> Value:
+    """A dict after `value.update(other)`."""
+    entries = dict(value.entries or ())
+    for name, item in other.entries or ():
+        is_optional = "absent" in item.notes and name in entries
+        entries[name] = join(entries[name], _present(item)) if is_optional else item
+    rest = other.elem if other.kind == v.DICT else any_value(other)
+    is_raw = other.kind != v.DICT and "raw" in other.notes
+    length = UNIFORM if is_raw else other.extent.length
+    is_larger = rest is not None or len(entries) > len(value.entries or ())
+    extent = value.extent._replace(
+        length=variation.join(value.extent.length, length),
+        order=variation.join(value.extent.order, other.extent.order),
+        sample=len(entries) if rest is None and value.elem is None else None,
+        has_items=value.extent.has_items or other.extent.has_items,
+        additions=value.extent.additions + (is_larger and value.elem is None),
+    )
+    return value._replace(
+        kind=v.DICT,
+        entries=tuple(entries.items())[:MAX_ITEMS],
+        elem=join_all(filter(None, (value.elem, rest))),
+        key=join_all(filter(None, (value.key, other.key))),
+        extent=extent,
+    )
+
+
+def as_set(value: Value, site: Site) -> Value:
+    """Members that may be strings come out in an order that differs between processes."""
+    member = element(value)
+    local = v.contents(member).through(site, "each rank has its own distinct values")
+    length = keyed(variation.join(value.extent.length, local if local.varies else UNIFORM))
+    length = length.plus(local.traits & (variation.SYNCED | FITTED))
+    return v.many(member, Extent(length, order=hash_order(member, site)), v.SET)
+
+
+def hash_order(member: Value, site: Site) -> Variation:
+    if member.kind in (v.NUMBER, *v.TENSORS) or member.constant is not OTHER:
+        return UNIFORM
+    if member.items and not any(hash_order(each, site).varies for each in member.items):
+        return UNIFORM
+    note = "a set of strings has a different order in each process"
+    assumption = "" if member.kind == v.TEXT else "its members are strings or objects"
+    return variation.source("order", site, note, assumption)
+
+
+def mapped(value: Value, change: Callable[[Value], Value]) -> Value:
+    """The same structure with each leaf changed."""
+    if value.kind < v.TUPLE or not (value.items or value.entries or value.elem):
+        return change(value)
+    return value._replace(
+        items=value.items and tuple(mapped(item, change) for item in value.items),
+        entries=value.entries and tuple((k, mapped(item, change)) for k, item in value.entries),
+        elem=value.elem and mapped(value.elem, change),
+    )

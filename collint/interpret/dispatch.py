@@ -1,0 +1,151 @@
+"""Decides what a call runs."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+from collint.domain import values as v
+from collint.domain.merging import Test
+from collint.domain.objects import Object
+from collint.domain.values import Value
+from collint.domain.variation import GIVEN, UNIFORM
+from collint.index.symbols import Class, External, Function
+from collint.interpret import models
+from collint.interpret.apply import apply_spec
+from collint.interpret.branches import alternatives, branch
+from collint.interpret.calls import Call
+from collint.interpret.functions import call_function
+from collint.interpret.instances import construct, initialise_base
+from collint.interpret.iteration import has_method
+from collint.interpret.managers import inside
+from collint.interpret.references import (
+    BaseConstructor,
+    Closure,
+    Guarded,
+    Managed,
+    Manager,
+    Member,
+    Partial,
+    Record,
+    Unresolved,
+)
+from collint.interpret.truth import truth
+from collint.interpret.unknown_calls import call_unknown
+from collint.interpret.wrapping import shardings_of
+
+
+def dispatch(call: Call, callee: Value) -> Value:
+    refs = callee.refs
+    if not refs:
+        return models.forward(call, callee)
+    if len(refs) == 1:
+        return _call(call, callee, refs[0])
+    plain = [ref for ref in refs if isinstance(ref, Object) and not isinstance(ref.cls, Class)]
+    options = [(ref,) for ref in refs if ref not in plain] + ([tuple(plain)] if plain else [])
+
+    def run(option: tuple[Hashable, ...]) -> Value:
+        return _call(replace(call), callee._replace(refs=option), option[0])
+
+    choice = callee.choice if None not in callee.literals else UNIFORM
+    return alternatives(call.frame, Test(call.site, choice), options, run)
+
+
+def _call(call: Call, callee: Value, ref: Hashable) -> Value:
+    program = call.frame.machine.program
+    match ref:
+        case Closure() | Function():
+            closure = ref if isinstance(ref, Closure) else Closure(ref, None)
+            if (spec := program.spec_of(closure.function)) is None:
+                return call_function(call, closure)
+            if spec.does == "declared":
+                call.receiver = call_function(call, closure)
+            return apply_spec(call, spec)
+        case Member(spec, receiver, _, assumption):
+            call.receiver = receiver
+            return apply_spec(call, spec, assumption)
+        case External():
+            spec = ref.spec or program.specs.default(ref.name)
+            return apply_spec(call, spec) if spec else call_unknown(call, None)
+        case Class():
+            if (spec := program.spec_of(ref)) is None:
+                return construct(call, ref)
+            if spec.does == "declared":
+                call.receiver = construct(call, ref)
+            return apply_spec(call, spec)
+        case Object():
+            return _call_object(call, callee, ref)
+        case Unresolved(receiver, _):
+            return call_unknown(call, receiver)
+    return _call_wrapper(call, callee, ref)
+
+
+def _call_wrapper(call: Call, callee: Value, ref: Hashable) -> Value:
+    frame = call.frame
+    match ref:
+        case Partial(inner, arguments, keywords):
+            merged = call.with_args((*arguments, *call.args))
+            merged.keywords = {**dict(keywords), **call.keywords}
+            return merged.run(inner)
+        case Manager():
+            return v.reference(Managed(callee, call.at(0)))
+        case Managed(manager, inner):
+            results = []
+            inside(frame, manager, call.site, lambda _: results.append(call.run(inner)))
+            return results[0]
+        case Guarded(flag, inner, _):
+            test = truth(frame, flag, call.site)
+            return branch(frame, test, lambda: call.run(inner), lambda: v.NONE) or v.NONE
+        case BaseConstructor(after, receiver):
+            target = receiver or call.at(0)
+            inner_call = call if receiver else call.with_args(call.args[1:])
+            for obj in target.objects:
+                if isinstance(obj.cls, Class):
+                    initialise_base(inner_call, obj, after)
+            return v.NONE
+        case Record(fields, _):
+            items = (
+                call.get(name, index) or call.more_args or v.PLAIN
+                for index, name in enumerate(fields)
+            )
+            return v.sequence(items, v.TUPLE)._replace(refs=(ref,))
+    return call_unknown(call, None)
+
+
+def _call_object(call: Call, callee: Value, obj: Object) -> Value:
+    frame = call.frame
+    bare = callee._replace(sharding=tuple(each for each in callee.sharding if not each.api))
+
+    def run(name: str) -> Value:
+        return replace(call).run(frame.attribute(bare, name, call.site, is_called=True))
+
+    if has_method(frame, obj, "__call__"):
+        return (
+            models.forward(call, callee, lambda: run("__call__"))
+            if callee.sharding
+            else run("__call__")
+        )
+    is_patched = (
+        obj.is_touched
+        and "forward" in frame.machine.assigned_names
+        and frame.read((obj, "forward"))
+    )
+    if is_patched or (
+        isinstance(obj.cls, Class) and frame.machine.program.method(obj.cls, "forward")
+    ):
+        return models.forward(call, callee, lambda: run("forward"))
+    if obj.cls is None and not shardings_of(frame, callee) and not _takes_tensors(call):
+        return call_unknown(call, None)
+    return models.forward(call, callee)
+
+
+def _takes_tensors(call: Call) -> bool:
+    """An unknown callable that is given data is taken to be a model or a loss."""
+    given = call.operands
+    return any(
+        each.kind in v.TENSORS
+        or each.graph.modules
+        or v.contents(each).cause == "data"
+        or each.content.level == GIVEN
+        for each in given
+    )

@@ -1,0 +1,182 @@
+"""Runs entry points: a module's top level, and functions whose callers are out of sight."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from collint.domain import values as v
+from collint.domain import variation
+from collint.domain.budgets import MAX_STATEMENTS
+from collint.domain.effects import Effects
+from collint.domain.join import join
+from collint.domain.objects import Object
+from collint.domain.values import Value
+from collint.index.symbols import Class, Function
+from collint.interpret import names
+from collint.interpret.calls import Call
+from collint.interpret.decorators import PROPERTIES
+from collint.interpret.frame import SHARDING, Cell, Frame, Machine
+from collint.interpret.instances import entry_call, run_constructor
+from collint.interpret.iteration import iterable
+from collint.interpret.managers import inside
+from collint.interpret.references import Closure, Managed, Manager, Partial
+
+MAX_CALLBACKS = 40
+"""Functions handed to unknown code that are run for one entry point."""
+
+
+class Run(NamedTuple):
+    """What one entry point does."""
+
+    function: Function
+    effects: Effects
+    result: Value = v.NONE
+
+
+def _start(machine: Machine, code: Function, *key: object) -> Frame:
+    machine.fuel, machine.entry = MAX_STATEMENTS, code
+    return Frame(machine, code, context=machine.context("entry", code, *key))
+
+
+def run_top_level(machine: Machine, top: Function) -> list[Run]:
+    frame = _start(machine, top)
+    machine.script = top.module
+    frame.run(top.code.body)
+    runs = [Run(top, tuple(frame.effects)), *_callbacks(machine)]
+    machine.script = None
+    return runs
+
+
+def run_function(machine: Machine, function: Function) -> list[Run]:
+    frame = _start(machine, function)
+    result = entry_call(frame, function).run(names.of_symbol(frame, function, function.site))
+    return [_finished(frame, function, result), *_callbacks(machine)]
+
+
+def _finished(frame: Frame, function: Function, result: Value) -> Run:
+    """Use what an entry point returns, as its caller would."""
+    if any(isinstance(ref, Manager) for ref in result.refs):
+        inside(frame, result, function.site, lambda _: None)
+    elif any(isinstance(ref, Closure) for ref in result.refs):
+        frame.machine.callbacks.append((result, frame.visible_cells()))
+    frame.effects += result.pull
+    return Run(function, tuple(frame.effects), result)
+
+
+def _callbacks(machine: Machine) -> Iterator[Run]:
+    """Run the functions that were handed to code which cannot be followed, if nothing else has."""
+    done: set[Function] = set()
+    while machine.callbacks and len(done) < MAX_CALLBACKS:
+        callee, cells = machine.callbacks.pop(0)
+        function, skip = _target(callee)
+        if function is None or function in machine.reached or function in done:
+            continue
+        done.add(function)
+        frame = _start(machine, function)
+        frame.cells = dict(cells)
+        yield _finished(frame, function, entry_call(frame, function, skip=skip).run(callee))
+    machine.callbacks.clear()
+
+
+def _target(callee: Value) -> tuple[Function | None, int]:
+    """The function behind a callable, and how many of its parameters are bound already."""
+    for ref in callee.refs:
+        if isinstance(ref, Closure):
+            return ref.function, ref.receiver is not None
+        if isinstance(ref, Partial | Managed):
+            function, skip = _target(ref.callee)
+            if isinstance(ref, Partial) and function is not None:
+                named = [p.name for p in function.code.parameters if p.name in dict(ref.keywords)]
+                return function, len(function.code.parameters) if named else skip + len(
+                    ref.arguments
+                )
+            return function, skip
+    return None, 0
+
+
+def run_methods(machine: Machine, cls: Class, methods: Sequence[Function]) -> list[Run]:
+    """Call methods of one object in no known order, so that each sees what the others store."""
+    obj, earlier = Object(cls.site, "self", cls), set(machine.reached)
+    runs = []
+    if (initialiser := machine.program.method(cls, "__init__")) is not None:
+        frame = _start(machine, initialiser, cls)
+        machine.prepared.add(obj)
+        machine.initialising.add(obj)
+        run_constructor(frame, obj, initialiser)
+        machine.initialising.remove(obj)
+        machine.base.update(frame.cells)
+        runs += [Run(initialiser, tuple(frame.effects))] if initialiser in methods else []
+    if (fact := machine.exports.get(cls, SHARDING)) is not None:
+        obj.touch()
+        machine.base[obj, SHARDING] = fact
+    first = {}
+    for method in methods:
+        if method is not initialiser and method not in machine.reached - earlier:
+            first[method] = _run_method(machine, obj, method, {})
+    stored = _stored([frame for frame, _ in first.values()])
+    for method, (frame, run) in first.items():
+        is_stale = any(cell in frame.reads for cell in stored)
+        runs.append(_run_method(machine, obj, method, stored)[1] if is_stale else run)
+    return [*runs, *_callbacks(machine)]
+
+
+def _stored(frames: list[Frame]) -> dict[Cell, Value]:
+    """The fields that one call leaves for the next, where that can matter."""
+    stored: dict[Cell, Value] = {}
+    for frame in frames:
+        for cell, value in frame.cells.items():
+            start = frame.machine.base.get(cell)
+            is_new = value.sharding or (
+                value.refs and not value.literals and (start is None or start.literals)
+            )
+            if is_new or v.contents(value).varies or value.extent.order.varies:
+                known = stored.get(cell) or (None if is_new else start)
+                stored[cell] = join(known, value) if known else value
+    return stored
+
+
+def _run_method(
+    machine: Machine, obj: Object, method: Function, cells: dict[Cell, Value]
+) -> tuple[Frame, Run]:
+    frame, receiver = _start(machine, method, obj), v.reference(obj)
+    frame.cells, site = dict(cells), method.site
+    result = v.NONE
+    if method.name in ("__enter__", "__exit__"):
+        inside(frame, receiver, site, lambda _: None)
+    elif method.name in ("__iter__", "__next__"):
+        result = iterable(frame, receiver, site)
+    else:
+        callee = frame.attribute(receiver, method.name, site, is_called=True)
+        if PROPERTIES.isdisjoint(method.outline.decorators):
+            result = _call_method(frame, obj, method, callee)
+    return frame, _finished(frame, method, result)
+
+
+def _call_method(frame: Frame, obj: Object, method: Function, callee: Value) -> Value:
+    program = frame.machine.program
+    assert isinstance(obj.cls, Class)
+    call = entry_call(frame, method, skip="staticmethod" not in method.outline.decorators)
+    specs = (program.specs.member(section, method.name) for section in program.sections(obj.cls))
+    spec = next((each for each in specs if each and (each.hook or each.driver)), None)
+    if spec is None:
+        return call.run(callee)
+    for index, (word, value) in enumerate(zip(spec.hook, call.args, strict=False)):
+        call.args[index] = hook_argument(call, word, value)
+    if not spec.driver:
+        return call.run(callee)
+    driver = call.with_args((callee, *call.args))
+    driver.spec, driver.receiver = spec, v.reference(obj)
+    return frame.machine.semantics.handlers[spec.driver](driver)
+
+
+def hook_argument(call: Call, word: str, unknown: Value) -> Value:
+    """What a framework passes to a hook, by the word that the spec's `hook` has for it."""
+    if word in ("batch", "samples"):
+        local = variation.source("data", call.site, f"{call.name} gets this rank's own batch")
+        return Value(local, notes=frozenset({"raw"} if word == "samples" else ()))
+    if word in call.frame.machine.semantics.handlers:
+        return call.frame.machine.semantics.handlers[word](call.with_args([unknown]))
+    if word in call.frame.machine.program.specs.sections:
+        return v.reference(call.frame.new_object(call.site, word.rpartition(".")[2], word))
+    return unknown

@@ -1,0 +1,165 @@
+"""`raise`, `assert` and `try`. An error that nothing catches ends the job, and so is no hang."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from collint.domain import values as v
+from collint.domain import variation
+from collint.domain.effects import Choice, Effects, Finally
+from collint.domain.guards import Guard
+from collint.domain.join import PLAIN_JOIN
+from collint.domain.merging import Test, merger
+from collint.domain.samples import RANKS
+from collint.domain.variation import UNIFORM, UNKNOWN
+from collint.frontend import nodes as n
+from collint.interpret import names
+from collint.interpret.arithmetic import sample_of
+from collint.interpret.branches import holders, merge_states, run_arm
+from collint.interpret.frame import PROCESS, Frame, Pending, State
+from collint.interpret.slices import DIVIDES
+from collint.interpret.truth import narrow, test_of
+
+DATA, MEMORY = "<data>", "<memory>"
+"""Stand for the errors that odd data, or too much of it, can cause on one rank."""
+_BROAD = frozenset({"Exception", "BaseException"})
+_IMPLIED = {
+    DATA: _BROAD | {"RuntimeError", "ValueError", "IndexError", "KeyError", "OSError", "IOError"},
+    MEMORY: _BROAD | {"RuntimeError", "OutOfMemoryError", "MemoryError"},
+}
+_UNUSUAL = frozenset({"SystemExit", "KeyboardInterrupt"})
+
+
+def run_raise(frame: Frame, node: n.Raise) -> None:
+    site = frame.site(node.at)
+    frame.may_raise(frozenset({node.exception}), UNIFORM, site)
+    frame.leave("raise", site)
+
+
+def run_assert(frame: Frame, node: n.Assert) -> None:
+    site = frame.site(node.at)
+    test = test_of(frame, node.test, site)
+    if test.outcome is False and isinstance(node.test, n.Const):
+        frame.leave("raise", site)
+        return
+    require(frame, node.test, test, holds=True)
+
+
+def require(frame: Frame, node: n.Expression, test: Test, *, holds: bool) -> None:
+    """The job goes on only if the test comes out this way."""
+    narrow(frame, node, holds=holds)
+    refused: Guard = test.condition.if_false if holds else test.condition.if_true
+    if len(refused) > 1:
+        frame.machine.excluded.add(refused)
+    match node:
+        case n.Compare(operator, n.Binary("%", whole, parts), n.Const(0)) if (
+            operator == "=="
+        ) == holds:
+            _divides(frame, whole, parts)
+        case n.Binary("%", whole, parts) if not holds:
+            _divides(frame, whole, parts)
+        case n.Not(operand):
+            require(frame, operand, test.negated(), holds=not holds)
+
+
+def _divides(frame: Frame, whole: n.Expression, parts: n.Expression) -> None:
+    sizes = []
+    frame.capture(lambda: sizes.extend(sample_of(frame.evaluate(each)) for each in (whole, parts)))
+    if isinstance(sizes[1], int) and sizes[1] % RANKS == 0:
+        frame.write((PROCESS, DIVIDES.format(sizes[0])), v.TRUE)
+
+
+def catches(exceptions: tuple[str, ...], raised: frozenset[str]) -> bool:
+    named = frozenset(exceptions or _BROAD)
+    if any(not named.isdisjoint(_IMPLIED[each]) for each in raised if each in _IMPLIED):
+        return True
+    return not named.isdisjoint(raised) or (not named.isdisjoint(_BROAD) and not raised <= _UNUSUAL)
+
+
+def run_try(frame: Frame, node: n.Try) -> None:
+    if not node.final:
+        _run_handled(frame, node)
+        return
+    mark = len(frame.pending)
+    body = frame.capture(lambda: _run_handled(frame, node))
+    finish(frame, mark, body, lambda: frame.run(node.final))
+
+
+def finish(frame: Frame, mark: int, body: Effects, final: Callable[[], object]) -> None:
+    """Run what follows a block however it ends. The exits since `mark` see its writes too."""
+    is_alive = frame.alive
+    exits = [i for i in range(mark, len(frame.pending)) if frame.pending[i].state is not None]
+    if not is_alive:
+        frame.restore(
+            frame.pending[exits[-1]].state
+            if exits
+            else State(frame.variables, frame.cells, frame.modes)
+        )
+    before = frame.snapshot().cells
+    effects = frame.capture(final)
+    if frame.cells is not before:
+        writes = {cell: x for cell, x in frame.cells.items() if before.get(cell) is not x}
+        for index in exits:
+            each = frame.pending[index]
+            assert each.state is not None
+            state = each.state._replace(cells={**each.state.cells, **writes})
+            frame.pending[index] = each._replace(state=state)
+    frame.alive = frame.alive and is_alive
+    frame.effects += [Finally(body, effects)] if effects else body
+
+
+def _run_handled(frame: Frame, node: n.Try) -> None:
+    if not node.handlers:
+        frame.run(node.body)
+        return
+    before, mark, start = frame.snapshot(), len(frame.pending), len(frame.effects)
+    first_failure = None
+    for statement in node.body:
+        position, known = len(frame.effects), len(frame.pending)
+        frame.run((statement,))
+        fresh = frame.pending[known:]
+        if first_failure is None and any(_caught(h, fresh) for h in node.handlers):
+            first_failure = position
+    raised = frame.pending[mark:]
+    frame.pending[mark:] = [e for e in raised if not any(_caught(h, [e]) for h in node.handlers)]
+    failed = merge_states(frame, PLAIN_JOIN, before, frame.snapshot()) or before
+    frame.run(node.orelse)
+    start = start if first_failure is None else first_failure
+    skipped: Effects = tuple(frame.effects[start:])
+    del frame.effects[start:]
+    state = frame.take()
+    for handler in reversed(node.handlers):
+        state, skipped = _handle(frame, handler, _caught(handler, raised), failed, state, skipped)
+    frame.restore(state)
+    frame.effects += skipped
+
+
+def _caught(handler: n.Handler, pending: list[Pending]) -> list[Pending]:
+    return [e for e in pending if e.kind == "raise" and catches(handler.exceptions, e.exceptions)]
+
+
+def _handle(
+    frame: Frame,
+    handler: n.Handler,
+    failures: list[Pending],
+    failed: State,
+    state: State | None,
+    skipped: Effects,
+) -> tuple[State | None, Effects]:
+    site = frame.site(handler.at)
+    is_broad = not handler.exceptions or not _BROAD.isdisjoint(handler.exceptions)
+    # What a broad handler is meant for is not known, so an explicit error proves nothing.
+    meant = [e for e in failures if not is_broad or not e.exceptions.isdisjoint(_IMPLIED)]
+    varied = variation.join_all(*(each.test.variation for each in meant))
+    explicit = [each.test.variation for each in meant if each.exceptions.isdisjoint(_IMPLIED)]
+    test = Test(site, variation.join_all(*explicit).through(site, "this catches it"))
+    frame.restore(failed)
+    if handler.name:
+        names.store(frame, handler.name, v.PLAIN.fresh())
+    _, handled, effects = run_arm(frame, test, lambda: frame.run(handler.body))
+    if effects or skipped:
+        choice = Choice(
+            site, effects, skipped, varied, role="handler", names=frozenset(handler.exceptions)
+        )
+        skipped = (choice._replace(holders=holders(frame)) if varied.level >= UNKNOWN else choice,)
+    return merge_states(frame, merger(test), handled, state, failed), skipped

@@ -1,0 +1,94 @@
+"""What units tell each other: facts about classes and globals that hold wherever they are made."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import NamedTuple
+
+from collint.domain import values as v
+from collint.domain.extent import Extent
+from collint.domain.groups import Group
+from collint.domain.join import join
+from collint.domain.objects import Object
+from collint.domain.sharding import Shardings
+from collint.domain.values import Value
+from collint.domain.variation import UNIFORM
+from collint.index.symbols import Class, Module
+
+Key = tuple[str, str, str]
+"""A path, the key of a class in it (or nothing, for the module), and a field or variable."""
+Table = Mapping[Key, Value]
+WRAPS = "<wraps>"
+"""Under this name a module says how it wraps models."""
+
+
+class InstanceOf(NamedTuple):
+    """Stands for an object in another unit. With no path, `name` is a section of the specs."""
+
+    path: str
+    name: str
+
+
+class Exports:
+    """Reads the table that the first round left, and gathers what this unit adds to it."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.read: set[Key] = set()
+        self.published: dict[Key, Value] = {}
+
+    def get(self, owner: Class | Module, name: str) -> Value | None:
+        key = _key(owner, name)
+        self.read.add(key)
+        return self.table.get(key)
+
+    def wrappings(self) -> list[tuple[str, Shardings]]:
+        """How each module that wraps a model does it."""
+        self.read.add(("", "", WRAPS))
+        return [(key[0], value.sharding) for key, value in self.table.items() if key[2] == WRAPS]
+
+    def publish(self, owner: Class | Module, name: str, value: Value) -> None:
+        fact = portable(value)
+        if fact != v.PLAIN:
+            key = _key(owner, name)
+            self.published[key] = join(self.published.get(key, fact), fact)
+
+
+def _key(owner: Class | Module, name: str) -> Key:
+    if isinstance(owner, Class):
+        return (owner.module.path, owner.key, name)
+    return (owner.path, "", name)
+
+
+def portable(value: Value, *, is_part: bool = False) -> Value:
+    """What does not depend on when the value is read: its class, its wrapping, a rank or a split."""
+    refs = tuple(dict.fromkeys(filter(None, map(_portable_reference, value.refs))))
+    is_rank = value.content.cause == "rank" and value.kind == v.NUMBER
+    is_split = value.kind == v.STREAM and value.extent.length.varies
+    parts = [] if is_part else [portable(part, is_part=True) for part in value.parts()]
+    elem = next((part for part in parts if part.sharding), None)
+    if not (refs or is_rank or is_split or value.sharding or elem):
+        return v.PLAIN
+    assumption = "it is set up as it is elsewhere in the project"
+    return Value(
+        value.content.assuming(assumption) if is_rank else UNIFORM,
+        value.kind if is_rank or is_split or elem else v.ANY,
+        refs=refs,
+        sample=value.sample if is_rank else None,
+        extent=Extent(value.extent.length.assuming(assumption) if is_split else UNIFORM),
+        elem=elem,
+        sharding=tuple(
+            each._replace(assumption=each.assumption or assumption) for each in value.sharding
+        ),
+        notes=value.notes & {"rank", "loader"},
+    )
+
+
+def _portable_reference(ref: Hashable) -> Hashable | None:
+    if isinstance(ref, Group):
+        return ref
+    if not isinstance(ref, Object) or ref.cls is None:
+        return None
+    if isinstance(ref.cls, Class):
+        return InstanceOf(ref.cls.module.path, ref.cls.key)
+    return InstanceOf("", ref.cls) if isinstance(ref.cls, str) else None

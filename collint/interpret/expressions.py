@@ -1,0 +1,238 @@
+"""The value of each kind of expression."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from collint.domain import values as v
+from collint.domain.budgets import MAX_ITEMS
+from collint.domain.groups import Group
+from collint.domain.join import join, join_all
+from collint.domain.merging import merger
+from collint.domain.values import Value
+from collint.domain.variation import UNIFORM
+from collint.domain.witness import Site
+from collint.frontend import nodes as n
+from collint.frontend.names import last_name
+from collint.index.symbols import Class, External
+from collint.interpret import containers, names
+from collint.interpret.arithmetic import binary, elementwise, joined_text
+from collint.interpret.branches import branch
+from collint.interpret.calls import Call, call_method
+from collint.interpret.comparisons import compare
+from collint.interpret.frame import BASE, Frame
+from collint.interpret.generators import evaluate_yield
+from collint.interpret.iteration import consume, has_method
+from collint.interpret.loop_statements import evaluate_comprehension
+from collint.interpret.outside import guessed, is_opaque
+from collint.interpret.references import Closure
+from collint.interpret.subscripts import item_of, make_slice
+from collint.interpret.truth import combined, flag_of, narrow, right_of, test_of, truth
+
+_ALIASES = (n.Name, n.Attribute, n.Subscript, n.Walrus)
+_KINDS = {"tuple": v.TUPLE, "list": v.LIST, "set": v.LIST}
+
+
+def held(frame: Frame, node: n.Expression) -> Value:
+    """A value that is about to be stored. It is an alias only if the source names it."""
+    value = frame.evaluate(node)
+    return value if isinstance(node, _ALIASES) else value.fresh()
+
+
+def evaluate_call(frame: Frame, node: n.Call, *, is_statement: bool = False) -> Value:
+    site, function = frame.site(node.at), node.function
+    if type(function) is n.Attribute:
+        owner = frame.evaluate(function.value)
+        callee, name = frame.attribute(owner, function.name, site, is_called=True), function.name
+    else:
+        callee, name = frame.evaluate(function), last_name(function) or "it"
+    call = Call(frame, site, name, node=node, is_statement=is_statement)
+    for argument in node.arguments:
+        if type(argument) is n.Starred:
+            _spread(call, consume(frame, frame.evaluate(argument.value), site))
+        elif call.more_args is None:
+            call.args.append(held(frame, argument))
+        else:
+            call.more_args = join(call.more_args, frame.evaluate(argument))
+    for keyword, argument in node.keywords:
+        if keyword is None:
+            spread_keywords(call, frame.evaluate(argument))
+        else:
+            call.keywords[keyword] = held(frame, argument)
+    return call.run(callee) if frame.alive else v.PLAIN
+
+
+def _spread(call: Call, value: Value) -> None:
+    items = value.exact_items
+    if items is not None and call.more_args is None:
+        call.args += items
+    else:
+        call.more_args = join_all(filter(None, (call.more_args, containers.element(value))))
+
+
+def spread_keywords(call: Call, value: Value) -> None:
+    call.keywords.update((str(name), item) for name, item in value.entries or ())
+    if value.kind != v.DICT or value.elem is not None or value.entries is None:
+        rest = value._replace(entries=None)
+        call.more_keywords = join(call.more_keywords, rest) if call.more_keywords else rest
+
+
+def _attribute(frame: Frame, node: n.Attribute) -> Value:
+    return frame.attribute(frame.evaluate(node.value), node.name, frame.site(node.at))
+
+
+def _subscript(frame: Frame, node: n.Subscript) -> Value:
+    return get_item(
+        frame, frame.evaluate(node.value), frame.evaluate(node.key), frame.site(node.at)
+    )
+
+
+def get_item(frame: Frame, owner: Value, key: Value, site: Site) -> Value:
+    for ref in owner.refs:
+        if isinstance(ref, Class):
+            return owner
+        if isinstance(ref, External | Group):
+            return call_method(frame, owner, "__getitem__", site, key)
+    known = [obj for obj in owner.objects if obj.cls is not None]
+    if known and all(has_method(frame, obj, "__getitem__") for obj in known):
+        return call_method(frame, owner._replace(refs=tuple(known)), "__getitem__", site, key)
+    owner = join_all(filter(None, (frame.load((obj, BASE)) for obj in known))) or owner
+    name = key.constant
+    if isinstance(name, str) and owner.entry(name) is None and len(owner.objects) == 1:
+        if (stored := frame.load((owner.objects[0], name))) is not None:
+            return stored
+    item = item_of(frame, owner, key, site)
+    return guessed(frame, item, name, site) if isinstance(name, str) and is_opaque(item) else item
+
+
+def _slice(frame: Frame, node: n.Slice) -> Value:
+    start, stop, step = (v.NONE if each is None else frame.evaluate(each) for each in node)
+    return make_slice(start, stop, step)
+
+
+def _binary(frame: Frame, node: n.Binary) -> Value:
+    left, right = frame.evaluate(node.left), frame.evaluate(node.right)
+    return binary(node.operator, left, right, frame.site(node.at))
+
+
+def _unary(frame: Frame, node: n.Unary) -> Value:
+    operand = frame.evaluate(node.operand)
+    if node.operator == "-" and operand.kind not in v.TENSORS:
+        return binary("-", v.literal(0), operand, frame.site(0))
+    return elementwise((operand,), v.MASK if node.operator == "~" else operand.kind)
+
+
+def _not(frame: Frame, node: n.Not) -> Value:
+    at = getattr(node.operand, "at", 0)
+    return flag_of(test_of(frame, node.operand, frame.site(at)).negated())
+
+
+def _bool_op(frame: Frame, node: n.BoolOp) -> Value:
+    site, left = frame.site(node.at), frame.evaluate(node.left)
+    test = truth(frame, left, site)
+    if test.outcome is not None:
+        return frame.evaluate(node.right) if test.outcome == node.is_and else left
+    values = []
+    right_of(frame, node, test, lambda: values.append(frame.evaluate(node.right)))
+    right = values[0]
+    is_flag = left.kind in (v.NUMBER, v.MASK) or isinstance(
+        node.right, n.Compare | n.Not | n.BoolOp
+    )
+    if (
+        (is_flag or (node.is_and and right.kind == v.NUMBER))
+        and right.kind < v.TUPLE
+        and not (right.refs and not right.literals)
+    ):
+        return flag_of(combined(test, truth(frame, right, site), is_and=node.is_and))
+    if node.is_and:
+        return merger(test).values(right, left)
+    literals = tuple(each for each in left.literals if each is not None)
+    return merger(test).values(left._replace(literals=literals, choice=UNIFORM), right)
+
+
+def _compare(frame: Frame, node: n.Compare) -> Value:
+    left, right = frame.evaluate(node.left), frame.evaluate(node.right)
+    return compare(node.operator, left, right, frame.site(node.at))
+
+
+def _conditional(frame: Frame, node: n.Conditional) -> Value:
+    def arm(side: n.Expression, *, holds: bool) -> Value:
+        narrow(frame, node.test, holds=holds)
+        return frame.evaluate(side)
+
+    test = test_of(frame, node.test, frame.site(node.at))
+    return (
+        branch(
+            frame, test, lambda: arm(node.body, holds=True), lambda: arm(node.orelse, holds=False)
+        )
+        or v.PLAIN
+    )
+
+
+def _display(frame: Frame, node: n.Display) -> Value:
+    site, kind = frame.site(node.at), _KINDS[node.kind]
+    if any(type(each) is n.Starred for each in node.elements):
+        result = v.sequence((), kind)
+        for each in node.elements:
+            if type(each) is n.Starred:
+                part = containers.as_list(consume(frame, frame.evaluate(each.value), site))
+            else:
+                part = v.sequence([held(frame, each)])
+            result = containers.concatenated(result, part, site)
+    else:
+        result = v.sequence([held(frame, each) for each in node.elements], kind)
+    if len(result.items or ()) > MAX_ITEMS:
+        result = containers.loosened(result)
+    if node.kind != "set":
+        return result
+    members = containers.as_set(result, site)
+    return members._replace(extent=members.extent._replace(sample=result.extent.sample))
+
+
+def _dict_display(frame: Frame, node: n.DictDisplay) -> Value:
+    result, site = v.mapping(()), frame.site(node.at)
+    for key, value in node.pairs:
+        if key is None:
+            result = containers.updated(result, frame.evaluate(value))
+        else:
+            result = containers.with_entry(result, frame.evaluate(key), held(frame, value), site)
+    return result._replace(extent=result.extent._replace(additions=0))
+
+
+def _lambda(frame: Frame, node: n.Lambda) -> Value:
+    return v.reference(Closure(frame.module.functions[node.function], frame.scope or frame.closure))
+
+
+def _walrus(frame: Frame, node: n.Walrus) -> Value:
+    value = held(frame, node.value)
+    names.store(frame, node.name, value)
+    return value
+
+
+def _text(frame: Frame, node: n.Text) -> Value:
+    return joined_text(tuple(map(frame.evaluate, node.parts))) if node.parts else v.PLAIN
+
+
+EVALUATORS: dict[type, Callable[[Frame, Any], Value]] = {
+    n.Const: lambda frame, node: v.literal(node.value),
+    n.Name: lambda frame, node: names.load(frame, node.name),
+    n.Attribute: _attribute,
+    n.Subscript: _subscript,
+    n.Slice: _slice,
+    n.Starred: lambda frame, node: frame.evaluate(node.value),
+    n.Call: evaluate_call,
+    n.Binary: _binary,
+    n.Unary: _unary,
+    n.Not: _not,
+    n.BoolOp: _bool_op,
+    n.Compare: _compare,
+    n.Conditional: _conditional,
+    n.Display: _display,
+    n.DictDisplay: _dict_display,
+    n.Comprehension: evaluate_comprehension,
+    n.Lambda: _lambda,
+    n.Walrus: _walrus,
+    n.Yield: evaluate_yield,
+    n.Text: _text,
+}

@@ -1,0 +1,255 @@
+"""The state of one function while it is interpreted, and of the unit that it runs in."""
+
+from __future__ import annotations
+
+from collections import ChainMap, Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from collint.domain import values as v
+from collint.domain.effects import Effect, Effects, Exit, ExitKind
+from collint.domain.merging import Test
+from collint.domain.objects import Object
+from collint.domain.sharding import Sharding
+from collint.domain.values import Value
+from collint.domain.variation import Variation
+from collint.domain.witness import Site
+from collint.frontend import nodes
+from collint.index.program import Program
+from collint.index.symbols import Class, Function, Module
+from collint.interpret.exports import Exports
+
+Cell = tuple[object, str]
+"""An object, module or class, and the name of a field or variable of it."""
+PROCESS = "process"
+"""Owns the cells for what a process holds once, such as the seeds of its generators."""
+SHARDING, BASE = "<sharding>", "<base>"
+"""Fields for how an object is wrapped, and for what its library base class made of it."""
+ARGUMENTS, YIELDED = "<arguments>", "<yielded>"
+
+
+class State(NamedTuple):
+    variables: dict[str, Value]
+    cells: dict[Cell, Value]
+    modes: frozenset[str]
+
+
+class Pending(NamedTuple):
+    """An exit that has been taken on some path, and waits for the construct that it leaves."""
+
+    kind: ExitKind
+    test: Test
+    state: State | None = None
+    value: Value = v.NONE
+    exceptions: frozenset[str] = frozenset()
+
+
+class Note(NamedTuple):
+    """Something for `inspect` to list."""
+
+    kind: str
+    site: Site
+    description: str
+
+
+class Producer(NamedTuple):
+    """A dataset, sampler or loader of the project that gives ranks different numbers of items."""
+
+    site: Site
+    name: str
+    length: Variation
+
+
+class Semantics(NamedTuple):
+    """The parts of the interpreter that call each other. Passing them in avoids import cycles."""
+
+    evaluators: Mapping[type, Callable[[Frame, Any], Value]]
+    executors: Mapping[type, Callable[[Frame, Any], None]]
+    call: Callable[[Any, Value], Value]
+    attribute: Callable[[Frame, Value, str, Site, bool], Value]
+    handlers: Mapping[str, Callable[[Any], Value]]
+
+
+@dataclass
+class Machine:
+    """All that one unit's entry points share. Nothing in it outlives the unit."""
+
+    program: Program
+    semantics: Semantics
+    exports: Exports
+    home: Module
+    """The file whose entry points are being run."""
+    base: dict[Cell, Value] = field(default_factory=dict)
+    """What importing modules, and making objects that come from outside, has left."""
+    prepared: set[object] = field(default_factory=set)
+    """The modules and objects that `base` covers."""
+    initialising: set[Object] = field(default_factory=set)
+    wrappings: set[Sharding] = field(default_factory=set)
+    """Each way in which this unit has wrapped a model."""
+    summaries: dict[object, list[Any]] = field(default_factory=dict)
+    context_counts: Counter[Function] = field(default_factory=Counter)
+    contexts: dict[object, int] = field(default_factory=dict)
+    objects: dict[object, Object] = field(default_factory=dict)
+    constants: dict[object, Value] = field(default_factory=dict)
+    """Class attributes, defaults and decorated methods, each evaluated once."""
+    class_scopes: dict[Class, Object | None] = field(default_factory=dict)
+    assigned_names: set[str] = field(default_factory=set)
+    excluded: set[frozenset[Any]] = field(default_factory=set)
+    """Combinations of options that an assertion rules out."""
+    notes: set[Note] = field(default_factory=set)
+    producers: set[Producer] = field(default_factory=set)
+    reached: set[Function] = field(default_factory=set)
+    """The functions that have been called, other than as an entry point."""
+    entry: Function | None = None
+    callbacks: list[tuple[Value, Mapping[Cell, Value]]] = field(default_factory=list)
+    """Functions that were handed to code which cannot be followed, and the state at that time."""
+    script: Module | None = None
+    """Set if the entry point is a top level, so that everything which has run has been seen."""
+    running: list[object] = field(default_factory=list)
+    loop_facts: dict[int, tuple[frozenset[str], frozenset[str]]] = field(default_factory=dict)
+    """For each loop, the names that no pass reads before it sets them, and those in its header."""
+    fuel: int = 0
+    bits: int = 1
+
+    def context(self, *key: object) -> int:
+        return self.contexts.setdefault(key, len(self.contexts) + 1)
+
+    def give_up(self, site: Site, reason: str) -> None:
+        self.notes.add(Note("unfinished", site, reason))
+
+
+class Frame:
+    __slots__ = (
+        "alive", "caller", "cells", "closure", "context", "depth", "effects", "function",
+        "is_shared", "machine", "made", "modes", "module", "pending", "plain", "reads", "scope",
+        "scope_key", "touched", "variables", "yields",
+    )  # fmt: skip
+
+    def __init__(
+        self,
+        machine: Machine,
+        code: Function | Class,
+        caller: Frame | None = None,
+        context: int = 0,
+    ) -> None:
+        self.machine, self.caller, self.context = machine, caller, context
+        self.module, self.scope_key = code.module, code.key
+        self.function = code if isinstance(code, Function) else None
+        self.depth: int = caller.depth + 1 if caller else 0
+        self.variables: dict[str, Value] = {}
+        self.cells: dict[Cell, Value] = {}
+        """What it has written."""
+        self.reads: dict[Cell, Value | None] = {}
+        """What it has read from its callers, on which its summary depends."""
+        self.modes: frozenset[str] = caller.modes if caller else frozenset()
+        self.plain: frozenset[str] = frozenset()
+        """The local names that no nested function can see."""
+        self.scope: Object | None = None
+        """Owns the cells of the other local names."""
+        self.closure: Object | None = None
+        self.alive = True
+        self.is_shared = False
+        """A snapshot holds `cells` too, so that it must be copied before a write."""
+        self.effects: list[Effect] = []
+        self.pending: list[Pending] = []
+        self.yields: list[Pending] = []
+        self.made: set[Object] = set()
+        self.touched: dict[Cell, None] = {}
+        """The cells in which a value that is changed in place may be held."""
+
+    def evaluate(self, node: nodes.Expression) -> Value:
+        return self.machine.semantics.evaluators[type(node)](self, node)
+
+    def run(self, block: nodes.Block) -> None:
+        machine = self.machine
+        executors = machine.semantics.executors
+        machine.fuel -= len(block)
+        for statement in block:
+            if not self.alive:
+                return
+            executors[type(statement)](self, statement)
+
+    def attribute(self, owner: Value, name: str, site: Site, *, is_called: bool = False) -> Value:
+        return self.machine.semantics.attribute(self, owner, name, site, is_called)
+
+    def site(self, node: int) -> Site:
+        return Site(self.module.path, self.scope_key, node)
+
+    def read(self, cell: Cell) -> Value | None:
+        return self.cells.get(cell) or self.inherited(cell)
+
+    def inherited(self, cell: Cell) -> Value | None:
+        """What a cell held when this function was called."""
+        reads = self.reads
+        if cell in reads:
+            return reads[cell]
+        found = reads[cell] = self.caller.read(cell) if self.caller else self.machine.base.get(cell)
+        return found
+
+    def load(self, cell: Cell) -> Value | None:
+        """Read a cell whose value the code may go on to change in place."""
+        self.touched[cell] = None
+        return self.cells.get(cell) or self.inherited(cell)
+
+    def write(self, cell: Cell, value: Value) -> None:
+        if self.is_shared:
+            self.cells, self.is_shared = self.cells.copy(), False
+        self.cells[cell] = value
+
+    def visible_cells(self) -> Mapping[Cell, Value]:
+        """All that this function and its callers have written so far."""
+        layers = []
+        frame: Frame | None = self
+        while frame is not None:
+            frame.is_shared = True
+            layers.append(frame.cells)
+            frame = frame.caller
+        return ChainMap(*layers)
+
+    def snapshot(self) -> State:
+        self.is_shared = True
+        return State(self.variables.copy(), self.cells, self.modes)
+
+    def capture(self, action: Callable[[], object]) -> Effects:
+        """Do something, and return its effects instead of emitting them."""
+        outer, self.effects = self.effects, []
+        action()
+        effects, self.effects = tuple(self.effects), outer
+        return effects
+
+    def take(self) -> State | None:
+        """The state, if any path gets here. `restore` must follow."""
+        return State(self.variables, self.cells, self.modes) if self.alive else None
+
+    def restore(self, state: State | None) -> None:
+        self.alive = state is not None
+        if state is not None:
+            self.variables, self.cells, self.modes = (
+                state.variables.copy(),
+                state.cells,
+                state.modes,
+            )
+            self.is_shared = True
+
+    def new_object(self, site: Site, name: str, cls: object = None) -> Object:
+        key = (self.context, site, name, cls)
+        found = self.machine.objects.get(key)
+        if found is None:
+            found = self.machine.objects[key] = Object(site, name, cls)
+        elif found.is_touched and self.read((found, SHARDING)) is not None:
+            self.write((found, SHARDING), v.PLAIN)
+        self.made.add(found)
+        return found
+
+    def leave(self, kind: ExitKind, site: Site, value: Value = v.NONE) -> None:
+        self.effects.append(Exit(kind, site))
+        if kind not in ("raise", "exit"):
+            self.pending.append(Pending(kind, Test(site), self.snapshot(), value))
+        self.alive = False
+
+    def may_raise(self, exceptions: frozenset[str], variation: Variation, site: Site) -> None:
+        self.pending.append(Pending("raise", Test(site, variation), exceptions=exceptions))
+
+    def note(self, kind: str, site: Site, description: str) -> None:
+        self.machine.notes.add(Note(kind, site, description))

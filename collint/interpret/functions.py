@@ -1,0 +1,218 @@
+"""Calls of the project's functions. A summary is reused while what it read is unchanged."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from collint.domain import values as v
+from collint.domain import variation
+from collint.domain.budgets import MAX_CALL_DEPTH, MAX_CONTEXTS, MAX_EXACT_CONTEXTS
+from collint.domain.effects import UNSEEN, Effects, Invoke, Operation, communicates
+from collint.domain.groups import WORLD
+from collint.domain.merging import Test, merger
+from collint.domain.objects import Object
+from collint.domain.values import Value
+from collint.index.symbols import Function
+from collint.interpret import generators, names
+from collint.interpret.aliases import write_back
+from collint.interpret.binding import Arguments, bind, widened
+from collint.interpret.branches import rejoin
+from collint.interpret.calls import Call
+from collint.interpret.frame import ARGUMENTS, YIELDED, Cell, Frame, Pending
+from collint.interpret.outside import is_opaque, typed
+from collint.interpret.references import Closure, Member, objects_in
+
+
+class Summary(NamedTuple):
+    reads: dict[Cell, Value | None]
+    writes: dict[Cell, Value]
+    result: Value
+    effects: Effects
+    raises: tuple[Pending, ...]
+    changes: tuple[tuple[int, Value, Value], ...]
+    """The position of each argument that it changes in place, and that value before and after."""
+    built: frozenset[Object]
+    """The objects that it makes and that outlive it. They belong to one calling context."""
+    context: int
+    is_fresh: bool
+    """The result is an unknown object that it made, and which each call gets anew."""
+
+
+def call_function(call: Call, closure: Closure) -> Value:
+    frame, function = call.frame, closure.function
+    machine = frame.machine
+    if function is not machine.entry:
+        machine.reached.add(function)
+    actual = bind(call, function, closure.receiver)
+    count = machine.context_counts[function]
+    arguments = actual if count < MAX_EXACT_CONTEXTS else tuple(map(widened, actual))
+    key = (function, closure.scope, arguments, frame.modes, machine.script)
+    context = machine.context(frame.context, call.site, function)
+    known = machine.summaries.setdefault(key, [])
+    summary = next((each for each in known if _is_valid(each, frame, context)), None)
+    if summary is None:
+        if _identity(closure) in machine.running:
+            return _recursive(call, function)
+        if count >= MAX_CONTEXTS or frame.depth >= MAX_CALL_DEPTH or machine.fuel < 0:
+            return _not_followed(call, function, known)
+        machine.context_counts[function] += 1
+        summary = _summarise(frame, closure, arguments, context)
+        if machine.fuel >= 0:
+            known.insert(0, summary)
+    return _apply(call, closure, summary, actual)
+
+
+def _identity(closure: Closure) -> object:
+    """A decorator's wrapper or a base's method may be running for another function or class."""
+    classes = tuple(obj.cls for obj in closure.receiver.objects) if closure.receiver else ()
+    return (closure.function, closure.scope, classes)
+
+
+def _is_valid(summary: Summary, frame: Frame, context: int) -> bool:
+    if summary.built and summary.context != context:
+        return False
+    for cell, value in summary.reads.items():
+        held = frame.read(cell)
+        if held is not value and held != value:
+            return False
+    return True
+
+
+def _recursive(call: Call, function: Function) -> Value:
+    """It may do anything that the call in progress does."""
+    call.frame.effects.append(Operation(UNSEEN, WORLD, call.site, call.name))
+    result = v.derived(call.operands)
+    return result._replace(content=result.content.doubted(call.site, "this call is recursive"))
+
+
+def _not_followed(call: Call, function: Function, known: list[Summary]) -> Value:
+    call.frame.machine.give_up(function.site, f"{function.key} was not followed from every caller")
+    call.frame.effects.append(Operation(UNSEEN, WORLD, call.site, call.name))
+    missing = variation.unknown(call.site, f"{call.name} could not be followed within the budget")
+    is_local = v.derived(call.operands).content.level >= variation.UNKNOWN
+    return v.opaque(
+        call.frame.new_object(call.site, call.name), missing if is_local else variation.OUTSIDE
+    )
+
+
+def _summarise(caller: Frame, closure: Closure, arguments: Arguments, context: int) -> Summary:
+    machine, function = caller.machine, closure.function
+    frame = Frame(machine, function, caller, context)
+    given = _enter(frame, function, closure.scope, arguments)
+    machine.running.append(_identity(closure))
+    try:
+        frame.run(function.code.body)
+    finally:
+        machine.running.pop()
+    result = _finish(frame)
+    effects = tuple(frame.effects)
+    if function.code.is_generator:
+        result, effects = generators.result_of(frame, function, effects, caller.modes), ()
+    after = frame.variables.get(ARGUMENTS, given).items or ()
+    changes = tuple(
+        (index, old, new)
+        for index, (old, new) in enumerate(zip(given.items or (), after, strict=False))
+        if new is not old and new.content != old.content or new.kind >= v.TUPLE and new != old
+    )
+    is_fresh = (
+        is_opaque(result) and result.refs[0] in frame.made and not result.objects[0].is_touched
+    )
+    writes, built = _lasting(frame, [result, *(new for _, _, new in changes)])
+    effects = effects if communicates(effects) else ()
+    raises = _distinct(each for each in frame.pending if each.kind == "raise")
+    return Summary(frame.reads, writes, result, effects, raises, changes, built, context, is_fresh)
+
+
+def _enter(frame: Frame, function: Function, scope: Object | None, arguments: Arguments) -> Value:
+    code, declared = function.code, frame.machine.program.declared
+    frame.closure = scope
+    values = []
+    for parameter, value in zip(code.parameters, arguments, strict=True):
+        if value is None:
+            value = frame.evaluate(parameter.default) if parameter.default else v.PLAIN
+        if declared and (spec := declared.get((function, parameter.name))):
+            member = v.reference(Member(spec, value, parameter.name))
+            value = Call(frame, function.site, parameter.name).run(member)
+        values.append(value.fresh())
+    frame.plain = code.local_names - code.captured
+    if code.captured:
+        frame.scope = frame.new_object(function.site, "<scope>", function)
+        frame.scope.is_built, frame.scope.holder = True, scope
+    for parameter, value in zip(code.parameters, values, strict=True):
+        names.store(frame, parameter.name, value)
+    given = frame.variables[ARGUMENTS] = v.sequence(values, v.TUPLE)
+    if code.is_generator:
+        frame.variables[YIELDED] = v.sequence(())
+    return given
+
+
+def _finish(frame: Frame) -> Value:
+    """Merge all the ways out. A function that never returns is taken to return something unknown."""
+    returns = [each for each in frame.pending if each.kind == "return"]
+    result = v.NONE if frame.alive else None
+    for each in reversed(returns):
+        result = each.value if result is None else merger(each.test).values(each.value, result)
+    state = rejoin(frame, returns, frame.take())
+    if state is not None:
+        frame.restore(state)
+    return result or v.EXTERNAL
+
+
+def _lasting(frame: Frame, roots: list[Value]) -> tuple[dict[Cell, Value], frozenset[Object]]:
+    """The writes that a caller can see, and the objects made here that it can reach."""
+    made = frame.made
+    if not made:
+        return frame.cells, frozenset()
+    own: dict[Object, list[Cell]] = {}
+    writes = {}
+    for cell, value in frame.cells.items():
+        owner = cell[0].root if isinstance(cell[0], Object) else None
+        if owner in made:
+            own.setdefault(owner, []).append(cell)
+        else:
+            writes[cell] = value
+    stack = [obj.root for value in (*roots, *writes.values()) for obj in objects_in(value)]
+    reached: set[Object] = set()
+    while stack:
+        obj = stack.pop()
+        if obj in made and obj not in reached:
+            reached.add(obj)
+            stack += [obj.holder] if obj.name == "<scope>" and obj.holder else []
+            for cell in own.get(obj, ()):
+                writes[cell] = frame.cells[cell]
+                stack += (each.root for each in objects_in(writes[cell]))
+    return writes, frozenset(obj for obj in reached if obj.is_built or obj in own)
+
+
+def _distinct(raises: Iterable[Pending]) -> tuple[Pending, ...]:
+    best: dict[frozenset[str], Pending] = {}
+    for each in raises:
+        known = best.setdefault(each.exceptions, each)
+        if each.test.variation.level > known.test.variation.level:
+            best[each.exceptions] = each
+    return tuple(each._replace(test=Test(*each.test[:2])) for each in best.values())
+
+
+def _apply(call: Call, closure: Closure, summary: Summary, actual: Arguments) -> Value:
+    frame, function = call.frame, closure.function
+    frame.made |= summary.built
+    for cell, value in summary.writes.items():
+        frame.write(cell, value)
+    for index, before, after in summary.changes:
+        if (argument := actual[index]) is not None:
+            write_back(frame, argument, before, after)
+    frame.pending += summary.raises
+    if summary.effects:
+        invoke = Invoke(call.site, function.name, summary.effects, assumption=closure.assumption)
+        frame.effects.append(invoke)
+    result = summary.result
+    if summary.is_fresh:
+        result = result._replace(refs=(frame.new_object(call.site, call.name),))
+    if result.content.varies:
+        content = result.content.through(call.site, f"{call.name}() returns it")
+        content = content.assuming(closure.assumption) if closure.assumption else content
+        result = result._replace(content=content)
+    if result.pull and isinstance(pull := result.pull[0], Invoke) and pull.site == function.site:
+        result = result._replace(pull=(Invoke(call.site, pull.name, pull.body, "pull"),))
+    return typed(frame, result, function.code.returns, function.module, call.site)

@@ -1,0 +1,74 @@
+"""Generators run to their end when they are called. What they communicate is put off until used."""
+
+from __future__ import annotations
+
+from collint.domain import values as v
+from collint.domain.effects import Effects, Invoke, Suspend, around_yield, communicates
+from collint.domain.extent import ENDLESS
+from collint.domain.join import join_all
+from collint.domain.merging import Test
+from collint.domain.values import Value
+from collint.domain.variation import UNKNOWN
+from collint.frontend import nodes as n
+from collint.index.symbols import Function
+from collint.interpret import containers
+from collint.interpret.decorators import MANAGERS
+from collint.interpret.frame import YIELDED, Frame, Pending
+from collint.interpret.iteration import consume
+from collint.interpret.references import Manager
+
+
+def evaluate_yield(frame: Frame, node: n.Yield) -> Value:
+    site = frame.site(node.at)
+    value = v.NONE if node.value is None else frame.evaluate(node.value)
+    so_far = frame.variables.get(YIELDED, v.PLAIN)
+    if node.is_from:
+        items = containers.as_list(consume(frame, value, site))
+        frame.variables[YIELDED] = containers.concatenated(so_far, items, site)
+    else:
+        frame.variables[YIELDED] = containers.appended(so_far, value.fresh())
+        frame.yields.append(Pending("return", Test(site), frame.snapshot(), value))
+    frame.effects.append(Suspend(site))
+    return v.EXTERNAL
+
+
+def result_of(frame: Frame, function: Function, effects: Effects, modes: frozenset[str]) -> Value:
+    if not MANAGERS.isdisjoint(function.outline.decorators):
+        return _manager(frame, function, effects, modes)
+    items = containers.loosened(frame.variables[YIELDED])
+    extent = items.extent._replace(additions=0, sample=None)
+    if not frame.alive or extent.is_endless:
+        extent = ENDLESS._replace(inner=extent.inner)
+    elif extent.length.level >= UNKNOWN:
+        extent = extent._replace(
+            length=extent.length.through(function.site, "so it yields unevenly")
+        )
+    pull = (Invoke(function.site, function.name, effects, "pull"),) if communicates(effects) else ()
+    return Value(kind=v.STREAM, extent=extent, elem=items.elem, pull=pull)
+
+
+def _manager(frame: Frame, function: Function, effects: Effects, modes: frozenset[str]) -> Value:
+    states = [each.state for each in frame.yields if each.state is not None]
+    if not states:
+        return v.reference(Manager())
+    inside = states[-1].cells
+    before, after = around_yield(effects)
+    manager = Manager(
+        joint_modes([state.modes - modes for state in states]),
+        join_all(each.value for each in frame.yields),
+        (Invoke(function.site, function.name, before),) if communicates(before) else (),
+        (Invoke(function.site, function.name, after),) if communicates(after) else (),
+        writes_before=tuple(inside.items()),
+        writes_after=tuple(
+            each for each in frame.cells.items() if inside.get(each[0]) is not each[1]
+        ),
+    )
+    frame.cells = {cell: value for cell, value in inside.items() if cell[0] in frame.made}
+    return v.reference(manager)
+
+
+def joint_modes(options: list[frozenset[str]]) -> frozenset[str]:
+    """What holds whichever option is taken. `maybe-` marks a mode that only some of them have."""
+    certain = frozenset.intersection(*options)
+    rest = frozenset.union(*options) - certain
+    return certain | {f"maybe-{mode.removeprefix('maybe-')}" for mode in rest}

@@ -1,0 +1,142 @@
+"""Makes instances of the project's classes, those from outside the visible program included."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from collint.domain import values as v
+from collint.domain.objects import Object
+from collint.domain.values import Value
+from collint.frontend import nodes as n
+from collint.frontend.names import mentioned
+from collint.index.symbols import Class, External, Function
+from collint.interpret import outside
+from collint.interpret.apply import apply_spec
+from collint.interpret.assignments import set_attribute
+from collint.interpret.calls import Call, call_method
+from collint.interpret.frame import BASE, Frame
+from collint.interpret.references import Record
+from collint.interpret.static import once
+
+
+def construct(call: Call, cls: Class) -> Value:
+    frame = call.frame
+    program = frame.machine.program
+    bases = [base.name for base in program.lineage(cls) if isinstance(base, External)]
+    if "typing.NamedTuple" in bases:
+        fields = dict(_field_values(call, cls))
+        return v.sequence(fields.values(), v.TUPLE)._replace(refs=(Record(tuple(fields), cls),))
+    if "typing.TypedDict" in bases:
+        return v.mapping(call.keywords.items())
+    if any(name.startswith("enum.") for name in bases):
+        return call.at(0)
+    obj = frame.new_object(call.site, cls.name, cls)
+    obj.is_built = True
+    value = v.reference(obj)
+    if program.method(cls, "__init__") is not None:
+        call.with_args(call.args).run(frame.attribute(value, "__init__", call.site, is_called=True))
+    elif any(_declared_fields(frame, cls)):
+        for name, item in _field_values(call, cls):
+            set_attribute(frame, value, name, item.fresh())
+        if program.method(cls, "__post_init__") is not None:
+            call_method(frame, value, "__post_init__", call.site)
+    else:
+        initialise_base(call, obj, cls)
+    return value
+
+
+def initialise_base(call: Call, obj: Object, after: Class) -> Value:
+    """Run the constructor of the first base class after `after` that a spec describes."""
+    assert isinstance(obj.cls, Class)
+    program = call.frame.machine.program
+    lineage = program.lineage(obj.cls)
+    for base in lineage[lineage.index(after) + 1 if after in lineage else 0 :]:
+        spec = base.spec if isinstance(base, External) else program.spec_of(base)
+        if spec is not None:
+            inner = call.with_args(call.args)
+            inner.instance = obj
+            result = apply_spec(inner, spec)
+            if result.kind >= v.TUPLE:
+                call.frame.write((obj, BASE), result._replace(refs=()))
+            break
+    return v.NONE
+
+
+def _declared_fields(frame: Frame, cls: Class) -> Iterator[tuple[str, tuple[Class, n.Field]]]:
+    for base in reversed(frame.machine.program.lineage(cls)):
+        if isinstance(base, Class):
+            for name, field in base.code.fields.items():
+                if field.annotation is not None and "ClassVar" not in mentioned(field.annotation):
+                    yield name, (base, field)
+
+
+def _field_values(call: Call, cls: Class) -> Iterator[tuple[str, Value]]:
+    """The fields of a dataclass or the like. A default that unknown arguments may replace is left out."""
+    is_open = call.more_keywords is not None or call.more_args is not None
+    for index, (name, (owner, field)) in enumerate(dict(_declared_fields(call.frame, cls)).items()):
+        given = call.get(name, index)
+        if given is not None:
+            yield name, outside.typed(call.frame, given, field.annotation, owner.module, call.site)
+        elif field.value is not None and not is_open:
+            yield name, _default(call, owner, field.value)
+        elif (more := call.more_keywords or call.more_args) is not None and v.contents(
+            more
+        ).cause == "data":
+            yield name, v.Value(v.contents(more))
+        else:
+            unknown = v.opaque(call.frame.new_object(call.site, "**").child(name))
+            yield (
+                name,
+                outside.typed(call.frame, unknown, field.annotation, owner.module, call.site),
+            )
+
+
+def _default(call: Call, owner: Class, node: n.Expression) -> Value:
+    """A default is evaluated in the class's scope, and a factory for each instance."""
+    frame = call.frame
+    scope = Frame(frame.machine, owner, frame, frame.machine.context(frame.context, call.site))
+    scope.closure = frame.machine.class_scopes.get(owner)
+    value = scope.evaluate(node)
+    for cell, written in scope.cells.items():
+        frame.write(cell, written)
+    frame.made |= scope.made
+    frame.effects += scope.effects
+    return value
+
+
+def initialise_outside(frame: Frame, obj: Object) -> None:
+    """Run the constructor of an object that was made out of sight, with unknown arguments."""
+    machine, cls = frame.machine, obj.cls
+    if not isinstance(cls, Class) or obj in machine.prepared:
+        return
+    machine.prepared.add(obj)
+    initialiser = machine.program.method(cls, "__init__")
+    if initialiser is not None:
+        machine.initialising.add(obj)
+        once(machine, obj, initialiser, lambda inner: run_constructor(inner, obj, initialiser))
+        machine.initialising.remove(obj)
+
+
+def run_constructor(frame: Frame, obj: Object, initialiser: Function) -> Value:
+    site = initialiser.site
+    call = entry_call(frame, initialiser, skip=1, is_setting=True)
+    return call.run(frame.attribute(v.reference(obj), "__init__", site, is_called=True))
+
+
+def entry_call(
+    frame: Frame, function: Function, *, skip: int = 0, is_setting: bool = False
+) -> Call:
+    """A call by a caller that is out of sight."""
+    site = function.site
+    call = Call(frame, site, function.name)
+    for declared in function.code.parameters[skip:]:
+        value = outside.parameter(frame, declared, site, is_setting=is_setting)
+        if declared.kind == "positional":
+            call.args.append(value)
+        elif declared.kind == "keyword":
+            call.keywords[declared.name] = value
+        elif declared.kind == "*":
+            call.more_args = value
+        else:
+            call.more_keywords = value
+    return call

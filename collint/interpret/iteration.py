@@ -1,0 +1,106 @@
+"""Turns whatever can be looped over into a value with an extent and items."""
+
+from __future__ import annotations
+
+from collint.domain import values as v
+from collint.domain import variation
+from collint.domain.extent import ENDLESS, Extent
+from collint.domain.join import join_all
+from collint.domain.objects import Object
+from collint.domain.values import Value
+from collint.domain.variation import EXHAUSTED, GIVEN, UNIFORM
+from collint.domain.witness import Site
+from collint.index.symbols import Class
+from collint.interpret import containers
+from collint.interpret.calls import call_method
+from collint.interpret.frame import BASE, Frame, Producer
+
+MAX_DELEGATIONS = 4
+"""Objects whose `__iter__` returns another such object."""
+
+
+def has_method(frame: Frame, obj: Object, name: str) -> bool:
+    """Whether the project or a spec says what this special method does."""
+    program = frame.machine.program
+    if isinstance(obj.cls, Class):
+        sections = program.sections(obj.cls)
+        return bool(
+            program.method(obj.cls, name) or any(program.specs.member(s, name) for s in sections)
+        )
+    return isinstance(obj.cls, str) and program.specs.member(obj.cls, name) is not None
+
+
+def iterable(frame: Frame, value: Value, site: Site, depth: int = 0) -> Value:
+    objects = [obj for obj in value.objects if obj.cls is not None]
+    if not objects or depth > MAX_DELEGATIONS:
+        return value
+    options = [_of_object(frame, value, obj, site, depth) for obj in objects]
+    if value.kind >= v.TUPLE:
+        options.append(value._replace(refs=()))
+    found = join_all(options) or value
+    if len(options) > 1 and not all(each.extent.length.varies for each in options):
+        length = found.extent.length.assuming("the configuration selects this source of data")
+        found = found._replace(extent=found.extent._replace(length=length))
+    return found
+
+
+def _of_object(frame: Frame, value: Value, obj: Object, site: Site, depth: int) -> Value:
+    one = value._replace(refs=(obj,))
+    if value.kind == v.STREAM and value.elem is not None:
+        return value._replace(refs=())  # A declaration or a library has said what it yields.
+    for name in ("__iter__", "__aiter__"):
+        if has_method(frame, obj, name):
+            found = call_method(frame, one, name, site)
+            if obj not in found.refs:
+                return _noted(frame, obj, iterable(frame, found, site, depth + 1))
+    if has_method(frame, obj, "__next__"):
+        return _noted(frame, obj, _by_next(frame, one, site))
+    if (base := frame.load((obj, BASE))) is not None:
+        return base
+    if has_method(frame, obj, "__getitem__"):
+        return v.many(
+            call_method(frame, one, "__getitem__", site, v.FLAG), _extent(frame, one, site)
+        )
+    return one
+
+
+def _noted(frame: Frame, obj: Object, items: Value) -> Value:
+    length = items.extent.length
+    if length.varies and length.cause != "clock" and isinstance(obj.cls, Class) and not items.pull:
+        frame.machine.producers.add(Producer(obj.cls.site, obj.cls.name, length))
+    return items
+
+
+def _by_next(frame: Frame, iterator: Value, site: Site) -> Value:
+    mark, items = len(frame.pending), []
+    pull = frame.capture(lambda: items.append(call_method(frame, iterator, "__next__", site)))
+    ends = [each for each in frame.pending[mark:] if "StopIteration" in each.exceptions]
+    del frame.pending[mark:]
+    length = variation.join_all(*(each.test.variation for each in ends)).minus(EXHAUSTED)
+    return v.many(items[0], Extent(length) if ends else ENDLESS, v.STREAM)._replace(pull=pull)
+
+
+def _extent(frame: Frame, value: Value, site: Site) -> Extent:
+    if not all(has_method(frame, obj, "__len__") for obj in value.objects):
+        return v.EXTERNAL.extent
+    count = call_method(frame, value, "__len__", site)
+    extent = containers.extent_of(count, site, "this is its length")
+    return extent._replace(length=UNIFORM) if extent.length.level == GIVEN else extent
+
+
+def length(frame: Frame, value: Value, site: Site) -> Value:
+    """What `len` gives."""
+    objects = [obj for obj in value.objects if obj.cls is not None]
+    if objects and all(has_method(frame, obj, "__len__") for obj in objects):
+        return call_method(frame, value._replace(refs=tuple(objects)), "__len__", site)
+    bases = [frame.load((obj, BASE)) for obj in objects]
+    return containers.length_of(join_all(filter(None, bases)) or value)
+
+
+def consume(frame: Frame, value: Value, site: Site) -> Value:
+    """Read an iterable to its end."""
+    found = iterable(frame, value, site)
+    if not found.pull:
+        return found
+    frame.effects += found.pull
+    return found._replace(pull=())

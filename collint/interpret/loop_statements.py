@@ -1,0 +1,166 @@
+"""`for`, `while` and comprehensions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from collint.domain import constants, variation
+from collint.domain import values as v
+from collint.domain.budgets import MAX_UNROLLED
+from collint.domain.effects import Loop
+from collint.domain.merging import Test
+from collint.domain.values import Value
+from collint.domain.variation import UNIFORM, UNKNOWN
+from collint.frontend import nodes as n
+from collint.frontend.names import access_path, mentioned, set_before_use
+from collint.interpret import containers
+from collint.interpret.assignments import assign
+from collint.interpret.branches import branch
+from collint.interpret.frame import Frame
+from collint.interpret.iteration import iterable
+from collint.interpret.loops import repeat
+from collint.interpret.truth import narrow, test_of
+
+COLLECTED = "<collected>"
+
+
+def loop_over(source: Value, template: Loop) -> Loop:
+    """The loop that takes the items of an iterable."""
+    extent, item = source.extent, containers.element(source)
+    tags = {
+        "endless": extent.is_endless,
+        "loader": "loader" in source.notes,
+        "data": v.contents(item).cause == "data",
+        "strings": item.kind == v.TEXT,
+        "layers": bool(source.sharding) or any(obj.is_touched for obj in item.objects),
+    }
+    names = frozenset(obj.name for obj in source.objects)
+    return template._replace(
+        trips=extent.length,
+        order=extent.order,
+        tags=template.tags | {tag for tag, holds in tags.items() if holds},
+        names=template.names | names,
+    )
+
+
+def run_for(frame: Frame, node: n.For) -> None:
+    site = frame.site(node.at)
+    source = iterable(frame, frame.evaluate(node.iterable), site)
+    header = None if node.info.header is None else frame.site(node.info.header)
+    tags = frozenset({"async"} if node.info.is_async else ())
+    template = Loop(site, (), header=header, tags=tags, names=_facts(frame, node)[1])
+
+    def step(item: Value) -> None:
+        frame.effects += source.pull
+        assign(frame, node.target, item, site)
+        frame.run(node.body)
+
+    items = containers.as_list(source).items if source.kind >= v.TUPLE else None
+    if items is not None and _is_unrolled(source, items, node):
+        for item in items:
+            if frame.alive:
+                _once(frame, template, item, step)
+        frame.run(node.orelse)
+        return
+    item = containers.element(source)
+    _widen_counters(frame, node.info)
+    loop = loop_over(source, template)
+    broken = repeat(frame, loop, lambda: step(item), item, _facts(frame, node)[0])
+    _run_else(frame, node.orelse, broken)
+
+
+def _facts(frame: Frame, node: n.For | n.While) -> tuple[frozenset[str], frozenset[str]]:
+    known = frame.machine.loop_facts
+    if id(node) not in known:
+        header = node.iterable if isinstance(node, n.For) else node.test
+        known[id(node)] = (set_before_use(node), mentioned(header))
+    return known[id(node)]
+
+
+def _is_unrolled(source: Value, items: tuple[Value, ...], node: n.For) -> bool:
+    if not items:
+        return source.extent.sample == 0
+    if len(items) > MAX_UNROLLED or node.info.has_jump or source.extent.order.varies:
+        return False
+    if source.extent.length.varies and not any("absent" in item.notes for item in items):
+        return False
+    return any(item.kind != v.NUMBER or item.content.varies for item in items)
+
+
+def _once(frame: Frame, template: Loop, item: Value, step: Callable[[Value], None]) -> None:
+    if "absent" not in item.notes:
+        step(item)
+        return
+    run = partial(step, item._replace(choice=UNIFORM).without("absent"))
+    if item.choice.level < UNKNOWN:
+        branch(frame, Test(template.site), run)
+    else:
+        repeat(frame, template._replace(trips=item.choice.plus(variation.KEYS)), run)
+
+
+def _widen_counters(frame: Frame, info: n.LoopInfo) -> None:
+    """A number that the loop assigns will not stay a literal. Saying so now saves a pass."""
+    variables = frame.variables
+    for name in info.assigned:
+        value = variables.get(name)
+        if value is not None and value.kind == v.NUMBER and constants.OTHER not in value.literals:
+            variables[name] = value._replace(literals=constants.ANYTHING, sample=None)
+
+
+def _run_else(frame: Frame, block: n.Block, broken: Test) -> None:
+    if block and frame.alive:
+        branch(frame, broken.negated(), lambda: frame.run(block))
+
+
+def run_while(frame: Frame, node: n.While) -> None:
+    site = frame.site(node.at)
+    unread, names = _facts(frame, node)
+    header = None if node.info.header is None else frame.site(node.info.header)
+    is_literal = isinstance(node.test, n.Const)
+
+    def step() -> None:
+        test = test_of(frame, node.test, site)
+        if test.outcome and not is_literal and not frame.variables.get("<yielded>"):
+            test = Test(site)  # Something out of sight must change it, or the loop would not end.
+        branch(
+            frame,
+            test,
+            lambda: narrow(frame, node.test, holds=True),
+            lambda: frame.leave("break", site),
+            lambda choice: choice._replace(subject=access_path(node.test), names=names),
+        )
+        frame.run(node.body)
+
+    _widen_counters(frame, node.info)
+    loop = Loop(site, (), role="while", header=header, tags=frozenset({"endless"}), names=names)
+    repeat(frame, loop, step, None, unread)
+    if frame.alive:
+        frame.run(node.orelse)
+
+
+def evaluate_comprehension(frame: Frame, node: n.Comprehension) -> Value:
+    own = (*node.names, COLLECTED)
+    hidden, plain = {name: frame.variables.get(name) for name in own}, frame.plain
+    frame.plain = plain | frozenset(node.names)
+    frame.variables[COLLECTED] = v.mapping(()) if node.kind == "dict" else v.sequence(())
+    run_for(frame, node.loop)
+    frame.alive = True  # An endless generator expression is only read as far as it is needed.
+    result = frame.variables[COLLECTED]
+    frame.plain = plain
+    for name, value in hidden.items():
+        frame.variables.pop(name, None)
+        if value is not None:
+            frame.variables[name] = value
+    if node.kind == "set":
+        return containers.as_set(result, frame.site(node.loop.at))
+    return result._replace(extent=result.extent._replace(additions=0))
+
+
+def run_collect(frame: Frame, node: n.Collect) -> None:
+    key = None if node.key is None else frame.evaluate(node.key)
+    value, so_far = frame.evaluate(node.value).fresh(), frame.variables[COLLECTED]
+    if key is None:
+        frame.variables[COLLECTED] = containers.appended(so_far, value)
+    else:
+        frame.variables[COLLECTED] = containers.with_entry(so_far, key, value, frame.site(node.at))

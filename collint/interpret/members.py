@@ -1,0 +1,184 @@
+"""Finds a member in a class and its bases, and binds it to its receiver."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+
+from collint.domain import values as v
+from collint.domain.budgets import MAX_OVERRIDES
+from collint.domain.join import join_all
+from collint.domain.values import Value
+from collint.domain.witness import Site
+from collint.frontend import nodes as n
+from collint.index.spec_format import Spec
+from collint.index.symbols import Class, External, Function
+from collint.interpret import names
+from collint.interpret.calls import Call
+from collint.interpret.decorators import PROPERTIES, decorated, is_decorated
+from collint.interpret.frame import Frame
+from collint.interpret.outside import guessed, is_opaque, revived, typed
+from collint.interpret.references import BaseConstructor, Closure, Member, Partial, Super
+from collint.interpret.static import fill_registry, once, weakened
+
+
+def of_spec(
+    frame: Frame, spec: Spec, owner: Value, name: str, site: Site, assumption: str = ""
+) -> Value:
+    member = v.reference(Member(spec, owner, name, assumption))
+    return Call(frame, site, name).run(member) if spec.attribute else member
+
+
+def declared(frame: Frame, cls: Class, name: str, site: Site, found: Value | None) -> Value | None:
+    """Apply the user's declaration about a field."""
+    program = frame.machine.program
+    for base in program.lineage(cls):
+        if (spec := program.declared.get((base, name))) is not None:
+            return Call(frame, site, name).run(v.reference(Member(spec, found or v.PLAIN, name)))
+    return found
+
+
+def of_super(frame: Frame, parent: Super, name: str, site: Site) -> Value | None:
+    program, receiver = frame.machine.program, parent.receiver
+    classes = [r if isinstance(r, Class) else getattr(r, "cls", None) for r in receiver.refs]
+    cls = next(
+        (c for c in classes if isinstance(c, Class) and parent.after in program.lineage(c)),
+        parent.after,
+    )
+    lineage = program.lineage(cls)
+    instance = None if cls in receiver.refs else receiver
+    rest = lineage[lineage.index(parent.after) + 1 :]
+    if name == "__init__" and not any(
+        isinstance(b, Class) and name in b.methods and not program.spec_of(b) for b in rest
+    ):
+        return v.reference(BaseConstructor(parent.after, receiver))
+    found = _find(frame, rest, name, site, v.reference(cls), instance)
+    return found or frame.attribute(receiver._replace(refs=()), name, site, is_called=True)
+
+
+def of_class(
+    frame: Frame, cls: Class, name: str, site: Site, class_value: Value, instance: Value | None
+) -> Value | None:
+    program = frame.machine.program
+    if name == "__name__":
+        return v.literal(cls.name)
+    is_exact = instance is None or all(obj.is_built for obj in instance.objects)
+    method = program.method(cls, name)
+    if not is_exact and instance is not None and (method is None or _is_abstract(method)):
+        overriders = [each for each in program.subclasses(cls) if name in each.methods]
+        if 0 < len(overriders) <= MAX_OVERRIDES:
+            obj = instance.objects[0]
+            return join_all(
+                _bound(
+                    frame,
+                    each.methods[name],
+                    site,
+                    v.reference(each),
+                    instance._replace(refs=(obj,)),
+                )
+                for each in overriders
+            )
+    found = _find(frame, program.lineage(cls), name, site, class_value, instance)
+    if found is None and instance is None and name == "__init__":
+        return v.reference(BaseConstructor(cls, None))
+    return found
+
+
+def _is_abstract(method: Function) -> bool:
+    body = method.code.body
+    return not body or "abstractmethod" in method.outline.decorators or isinstance(body[0], n.Raise)
+
+
+def _find(
+    frame: Frame,
+    lineage: Sequence[Class | External],
+    name: str,
+    site: Site,
+    class_value: Value,
+    instance: Value | None,
+) -> Value | None:
+    machine = frame.machine
+    program = machine.program
+    for base in lineage:
+        own = None if isinstance(base, External) else program.spec_of(base)
+        section = base.section if isinstance(base, External) else own and own.object
+        if section and (spec := program.specs.member(section, name)) and not (spec.hook and own):
+            return of_spec(frame, spec, instance or class_value, name, site)
+        if isinstance(base, External):
+            continue
+        if name in machine.assigned_names and (patched := frame.load((base, name))) is not None:
+            return _with_receiver(patched, instance) if instance else patched
+        if name in base.methods:
+            return _bound(frame, base.methods[name], site, class_value, instance)
+        if name in base.code.members:
+            return v.reference(base.module.defined(base.code.members[name]))
+        if name in base.code.fields:
+            return _class_field(frame, base, name, site, instance)
+    return None
+
+
+def _bound(
+    frame: Frame, method: Function, site: Site, class_value: Value, instance: Value | None
+) -> Value:
+    machine, decorators = frame.machine, method.outline.decorators
+    owner = method.owner
+    value = plain = v.reference(Closure(method, owner and machine.class_scopes.get(owner)))
+    if is_decorated(method):
+        value = once(machine, plain.refs, method, lambda inner: decorated(inner, method, plain))
+    receiver = class_value if "classmethod" in decorators else instance
+    if receiver is None or "staticmethod" in decorators:
+        return value
+    value = _with_receiver(value, receiver)
+    is_property = not PROPERTIES.isdisjoint(decorators)
+    return Call(frame, site, method.name).run(value) if is_property else value
+
+
+def _with_receiver(function: Value, receiver: Value) -> Value:
+    """A method gets the module itself, not the wrapper through which it was reached."""
+    kept = tuple(
+        each._replace(api="") for each in receiver.sharding if each.reach != "self" or not each.api
+    )
+    plain = Value(
+        receiver.content, receiver.kind, (), receiver.refs, items=receiver.items, sharding=kept
+    )
+
+    def bind(ref: Hashable) -> Hashable:
+        if isinstance(ref, Function):
+            return Closure(ref, None, plain)
+        if isinstance(ref, Closure) and ref.receiver is None:
+            return ref._replace(receiver=plain)
+        return Partial(v.reference(ref), (plain,)) if isinstance(ref, tuple) else ref
+
+    return function._replace(refs=tuple(map(bind, function.refs))) if function.refs else function
+
+
+def _class_field(frame: Frame, cls: Class, name: str, site: Site, instance: Value | None) -> Value:
+    machine, field = frame.machine, cls.code.fields[name]
+    objects = instance.objects if instance else []
+    is_default = bool(objects) and (not objects[0].is_built or objects[0].is_open)
+    stand_in = objects[0].child(name) if objects else names.stand_in_for(frame, cls, name)
+    if field.value is None or (is_default and field.annotation is not None):
+        value = typed(frame, v.opaque(stand_in), field.annotation, cls.module, site)
+        return guessed(frame, value, name, site) if is_opaque(value) else value
+    if any(
+        isinstance(b, External) and b.name.startswith("enum.") for b in machine.program.lineage(cls)
+    ):
+        return v.literal(field.value.value if isinstance(field.value, n.Const) else name)
+
+    def evaluate(inner: Frame) -> Value:
+        assert field.value is not None
+        inner.closure = machine.class_scopes.get(cls)
+        inner.write((cls, name), inner.evaluate(field.value).fresh())
+        return v.NONE
+
+    once(machine, (cls, name), cls, evaluate)
+    fill_registry(machine, cls.module, machine.base.get((cls, name)))
+    value = frame.load((cls, name)) or v.PLAIN
+    if (fact := machine.exports.get(cls, name)) is not None and value.is_none:
+        return revived(frame, fact, stand_in)
+    if value.is_none or is_default:
+        value = typed(frame, weakened(value, stand_in), field.annotation, cls.module, site)
+    return (
+        _with_receiver(value, instance)
+        if instance and all(isinstance(r, Function | Closure) for r in value.refs)
+        else value
+    )

@@ -1,0 +1,186 @@
+"""Forward and backward passes: what they communicate, and what their results depend on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from collint.domain import graph, variation
+from collint.domain import values as v
+from collint.domain.effects import BACKWARD, FORWARD, Operation
+from collint.domain.extent import SOME, Extent
+from collint.domain.graph import UNTRACED, Cut, Graph
+from collint.domain.sharding import Sharding, Shardings
+from collint.domain.values import Value
+from collint.domain.variation import GIVEN, OUTPUT, SYNCED, UNKNOWN, Variation
+from collint.interpret import containers
+from collint.interpret.calls import Call
+from collint.interpret.errors import DATA, MEMORY
+from collint.interpret.frame import PROCESS, Frame
+from collint.interpret.wrapping import shardings_of, wrappings_nearby
+
+_REDUCING = ("ddp", "fsdp1", "fsdp2", "zero3")
+
+
+def model_operation(call: Call, kind: str, sharding: Sharding, *tags: str) -> Operation:
+    modes = call.frame.modes
+    extra = {"no-grad", "joined"} & modes
+    return Operation(
+        kind,
+        sharding.group,
+        call.site,
+        call.name,
+        sharding.assumption,
+        sharding.premises,
+        sharding,
+        frozenset({*tags, *(extra if sharding.strategy == "ddp" else extra - {"joined"})}),
+    )
+
+
+def _distinct(found: Shardings) -> list[Sharding]:
+    """One wrapping for each way of running. The first is the most direct and the most certain."""
+    best: dict[object, Sharding] = {}
+    for each in sorted(
+        found, key=lambda s: (bool(s.assumption), len(s.guard), "keeps" in s.options)
+    ):
+        best.setdefault((each.gathers, each.group, each.guard), each)
+    return list(best.values())
+
+
+def forward_operations(call: Call, found: Shardings) -> list[Operation]:
+    """What a forward pass of a model with these wrappings communicates here."""
+    modes, operations = call.frame.modes, []
+    for each in _distinct(tuple(s for s in found if "generate-only" not in s.options)):
+        tags = []
+        if each.gathers:
+            if "gathered" in modes or ("lockstep" in modes):
+                continue
+            tags += ["weak"] if "maybe-gathered" in modes else []
+            tags += ["once"] if "keeps" in each.options else []
+        elif each.strategy == "ddp":
+            if "buffers" not in each.options:
+                continue
+            tags += ["once"] if "no-grad" in modes or "no-sync" in modes else []
+            tags += ["buffers"]
+        elif each.strategy == "sync-batch-norm":
+            if "no-grad" in modes:
+                continue
+            each = each._replace(assumption=each.assumption or "the model is in training mode")
+        operations.append(model_operation(call, FORWARD, each, *tags))
+    return operations
+
+
+def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None) -> Value:
+    """Call a module. `follow` runs its `forward`, where that is part of the project."""
+    frame = call.frame
+    found = shardings_of(frame, module)
+    own = tuple(s for s in found if s.reach != "part" or follow is None)
+    for operation in forward_operations(call, own):
+        frame.note("collective", call.site, f"{call.name}(...), a forward pass")
+        frame.effects.append(operation)
+    result = follow() if follow else _output(call, module)
+    if found:
+        _may_fail(call)
+    reducing = tuple(
+        s for s in found if s.strategy in _REDUCING and "generate-only" not in s.options
+    )
+    if "no-grad" in frame.modes:
+        return containers.mapped(result, lambda leaf: leaf._replace(graph=graph.DETACHED))
+    if not reducing:
+        return result
+    if "no-sync" in frame.modes or "last-pass-sync" in frame.modes:
+        mode = "no-sync" if "no-sync" in frame.modes else "last-pass-sync"
+        reducing = tuple(s._replace(options=s.options | {mode}) for s in reducing)
+    inputs = v.derived(call.operands).graph.modules
+    traced = v.graph_of(result)
+    used = traced.modules & ~inputs
+    for cut in traced.cuts:
+        used |= cut.missing
+    marks = Graph(0, reducing, (), used)
+    return containers.mapped(
+        result, lambda leaf: leaf._replace(graph=graph.join(leaf.graph, marks))
+    )
+
+
+def _may_fail(call: Call) -> None:
+    note = f"{call.name}(...) runs on this rank's own batch"
+    local = variation.source("data", call.site, note, "the error strikes only some ranks")
+    call.frame.may_raise(frozenset({DATA, MEMORY}), local, call.site)
+
+
+def local_input(call: Call) -> Variation:
+    """What goes into a model is this rank's own, unless it is shown to be agreed."""
+    content = v.derived(call.operands).content
+    if GIVEN <= content.level <= UNKNOWN and not content.traits & SYNCED:
+        note = f"the input of {call.name} comes from outside the visible program"
+        return variation.source("data", call.site, note, "it holds each rank's own data")
+    if content.varies:
+        return content._replace(traits=0).through(
+            call.site, f"{call.name} computes from it", "data"
+        )
+    return content._replace(traits=0)
+
+
+def _output(call: Call, module: Value) -> Value:
+    machine = call.frame.machine
+    bits = 0
+    for obj in module.objects:
+        if not obj.bit:
+            machine.bits <<= 1
+            obj.bit = machine.bits
+        bits |= obj.bit if obj.cls is not None or obj.is_touched or module.sharding else UNTRACED
+    traced = graph.join(v.derived(call.operands).graph, Graph(bits or UNTRACED))
+    first = call.at(0)
+    extent = (
+        Extent(first.extent.length)
+        if first.kind == v.TENSOR and first.extent.length.varies
+        else SOME
+    )
+    return Value(local_input(call).plus(OUTPUT), extent=extent, graph=traced)
+
+
+def backward(call: Call, loss: Value, model: Shardings = ()) -> None:
+    """`model` holds wrappings that are known to be involved, as an engine's own are."""
+    frame, traced = call.frame, v.graph_of(loss)
+    found = traced.wrappers or model or _assumed(frame, traced)
+    switch = frame.read((PROCESS, "<grad sync>"))
+    for each in _distinct(tuple(s for s in found if s.strategy in _REDUCING)):
+        modes = frame.modes | each.options
+        is_off = "no-sync" in modes or (switch is not None and switch.constant is False)
+        if is_off and not each.gathers:
+            continue
+        is_last = "last-pass-sync" in modes or (switch is not None and switch.condition.final)
+        tags = ["once"] if is_last and not each.gathers else []
+        operation = model_operation(call, BACKWARD, each, *tags)
+        frame.note("collective", call.site, f"{call.name}(), a backward pass")
+        frame.effects.append(operation._replace(cuts=_cuts(loss, traced, each)))
+    if found:
+        _may_fail(call)
+
+
+def _assumed(frame: Frame, traced: Graph) -> Shardings:
+    """A loss that cannot be traced to its model is taken to be that of one which the project wraps."""
+    if frame.machine.script is not None and traced.modules and not traced.modules & UNTRACED:
+        return ()
+    nearby = wrappings_nearby(frame)
+    if not nearby:
+        return ()
+    assumption = "the loss comes from the wrapped model"
+    return (
+        nearby[0]._replace(
+            strategy="ddp",
+            assumption=assumption,
+            guard=frozenset(),
+            options=nearby[0].options & {"find-unused"},
+        ),
+    )
+
+
+def _cuts(loss: Value, traced: Graph, sharding: Sharding) -> tuple[Cut, ...]:
+    """The tests that leave some of the wrapped parameters out of the loss on some ranks."""
+    found = []
+    for cut in traced.cuts:
+        is_total = cut.is_total and not traced.modules
+        is_partial = cut.missing & traced.wrapped & ~traced.modules & ~UNTRACED
+        if is_total or (is_partial and "find-unused" not in sharding.options):
+            found.append(cut._replace(is_total=is_total))
+    return tuple(found)

@@ -1,0 +1,175 @@
+"""Slices and ranges: how splitting by rank makes lengths differ, and how a limit evens them."""
+
+from __future__ import annotations
+
+from collint.domain import samples, variation
+from collint.domain import values as v
+from collint.domain.constants import OTHER
+from collint.domain.extent import SOME, Extent
+from collint.domain.samples import RANKS, Sample
+from collint.domain.values import Value
+from collint.domain.variation import FITTED, GIVEN, SAME, SYNCED, UNIFORM, Variation
+from collint.domain.witness import Site
+from collint.interpret import containers
+from collint.interpret.arithmetic import sample_of
+from collint.interpret.containers import part_of, size_of
+from collint.interpret.frame import PROCESS, Frame
+
+DIVIDES = "<?divides {}>"
+"""The cell that says that a length has been asserted to be a multiple of the number of ranks."""
+
+
+def localised(value: Value, local: Variation) -> Value:
+    """The same structure, filled with this rank's own data."""
+
+    def change(leaf: Value) -> Value:
+        if leaf.constant is not OTHER or (leaf.refs and not leaf.literals):
+            return leaf
+        content = variation.join(
+            leaf.content._replace(cause="data") if leaf.content.varies else UNIFORM, local
+        )
+        shape = leaf.extent
+        if shape.length.level == GIVEN:
+            shape = shape._replace(length=UNIFORM)
+        return leaf._replace(content=content, refs=(), sample=None, extent=shape)
+
+    return containers.mapped(value, change)
+
+
+def sliced(
+    frame: Frame, value: Value, start: Value, stop: Value, step: Value, *, site: Site
+) -> Value:
+    bounds = [each.constant for each in (start, stop, step)]
+    items = value.exact_items
+    if items is not None and all(each is None or isinstance(each, int) for each in bounds):
+        kept = items[slice(*bounds)] if bounds[2] != 0 else ()
+        return v.sequence(kept, value.kind)
+    if value.kind == v.TEXT:
+        return v.derived((value, start, stop), v.TEXT)
+    if value.kind == v.SHAPE:
+        return value._replace(extent=Extent(inner=value.extent.inner)) if bounds[0] else value
+    extent = slice_extent(frame, value, start, stop, step, site)
+    is_tensor = value.kind in v.TENSORS or (value.kind == v.ANY and not value.refs)
+    result = value._replace(extent=extent)
+    if not is_tensor:
+        item = containers.element(value) if value.kind != v.ANY else part_of(value)
+        result = v.many(item, extent)._replace(notes=value.notes & {"loader"})
+    if start.content.varies:
+        own = start.content.through(site, "each rank takes its own part", "data")
+        return localised(result, own.minus(FITTED))._replace(extent=extent)
+    return result
+
+
+def slice_extent(
+    frame: Frame, value: Value, start: Value, stop: Value, step: Value, site: Site
+) -> Extent:
+    whole = value.extent
+    shape = Extent(order=whole.order, inner=whole.inner)
+    if not stop.is_none and stop.constant != 0 and start.constant in (None, 0):
+        value = value._replace(extent=capped(value, stop, site))
+        if step.constant in (None, 1):
+            return value.extent
+    elif start.is_none and step.constant in (None, 1, -1):
+        return whole._replace(additions=0)
+    if whole.is_endless and stop.is_none:
+        return whole
+    if start.content.varies and step.constant not in (None, 1):
+        if not stop.is_none:
+            value = value._replace(extent=capped(value, stop, site))
+        return shape._replace(length=_dealt(frame, value, start, step, site))
+    if start.content.varies or stop.content.varies:
+        length, sample = _between(value, start, stop, site)
+        return shape._replace(length=length, sample=sample)
+    # A window at the same place on every rank is only cut short at the end of the data.
+    bounds = variation.join(start.content, stop.content).minus(variation.PASS)
+    if stop.is_none or start.is_none:
+        return shape._replace(length=variation.join(whole.length, bounds))
+    missing = "the data may end inside this window"
+    return shape._replace(length=variation.join(whole.length.doubted(site, missing), bounds))
+
+
+def capped(value: Value, limit: Value, site: Site) -> Extent:
+    """At most `limit` items. Only a limit that the ranks worked out together makes lengths equal."""
+    whole, bound = value.extent, sample_of(limit)
+    if limit.content.varies or limit.content.traits & variation.GAP:
+        return containers.extent_of(limit, site, "it is cut to this length")._replace(
+            inner=whole.inner
+        )
+    if whole.is_endless or (whole.length.varies and limit.content.traits & (FITTED | SYNCED)):
+        return Extent(limit.content.plus(FITTED), bound, whole.order, whole.inner)
+    if whole.length.varies:
+        is_first = isinstance(limit.constant, int) and 0 < limit.constant < 3
+        return Extent(UNIFORM if is_first else whole.length, None, whole.order, whole.inner)
+    if isinstance(bound, int) and bound < 0:
+        bound = samples.apply(samples.OPERATORS["+"], size_of(value), bound)
+    traits = limit.content.traits & FITTED
+    length = limit.content if traits & FITTED else whole.length.minus(FITTED)
+    return Extent(length.minus(variation.PASS), bound, whole.order, whole.inner)
+
+
+def _dealt(frame: Frame, value: Value, start: Value, step: Value, site: Site) -> Variation:
+    """The length of `value[start::step]`, where the start is the rank."""
+    whole, size = value.extent.length, size_of(value)
+    note = "this deals the items out by rank, and some ranks can get one more"
+    uneven = start.content.through(site, note, "data").minus(FITTED)
+    if whole.varies:
+        return variation.join(whole, uneven)
+    stride = step.constant
+    if isinstance(stride, int) and isinstance(size, int) and not samples.is_arbitrary(size):
+        return uneven if stride and size % stride else UNIFORM
+    asserted = frame.read((PROCESS, DIVIDES.format(size)))
+    if asserted is not None and asserted.constant is True:
+        return UNIFORM
+    if not whole.traits & FITTED:
+        return uneven
+    if isinstance(size, int) and size % RANKS == 0:
+        return Variation(SAME, FITTED)
+    return variation.unknown(site, "the length may or may not be a multiple of the stride", FITTED)
+
+
+def _between(
+    value: Value, start: Value, stop: Value, site: Site
+) -> tuple[Variation, Sample | None]:
+    """The length of `value[start:stop]`, where a bound differs by rank."""
+    size, cause = size_of(value), variation.join(start.content, stop.content)
+    low = 0 if start.is_none else sample_of(start)
+    high = size if stop.is_none else sample_of(stop)
+    if isinstance(high, tuple) and isinstance(size, int) and abs(max(high) - size) <= RANKS:
+        low, high = (samples.apply(min, each, size) for each in (low, high))
+    length = samples.apply(samples.OPERATORS["-"], high, low)
+    uneven = cause.through(site, "the ranks' parts differ in length", "data").minus(FITTED)
+    if isinstance(length, tuple):
+        if value.extent.length.traits & FITTED:
+            return uneven.doubted(site, "the length may be a multiple of the number of parts"), None
+        return uneven, length
+    if length is not None:
+        return Variation(SAME, FITTED), length
+    if start.content.varies and (stop.content.varies or cause.traits & FITTED):
+        return cause.doubted(site, "the two bounds may move together"), None
+    return uneven, None
+
+
+def range_of(frame: Frame, bounds: list[Value], site: Site) -> Value:
+    start, stop, step = (v.NONE, bounds[0], v.NONE) if len(bounds) == 1 else (*bounds, v.NONE)[:3]
+    everything = v.many(None, containers.extent_of(stop, site, "this counts up to it"))
+    if everything.extent.length.level == GIVEN:
+        everything = v.many(
+            None, everything.extent._replace(length=UNIFORM.plus(stop.content.traits))
+        )
+    extent = everything.extent
+    if start.content.varies and step.constant in (None, 1):
+        length, sample = _between(v.many(None, SOME), start, stop, site)
+        extent = Extent(length, sample)
+    elif start.content.varies:
+        extent = Extent(_dealt(frame, everything, start, step, site))
+    elif start.constant not in (None, 0) or step.constant not in (None, 1):
+        rest = variation.join(start.content, step.content)
+        extent = Extent(
+            variation.join(extent.resized().length, rest if rest.level > GIVEN else UNIFORM)
+        )
+    last = samples.apply(samples.OPERATORS["-"], extent.sample, 1)
+    index = Value(UNIFORM.plus(variation.PASS), v.NUMBER, sample=last)
+    if start.content.varies:
+        own = start.content.through(site, "each rank counts from its own start", "data")
+        index = Value(own.minus(FITTED), v.NUMBER)
+    return v.many(index, extent, v.STREAM)

@@ -1,0 +1,169 @@
+"""The simple statements, `if`, and the table of all statements."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from collint.domain import constants
+from collint.domain import values as v
+from collint.domain.effects import Choice
+from collint.domain.merging import Test
+from collint.domain.variation import UNKNOWN
+from collint.frontend import nodes as n
+from collint.frontend.names import access_path, first_name, mentioned
+from collint.index.symbols import Class, Function, Variable
+from collint.interpret import errors, loop_statements, names
+from collint.interpret.aliases import mutate
+from collint.interpret.arithmetic import binary
+from collint.interpret.assignments import assign
+from collint.interpret.branches import branch
+from collint.interpret.decorators import decorated
+from collint.interpret.expressions import evaluate_call, held
+from collint.interpret.frame import Frame
+from collint.interpret.iteration import consume
+from collint.interpret.managers import run_with
+from collint.interpret.outside import guessed, is_opaque, typed
+from collint.interpret.references import Closure
+from collint.interpret.truth import narrow, test_of
+
+
+def _evaluate(frame: Frame, node: n.Evaluate) -> None:
+    if type(node.value) is n.Call:
+        evaluate_call(frame, node.value, is_statement=True)
+    else:
+        frame.evaluate(node.value)
+
+
+def _assign(frame: Frame, node: n.Assign) -> None:
+    site, value = frame.site(node.at), held(frame, node.value)
+    if node.annotation is not None:
+        value = typed(frame, value, node.annotation, frame.module, site)
+    for target in node.targets:
+        is_named = isinstance(target, n.Name | n.Attribute) and isinstance(node.value, n.Call)
+        if is_named and is_opaque(value) and isinstance(target, n.Name | n.Attribute):
+            value = guessed(frame, value, target.name, site)
+        assign(frame, target, value, site)
+
+
+def _augment(frame: Frame, node: n.Augment) -> None:
+    site = frame.site(node.at)
+    old, operand = frame.evaluate(node.target), frame.evaluate(node.value)
+    if old.kind == v.LIST:
+        operand = consume(frame, operand, site)
+    new = binary(node.operator, old, operand, site)
+    if new.kind < v.TUPLE:
+        is_fixed = node.operator not in ("+", "-") or operand.constant is constants.OTHER
+        extent = new.extent._replace(additions=old.extent.additions + 1)
+        sample = new.sample if is_fixed or isinstance(new.sample, tuple) else None
+        new = new._replace(literals=constants.ANYTHING, sample=sample, extent=extent)
+    if old.kind in (v.LIST, v.SET, v.DICT, v.TENSOR):
+        mutate(frame, old, new)
+    assign(frame, node.target, new, site)
+
+
+def _return(frame: Frame, node: n.Return) -> None:
+    value = v.NONE if node.value is None else frame.evaluate(node.value)
+    if frame.alive:
+        frame.leave("return", frame.site(node.at), value)
+
+
+def _jump(frame: Frame, node: n.Jump) -> None:
+    frame.leave(node.kind, frame.site(node.at))
+
+
+def _if(frame: Frame, node: n.If) -> None:
+    site = frame.site(node.at)
+    test = test_of(frame, node.test, site)
+    taken = node.body if test.outcome else node.orelse
+    if test.outcome is not None and taken and isinstance(taken[-1], n.Raise):
+        test = Test(site)  # A job that always fails here has been misunderstood.
+
+    def arm(block: n.Block, *, holds: bool) -> None:
+        narrow(frame, node.test, holds=holds)
+        frame.run(block)
+
+    def describe(choice: Choice) -> Choice:
+        if _fills_cache(node):
+            return choice._replace(role="cache")
+        if test.variation.level < UNKNOWN:
+            return choice
+        return choice._replace(subject=_subject(node.test), names=mentioned(node.test))
+
+    branch(
+        frame,
+        test,
+        lambda: arm(node.body, holds=True),
+        lambda: arm(node.orelse, holds=False),
+        describe,
+    )
+    if not node.orelse and node.body and isinstance(node.body[-1], n.Raise) and frame.alive:
+        errors.require(frame, node.test, test, holds=False)
+
+
+def _subject(test: n.Expression) -> str:
+    """Equal for a test and its opposite. The choice's condition tells which of them it is."""
+    match test:
+        case n.Not(operand):
+            return _subject(operand)
+        case n.Compare(_, left, n.Const(None)):
+            return access_path(left)
+    return access_path(test)
+
+
+def _fills_cache(node: n.If) -> bool:
+    """`if x is None: x = make()`, where `x` outlives the call."""
+    match node.test:
+        case n.Compare("is", subject, n.Const(None)) | n.Compare("not in", _, subject):
+            path = access_path(subject)
+        case _:
+            return False
+    stored = (t for each in node.body if isinstance(each, n.Assign) for t in each.targets)
+    owners = (each.value if isinstance(each, n.Subscript) else each for each in stored)
+    return ("." in path or path.lstrip("_").isupper() or path[:1] == "_") and path in map(
+        access_path, owners
+    )
+
+
+def _define(frame: Frame, node: n.Define) -> None:
+    machine, module = frame.machine, frame.module
+    symbol, scope = module.defined(node), frame.scope or frame.closure
+    is_top = frame.scope_key == n.TOP_LEVEL
+    if is_top and module.tree.bindings.get(node.name) is not None:
+        # The name resolves without running the module. Only a registry needs the decorators now.
+        if not node.is_class and not module.tree.outlines[node.key].decorators:
+            return
+        homes = (
+            machine.program.lookup(module, first_name(each)) for each in symbol.code.decorators
+        )
+        if not any(isinstance(each, Variable | Function | Class) for each in homes):
+            return
+    if isinstance(symbol, Class):
+        machine.class_scopes[symbol] = scope
+    value = v.reference(symbol if isinstance(symbol, Class) or is_top else Closure(symbol, scope))
+    result = decorated(frame, symbol, value)
+    names.store(frame, node.name, value if isinstance(symbol, Class) else result)
+
+
+def _import(frame: Frame, node: n.Import) -> None:
+    symbol = frame.machine.program.imported(frame.module, node)
+    names.store(frame, node.name, names.of_symbol(frame, symbol, frame.site(0)))
+
+
+EXECUTORS: dict[type, Callable[[Frame, Any], None]] = {
+    n.Evaluate: _evaluate,
+    n.Assign: _assign,
+    n.Augment: _augment,
+    n.Return: _return,
+    n.Raise: errors.run_raise,
+    n.Assert: errors.run_assert,
+    n.Jump: _jump,
+    n.If: _if,
+    n.While: loop_statements.run_while,
+    n.For: loop_statements.run_for,
+    n.With: run_with,
+    n.Try: errors.run_try,
+    n.Define: _define,
+    n.Import: _import,
+    n.Collect: loop_statements.run_collect,
+}

@@ -1,0 +1,155 @@
+"""Indexing. Picking by a local index and masking by local content give local lengths."""
+
+from __future__ import annotations
+
+from collint.domain import values as v
+from collint.domain import variation
+from collint.domain.constants import OTHER, closed
+from collint.domain.extent import Extent
+from collint.domain.join import join_all
+from collint.domain.objects import Object
+from collint.domain.values import Value
+from collint.domain.variation import FITTED, GIVEN, PICKED, UNIFORM
+from collint.domain.witness import Site
+from collint.interpret import containers
+from collint.interpret.arithmetic import as_tensor
+from collint.interpret.containers import any_value, part_of
+from collint.interpret.frame import Frame
+from collint.interpret.slices import localised, sliced
+
+
+def make_slice(start: Value, stop: Value, step: Value) -> Value:
+    return Value(kind=v.SLICE, items=(start, stop, step))
+
+
+def item_of(frame: Frame, value: Value, key: Value, site: Site) -> Value:
+    """`value[key]`, where no `__getitem__` of the project or of a spec applies."""
+    if key.kind == v.SLICE and key.items:
+        return sliced(frame, value, *key.items, site=site)
+    if key.kind == v.TUPLE and key.items and value.kind != v.DICT:
+        return _by_dimension(frame, value, key.items, site)
+    if key.kind == v.MASK and key.content.level >= GIVEN and value.kind < v.TUPLE:
+        return masked(value, key, site)
+    names = None if key.refs else closed(key.literals)
+    if names and (found := [_named(value, name) for name in names]) and all(found):
+        known = join_all(filter(None, found)) or v.PLAIN
+        return picked(known, value, key, site) if key.content.varies else known
+    if value.kind == v.SHAPE:
+        return dimension(value, key)
+    local = v.contents(key)
+    if key.kind in (*v.TENSORS, v.LIST) and value.kind < v.TUPLE and key.sample is None:
+        content = variation.join(value.content, local.through(site, "it is picked by this", "data"))
+        return Value(content, v.TENSOR, extent=key.extent, graph=value.graph)
+    if local.varies:
+        return picked(any_value(value), value, key, site)
+    if isinstance(key.constant, str) and value.kind < v.TUPLE:
+        return field_of(value, key.constant)
+    if value.entries and value.elem is None and key.constant is OTHER:
+        return _one_of(value, site)
+    if key.constant is not OTHER and value.elem is not None:
+        return _by_name(value.elem, key.constant, value, site)
+    return any_value(value._replace(entries=None) if key.constant is not OTHER else value)
+
+
+def field_of(value: Value, name: str) -> Value:
+    found = part_of(value, name)
+    if "tokenized" in value.notes:
+        return found._replace(extent=value.extent)
+    return found
+
+
+def _by_name(elem: Value, name: object, table: Value, site: Site) -> Value:
+    """A literal key of a table whose keys were not kept. The rest of the table says little."""
+    if table.kind != v.DICT or not isinstance(name, str) or "defaulting" in table.notes:
+        return elem
+    missing = "it is one of several values whose keys are not known"
+    if elem.content.cause == "rank" or elem.content.cause == "clock":
+        return elem._replace(content=elem.content.doubted(site, missing), sample=None)
+    return elem
+
+
+def _one_of(table: Value, site: Site) -> Value:
+    """Any of the entries. If some are the same on every rank, the one meant may be among those."""
+    item = any_value(table)
+    if all(each.content.varies for each in table.parts()):
+        return item
+    return item._replace(content=item.content.doubted(site, "the key is not known"))
+
+
+def _named(value: Value, name: object) -> Value | None:
+    for key, item in value.entries or ():
+        if key == name:
+            return (
+                item._replace(choice=UNIFORM).without("absent") if "absent" in item.notes else item
+            )
+    items = value.exact_items
+    if items and isinstance(name, int) and -len(items) <= name < len(items):
+        return items[name]
+    return None
+
+
+def dimension(shape: Value, which: Value) -> Value:
+    if which.constant == 0:
+        return containers.length_of(shape._replace(kind=v.TENSOR))
+    inner = shape.extent.inner
+    if which.constant is OTHER:
+        inner = variation.join(inner, shape.extent.length)
+    return Value(inner.plus(variation.COUNT) if inner.varies else inner, v.NUMBER)
+
+
+def picked(item: Value, container: Value, key: Value, site: Site) -> Value:
+    """An item that each rank chooses by its own index."""
+    index = v.contents(key)
+    if item.refs and not item.literals:
+        is_mixed = len(item.refs) > 1 and any(type(ref) is not Object for ref in item.refs)
+        return (
+            item._replace(choice=index.through(site, "this picks the callee")) if is_mixed else item
+        )
+    if item.constant is not OTHER:
+        return item
+    local = index.through(site, "each rank picks its own item", "data").minus(FITTED)
+    is_known = container.elem is not None or container.items or container.entries
+    if item.kind == v.NUMBER:
+        counted = variation.COUNT if item.content.traits & FITTED else 0
+        return Value(local.plus(counted), v.NUMBER)
+    if not is_known or item.objects:
+        local = local.plus(PICKED if index.cause == "rank" else 0)
+    shape = item.extent
+    if "share" in item.notes:
+        uneven = index.through(site, "the last pieces can be shorter", "data").minus(FITTED)
+        share = item._replace(extent=shape._replace(length=variation.join(shape.length, uneven)))
+        return localised(share.without("share"), local)
+    if container.kind in v.TENSORS:
+        return item._replace(content=variation.join(item.content, local))
+    if shape.sample is None or item.kind == v.DICT:
+        ragged = local.assuming("its items differ in length")
+        own = ragged if item.kind != v.DICT and index.cause != "rank" else shape.length
+        own = ragged if is_known and item.kind != v.DICT else own
+        shape = shape._replace(length=variation.join(shape.length, own), inner=ragged)
+    item = item._replace(extent=shape, refs=(), sample=None).noted("raw")
+    return localised(item, local)
+
+
+def masked(value: Value, mask: Value, site: Site) -> Value:
+    kept = as_tensor(mask, site).content.through(site, "how much this keeps depends on the data")
+    content = variation.join(value.content, kept)
+    extent = Extent(kept.minus(FITTED) if kept.level > GIVEN else UNIFORM)
+    return Value(content, v.TENSOR, extent=extent, graph=value.graph, dtype=value.dtype)
+
+
+def _by_dimension(frame: Frame, value: Value, keys: tuple[Value, ...], site: Site) -> Value:
+    tensor = value._replace(kind=v.TENSOR, refs=(), items=None, elem=None)
+    first = item_of(frame, tensor, keys[0], site) if not keys[0].is_none else tensor
+    inner, content = value.extent.inner, variation.join(first.content, v.contents(value))
+    for key in keys[1:]:
+        if key.kind == v.SLICE and key.items:
+            row = tensor._replace(extent=Extent(inner))
+            inner = sliced(frame, row, *key.items, site=site).extent.length
+        elif key.kind == v.MASK:
+            inner = masked(tensor, key, site).extent.length
+        elif not key.is_none:
+            inner = UNIFORM
+        content = variation.join(content, v.contents(key))
+    length = first.extent.length if keys[0].kind != v.NUMBER else inner
+    extent = Extent(length, inner=inner if keys[0].kind != v.NUMBER else UNIFORM)
+    return Value(content, v.TENSOR, extent=extent, graph=value.graph, dtype=value.dtype)

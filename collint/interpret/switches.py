@@ -1,0 +1,47 @@
+"""Flags by which a callback tells its framework to stop, save or evaluate. Ranks do not share them."""
+
+from __future__ import annotations
+
+from collint.domain import values as v
+from collint.domain import variation
+from collint.domain.effects import SWITCH, Choice, Effect, Effects, Operation
+from collint.domain.groups import WORLD
+from collint.domain.values import Value
+from collint.domain.witness import Site
+from collint.frontend import nodes as n
+from collint.frontend.names import last_name
+from collint.interpret.branches import branch
+from collint.interpret.frame import Frame
+from collint.interpret.truth import truth
+
+
+def set_switch(frame: Frame, target: n.Attribute, value: Value, site: Site) -> None:
+    """Setting one counts as the collectives that the framework then issues, or leaves out."""
+    name = f"{last_name(target.value)}.{target.name}"
+    section = frame.machine.program.specs.listed["@switches"].get(name)
+    if section is None or section.partition(".")[0] not in frame.machine.program.libraries(
+        frame.module
+    ):
+        return
+    if value.content.traits & variation.SYNCED and not value.content.varies:
+        frame.effects[:] = _without(tuple(frame.effects), name)
+        return
+    operation = Operation(SWITCH, WORLD, site, name)
+    branch(
+        frame,
+        truth(frame, value._replace(kind=v.NUMBER), site),
+        lambda: frame.effects.append(operation),
+    )
+
+
+def _without(effects: Effects, name: str) -> Effects:
+    """The ranks have now agreed on the flag, so that how each had set it no longer matters."""
+    kept: list[Effect] = []
+    for each in effects:
+        if isinstance(each, Choice):
+            kept.append(
+                each._replace(then=_without(each.then, name), orelse=_without(each.orelse, name))
+            )
+        elif not (isinstance(each, Operation) and each.kind == SWITCH and each.name == name):
+            kept.append(each)
+    return tuple(kept)

@@ -1,0 +1,147 @@
+"""What a test decides, and on which ranks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from collint.domain import samples, variation
+from collint.domain import values as v
+from collint.domain.constants import OTHER
+from collint.domain.guards import NO_CONDITION, Condition, condition_on
+from collint.domain.merging import Test
+from collint.domain.values import Value
+from collint.domain.variation import COUNT, UNIFORM, UNKNOWN, Variation
+from collint.domain.witness import Site
+from collint.frontend import nodes as n
+from collint.frontend.names import access_path, has_call
+from collint.index.symbols import Class
+from collint.interpret.aliases import mutate
+from collint.interpret.branches import branch
+from collint.interpret.calls import call_method
+from collint.interpret.comparisons import boolean, setting_of
+from collint.interpret.frame import Frame
+
+
+def test_of(frame: Frame, node: n.Expression, site: Site) -> Test:
+    if type(node) is n.Not:
+        return test_of(frame, node.operand, site).negated()
+    if type(node) is not n.BoolOp:
+        return truth(frame, frame.evaluate(node), site)
+    left = test_of(frame, node.left, site)
+    if left.outcome is not None and left.outcome != node.is_and:
+        return left
+    tests = []
+    right_of(frame, node, left, lambda: tests.append(test_of(frame, node.right, site)))
+    return combined(left, tests[0], is_and=node.is_and)
+
+
+def right_of(frame: Frame, node: n.BoolOp, left: Test, evaluate: Callable[[], None]) -> None:
+    """Evaluate the right operand, on the ranks where the left one does not settle the matter."""
+    if left.outcome is None and has_call(node.right):
+        branch(frame, left if node.is_and else left.negated(), evaluate)
+    else:
+        evaluate()
+
+
+def combined(left: Test, right: Test, *, is_and: bool) -> Test:
+    if not is_and:
+        return combined(left.negated(), right.negated(), is_and=True).negated()
+    if left.outcome or right.outcome is False:
+        return right
+    if right.outcome or left.outcome is False:
+        return left
+    both = left.and_then(right)
+    ours, theirs = left.condition, right.condition
+    is_mixed = left.variation.varies != right.variation.varies
+    unanimous = False if is_mixed or False in (ours.unanimous, theirs.unanimous) else None
+    final = True if ours.final or theirs.final else None
+    if final is None and ours.final is False and theirs.final is False:
+        final = False
+    if is_mixed and False in (ours.final, theirs.final):
+        final = None
+    condition = Condition(both.condition.if_true, final=final, unanimous=unanimous)
+    return both._replace(condition=condition)
+
+
+def flag_of(test: Test) -> Value:
+    if test.outcome is not None:
+        return boolean(test.outcome)
+    sample = None if test.ranks is None else samples.table_of(test.ranks)
+    return Value(test.variation, v.NUMBER, sample=sample, condition=test.condition)
+
+
+def truth(frame: Frame, value: Value, site: Site) -> Test:
+    for obj in value.objects if not value.literals else ():
+        if isinstance(obj.cls, Class) and frame.machine.program.method(obj.cls, "__bool__"):
+            result = call_method(frame, value, "__bool__", site)
+            return truth(frame, result._replace(refs=()), site)
+    if (outcome := _outcome(value)) is not None:
+        return Test(site, outcome=outcome)
+    varied = variation.join(value.choice, _of_content(value, site))
+    condition = value.condition
+    if condition is NO_CONDITION and (subject := setting_of(value)):
+        condition = condition_on(subject)
+    ranks = samples.true_ranks(value.sample) if varied.varies else None
+    return Test(site, varied, None, ranks, condition)
+
+
+def _outcome(value: Value) -> bool | None:
+    if OTHER not in value.literals:
+        truths = {bool(each) for each in value.literals} | ({True} if value.refs else set())
+        return truths.pop() if len(truths) == 1 else None
+    if value.kind >= v.TUPLE and value.kind != v.STREAM and not value.refs:
+        if value.extent.sample == 0:
+            return False
+        if value.extent.has_items and None not in value.literals:
+            return True
+    return None
+
+
+def _of_content(value: Value, site: Site) -> Variation:
+    content = value.content
+    if value.kind >= v.TUPLE:
+        if value.extent.has_items or value.kind == v.STREAM:
+            return UNIFORM
+        length = value.extent.length
+        return (
+            length.assuming("it is empty on only some ranks").plus(COUNT)
+            if length.varies
+            else length
+        )
+    if value.kind == v.TEXT and OTHER in value.literals:
+        return UNIFORM
+    if value.kind == v.ANY and content.cause == "data" and OTHER in value.literals:
+        if value.choice.level >= UNKNOWN:
+            return UNIFORM
+        return content.doubted(site, "it may be a flag of this rank's, or something never empty")
+    return content
+
+
+def narrow(frame: Frame, node: n.Expression, *, holds: bool) -> None:
+    """Inside an arm, drop None from what the test has shown to be something else."""
+    match node:
+        case n.Not(operand):
+            narrow(frame, operand, holds=not holds)
+        case n.BoolOp(is_and, left, right) if is_and == holds:
+            narrow(frame, left, holds=holds)
+            narrow(frame, right, holds=holds)
+        case n.Compare(operator, left, n.Const(None)) if (operator in ("is not", "!=")) == holds:
+            _not_none(frame, left)
+        case n.Name() | n.Walrus() if holds:
+            _not_none(frame, node)
+
+
+def _not_none(frame: Frame, node: n.Expression) -> None:
+    if isinstance(node, n.Walrus):
+        node = n.Name(node.name)
+    value = None
+    if isinstance(node, n.Name):
+        value = frame.evaluate(node)
+    elif isinstance(node, n.Attribute) and isinstance(node.value, n.Name) and access_path(node):
+        owners = frame.evaluate(node.value).objects
+        value = frame.load((owners[0], node.name)) if len(owners) == 1 else None
+    if value is not None and None in value.literals and not value.is_none:
+        literals = tuple(each for each in value.literals if each is not None)
+        sample = None if value.choice.varies else value.sample
+        known = value._replace(literals=literals, choice=UNIFORM, sample=sample)
+        mutate(frame, value, known._replace(condition=NO_CONDITION))

@@ -1,0 +1,69 @@
+"""Calls that cannot be followed. Their results never vary, and they may have synchronised."""
+
+from __future__ import annotations
+
+from collint.domain import graph, variation
+from collint.domain import values as v
+from collint.domain.effects import UNSEEN, Operation
+from collint.domain.extent import Extent
+from collint.domain.graph import UNTRACED, Graph
+from collint.domain.groups import WORLD
+from collint.domain.values import Value
+from collint.domain.variation import GIVEN, OUTSIDE, UNIFORM, UNKNOWN
+from collint.index.symbols import Function
+from collint.interpret.aliases import mutate
+from collint.interpret.calls import Call
+from collint.interpret.outside import guessed
+from collint.interpret.references import Closure, Managed, Partial
+from collint.interpret.wrapping import shardings_of
+
+
+def call_unknown(call: Call, receiver: Value | None) -> Value:
+    frame = call.frame
+    arguments = call.operands
+    if receiver is not None and _is_data(receiver):
+        return _method_of_data(receiver, arguments)
+    for argument in arguments:
+        _hand_over(call, argument)
+    if receiver is not None and _may_communicate(call, receiver):
+        frame.effects.append(Operation(UNSEEN, WORLD, call.site, call.name))
+    given = v.derived([*arguments, *filter(None, [receiver])])
+    missing = f"{call.name}() cannot be followed"
+    lengths = (each.extent.length.level for each in arguments)
+    is_local = max(given.content.level, *lengths, 0) >= UNKNOWN
+    content = (
+        variation.unknown(call.site, missing)
+        if is_local
+        else OUTSIDE
+        if given.content.level
+        else UNIFORM
+    )
+    result = v.opaque(frame.new_object(call.site, call.name), content)
+    if is_local:
+        result = result._replace(extent=Extent(content))
+    if given.graph.modules or given.content.level >= GIVEN:
+        result = result._replace(graph=graph.join(given.graph, Graph(UNTRACED)))
+    return guessed(frame, result, call.name, call.site) if not call.args else result
+
+
+def _is_data(value: Value) -> bool:
+    return value.kind in (*v.TENSORS, *v.SCALARS) or (not value.refs and value.kind == v.ANY)
+
+
+def _method_of_data(receiver: Value, arguments: list[Value]) -> Value:
+    """No method of a tensor, number or string communicates."""
+    kind = v.TENSOR if receiver.kind in v.TENSORS else v.ANY
+    return v.derived([receiver, *arguments], kind)
+
+
+def _hand_over(call: Call, argument: Value) -> None:
+    if call.is_statement and argument.kind in v.TENSORS and argument.content.varies:
+        doubted = argument.content.doubted(call.site, f"{call.name}() may have changed it")
+        mutate(call.frame, argument, argument._replace(content=doubted))
+    if any(isinstance(ref, Closure | Partial | Managed | Function) for ref in argument.refs):
+        call.frame.machine.callbacks.append((argument, call.frame.visible_cells()))
+
+
+def _may_communicate(call: Call, receiver: Value) -> bool:
+    frame = call.frame
+    return any(each.gathers for each in shardings_of(frame, receiver))

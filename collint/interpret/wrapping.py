@@ -1,0 +1,141 @@
+"""Records how models are wrapped, and finds out what holds for a given module."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator
+
+from collint.domain import sharding as shardings
+from collint.domain import values as v
+from collint.domain.objects import ELEMENT, Object
+from collint.domain.sharding import Sharding, Shardings
+from collint.domain.values import Value
+from collint.index.symbols import Class
+from collint.interpret.exports import WRAPS
+from collint.interpret.frame import SHARDING, Frame
+
+SOME_PART = "<some part>"
+"""The name of the child that stands for submodules which are found at run time."""
+_NAMES = {"ddp": "DDP", "fsdp1": "FSDP", "fsdp2": "FSDP2", "zero3": "ZeRO-3"}
+
+
+def strategy_name(sharding: Sharding) -> str:
+    return _NAMES.get(sharding.strategy, sharding.strategy)
+
+
+def _announce(frame: Frame, sharding: Sharding) -> None:
+    step = sharding.witness[-1]
+    frame.note("sharded-model", step.site, step.note)
+    if sharding.strategy in _NAMES:
+        frame.machine.exports.publish(frame.machine.home, WRAPS, Value(sharding=(sharding,)))
+        frame.machine.wrappings.add(sharding._replace(guard=frozenset()))
+
+
+def wrapper(frame: Frame, module: Value, sharding: Sharding) -> Value:
+    """A new object round a module, as DDP makes. The module itself stays as it was."""
+    _announce(frame, sharding)
+    if not module.refs:
+        module = v.opaque(frame.new_object(sharding.witness[-1].site, "model"))
+    if sharding.strategy == "ddp" and any(obj.has_buffers for obj in module.objects):
+        sharding = sharding._replace(options=sharding.options | {"buffers"})
+    literals = tuple(each for each in module.literals if each is not None)
+    both = shardings.join(module.sharding, (sharding,))
+    return module._replace(sharding=both, literals=literals).without("unwrapped")
+
+
+def wrap_in_place(frame: Frame, module: Value, sharding: Sharding) -> Value:
+    """Change the module itself, as `fully_shard` does. What holds it now has a wrapped part."""
+    _announce(frame, sharding)
+    if not module.objects:
+        module = v.opaque(frame.new_object(sharding.witness[-1].site, "model"))
+    for obj in module.objects:
+        obj.touch()
+        _add(frame, obj, sharding)
+        is_unknown = obj.name == SOME_PART
+        for holder in obj.holders():
+            if not _is_model(frame, holder):
+                break
+            _add(frame, holder, sharding._replace(reach="parts" if is_unknown else "part"))
+            is_unknown = holder.name == SOME_PART
+    return module
+
+
+def _is_model(frame: Frame, obj: Object) -> bool:
+    """A trainer that holds a sharded model is not sharded itself."""
+    if not isinstance(obj.cls, Class):
+        return obj.cls is None or frame.machine.program.specs.is_a(str(obj.cls), "torch.nn.Module")
+    return frame.machine.program.is_module(obj.cls)
+
+
+def _add(frame: Frame, obj: Object, sharding: Sharding) -> None:
+    known = (frame.read((obj, SHARDING)) or v.PLAIN).sharding
+    both = Value(sharding=shardings.join(known, (sharding,)))
+    frame.write((obj, SHARDING), both)
+    if isinstance(obj.cls, Class):
+        frame.machine.exports.publish(obj.cls, SHARDING, both)
+    owner = obj.holder
+    if owner is not None and isinstance(owner.cls, Class):
+        for (holder, name), value in (*frame.cells.items(), *frame.reads.items()):
+            if holder is owner and value is not None and obj in value.refs:
+                frame.machine.exports.publish(
+                    owner.cls, name, value._replace(sharding=both.sharding)
+                )
+
+
+def in_place(frame: Frame, value: Value) -> Shardings:
+    found: Shardings = ()
+    for obj in value.objects:
+        if obj.is_touched and (cell := frame.read((obj, SHARDING))) is not None:
+            found = shardings.join(found, cell.sharding)
+    return found
+
+
+def shardings_of(frame: Frame, value: Value) -> Shardings:
+    """All that makes a call of this module communicate."""
+    found = shardings.join(value.sharding, in_place(frame, value))
+    for obj in value.objects:
+        if inherited := tuple(_inherited(frame, obj)):
+            found = shardings.join(found, inherited)
+    return found
+
+
+def _inherited(frame: Frame, obj: Object) -> Iterator[Sharding]:
+    encoders = frame.machine.program.specs.listed["@encoders"]
+    is_unit = obj.name in encoders or obj.name == ELEMENT
+    for holder in obj.holders():
+        cell = frame.read((holder, SHARDING)) if holder.is_touched else None
+        for each in cell.sharding if cell else ():
+            if each.reach == "all":
+                yield each
+            elif each.reach == "parts" and is_unit:
+                assumption = f"`{obj.name}` is wrapped as a unit of its own"
+                yield each._replace(reach="self", assumption=each.assumption or assumption)
+
+
+def inherited_by(value: Value, name: str, encoders: Container[str]) -> Shardings:
+    """What a submodule gets from wrappings that are known only as facts about a value."""
+    found = []
+    for each in value.sharding:
+        if each.reach == "all":
+            found.append(each._replace(api=""))
+        elif each.reach in ("parts", "part") and name in encoders:
+            assumption = each.assumption or f"`{name}` is wrapped as a unit of its own"
+            found.append(each._replace(api="", reach="self", assumption=assumption))
+    return tuple(found)
+
+
+def unwrapped(value: Value) -> Value:
+    """The module inside its wrappers. Hooks on the module itself stay."""
+    kept = tuple(
+        each._replace(api="") for each in value.sharding if not each.api or each.reach != "self"
+    )
+    return value._replace(sharding=kept).noted("unwrapped")
+
+
+def wrappings_nearby(frame: Frame) -> list[Sharding]:
+    """How code that can run together with this wraps models."""
+    machine = frame.machine
+    program, found = machine.program, list(machine.wrappings)
+    for path, known in machine.exports.wrappings():
+        if program.can_meet(program.modules[path], frame.module):
+            found += known
+    return sorted(found, key=lambda each: (bool(each.assumption), each.witness))
