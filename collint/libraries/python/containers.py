@@ -1,0 +1,253 @@
+"""Lists, dicts and sets: their constructors and methods."""
+
+from __future__ import annotations
+
+from collint.domain import values as v
+from collint.domain import variation
+from collint.domain.constants import OTHER
+from collint.domain.extent import EMPTY, SOME, Extent
+from collint.domain.join import join
+from collint.domain.merging import Split, Test
+from collint.domain.values import Value
+from collint.domain.variation import UNIFORM
+from collint.interpret import containers
+from collint.interpret.aliases import mutate
+from collint.interpret.assignments import hold
+from collint.interpret.calls import Call
+from collint.interpret.comparisons import may_lack
+from collint.interpret.expressions import get_item
+from collint.interpret.iteration import consume
+from collint.interpret.outside import is_opaque, optional_input
+from collint.interpret.references import Record
+from collint.interpret.unknown_calls import call_unknown
+from collint.libraries.python.iterators import in_order
+from collint.libraries.registry import handler
+
+
+def _change(call: Call, new: Value) -> Value:
+    mutate(call.frame, call.subject, new)
+    for obj in call.subject.objects:
+        hold(obj, new._replace(refs=()))
+    return v.NONE
+
+
+def _is_unknown_object(value: Value) -> bool:
+    return value.kind == v.ANY and bool(value.refs)
+
+
+@handler
+def do_append(call: Call) -> Value:
+    owner = call.subject
+    if _is_unknown_object(owner) and owner.elem is None:
+        owner = owner._replace(elem=containers.part_of(owner))
+    grown = containers.appended(owner, call.args[-1] if call.args else v.PLAIN)
+    return _change(call, containers.loosened(grown) if call.name != "append" else grown)
+
+
+@handler
+def do_add(call: Call) -> Value:
+    owner = call.subject
+    if owner.kind != v.SET:
+        return v.derived(call.operands, owner.kind if owner.kind in v.TENSORS else v.ANY)
+    return _change(call, _with_members(call, owner, v.sequence([call.at(0)])))
+
+
+def _with_members(call: Call, owner: Value, more: Value) -> Value:
+    both = containers.concatenated(containers.as_list(owner), containers.as_list(more), call.site)
+    members = containers.as_set(both, call.site)
+    return members._replace(extent=members.extent._replace(additions=owner.extent.additions + 1))
+
+
+@handler
+def do_extend(call: Call) -> Value:
+    more = containers.as_list(consume(call.frame, call.at(0), call.site))
+    grown = containers.concatenated(call.subject, more, call.site)
+    return _change(call, grown._replace(refs=call.subject.refs, literals=call.subject.literals))
+
+
+@handler
+def do_update(call: Call) -> Value:
+    owner = call.subject
+    if owner.kind == v.SET:
+        return _change(call, _with_members(call, owner, call.at(0)))
+    if owner.kind == v.DICT:
+        return _change(call, containers.updated(owner, _dict_of(call)))
+    for obj in owner.objects:
+        if obj.name == "__dict__" and obj.parent is not None:
+            obj.parent.is_open = True
+    return v.NONE
+
+
+@handler
+def do_union(call: Call) -> Value:
+    result = call.subject
+    for other in (*call.args, *filter(None, [call.more_args])):
+        result = _with_members(call, result, other)
+    return result
+
+
+@handler
+def do_sort(call: Call) -> Value:
+    if call.subject.kind != v.LIST:
+        return v.derived(call.operands)
+    return _change(call, in_order(call, call.subject))
+
+
+@handler
+def do_clear(call: Call) -> Value:
+    owner = call.subject
+    if owner.kind < v.LIST:
+        return v.NONE
+    empty = v.mapping(()) if owner.kind == v.DICT else v.sequence((), owner.kind)
+    return _change(
+        call,
+        empty._replace(elem=owner.elem if "defaulting" in owner.notes else None, notes=owner.notes),
+    )
+
+
+@handler
+def do_remove(call: Call) -> Value:
+    owner = call.subject
+    if owner.kind < v.LIST:
+        return v.NONE
+    extent = owner.extent._replace(sample=None, has_items=False)
+    return _change(call, containers.loosened(owner)._replace(extent=extent))
+
+
+@handler
+def do_items(call: Call) -> Value:
+    owner = call.subject
+    if owner.kind != v.DICT and owner.content.varies:
+        owner = owner._replace(extent=SOME)  # A batch has the same keys on every rank.
+    pairs = containers.pairs_of(owner)
+    if owner.kind != v.DICT and owner.refs:
+        pairs = pairs._replace(refs=owner.refs, kind=v.STREAM)
+    if call.name == "items":
+        return pairs
+
+    def pick(pair: Value) -> Value:
+        assert pair.items is not None
+        part = pair.items[call.name == "values"]
+        return part._replace(choice=pair.choice).noted("absent") if "absent" in pair.notes else part
+
+    if pairs.items is not None:
+        return pairs._replace(items=tuple(map(pick, pairs.items)))
+    return pairs._replace(elem=pick(containers.element(pairs)))
+
+
+@handler
+def do_get(call: Call) -> Value:
+    """`get`, `pop` and `setdefault`."""
+    owner = call.subject
+    if owner.kind in v.SEQUENCES or owner.kind == v.SET or not call.args:
+        if call.name == "get" or owner.kind < v.TUPLE:
+            return call_unknown(call.with_args(call.args), owner)
+        do_remove(call)
+        return containers.element(owner)
+    key, default = call.args[0], call.get("default", 1) or v.NONE
+    found = _look_up(call, owner, key, default)
+    if call.name == "setdefault" and owner.kind == v.DICT:
+        _change(call, containers.with_entry(owner, key, found, call.site))
+    elif call.name == "pop" and owner.entry(key.constant) is not None:  # type: ignore[arg-type]
+        entries = tuple(each for each in owner.entries or () if each[0] != key.constant)
+        extent = owner.extent._replace(sample=None, has_items=False)
+        _change(call, owner._replace(entries=entries, extent=extent))
+    return found
+
+
+def _look_up(call: Call, owner: Value, key: Value, default: Value) -> Value:
+    name = key.constant
+    entry = None if name is OTHER else owner.entry(name)
+    if entry is not None and "absent" not in entry.notes:
+        return entry
+    is_closed = owner.kind == v.DICT and owner.elem is None and owner.entries is not None
+    if entry is None and is_closed and (name is not OTHER or not owner.entries):
+        return default
+    item = get_item(call.frame, owner, key, call.site)
+    presence = UNIFORM
+    if entry is not None:
+        presence = entry.choice
+    elif is_closed:
+        presence = key.content
+    elif "raw" in owner.notes and isinstance(name, str) and default.is_none:
+        presence = may_lack(owner, call.site)
+    elif (
+        isinstance(name, str)
+        and name in call.frame.machine.program.specs.listed["@optional-inputs"]
+    ):
+        return optional_input(call.frame, item, name, call.site)
+    if presence.varies:
+        return Split(Test(call.site, presence)).values(item, default)
+    if is_opaque(item) and default.kind < v.TUPLE and not default.content.varies:
+        return item
+    if isinstance(name, str) and entry is None and item.content.varies and not default.is_none:
+        item = item._replace(content=item.content.doubted(call.site, "the key may not be there"))
+    return join(item, default)
+
+
+@handler
+def do_set(call: Call) -> Value:
+    if not call.args:
+        return v.many(None, EMPTY, v.SET)
+    return containers.as_set(consume(call.frame, call.args[0], call.site), call.site)
+
+
+@handler
+def do_dict(call: Call) -> Value:
+    return _dict_of(call)
+
+
+def _dict_of(call: Call) -> Value:
+    result = v.mapping(())
+    if call.args:
+        source = consume(call.frame, call.args[0], call.site)
+        is_pairs = source.kind >= v.TUPLE and source.kind != v.DICT
+        result = _from_pairs(call, source) if is_pairs else containers.updated(result, source)
+    if call.more_keywords is not None:
+        result = containers.updated(result, call.more_keywords)
+    return containers.updated(result, v.mapping(call.keywords.items()))
+
+
+def _from_pairs(call: Call, source: Value) -> Value:
+    result, exact = v.mapping(()), source.exact_items
+    for pair in exact or [containers.element(source)]:
+        key, item = (
+            pair.items if pair.items and len(pair.items) == 2 else (containers.element(pair),) * 2
+        )
+        result = containers.with_entry(result, key, item, call.site)
+    if exact is not None:
+        return result
+    length = variation.join(result.extent.length, containers.keyed(source.extent.length))
+    return result._replace(extent=Extent(length, order=source.extent.order))
+
+
+@handler
+def do_fromkeys(call: Call) -> Value:
+    keys = containers.as_list(consume(call.frame, call.at(0), call.site))
+    item = call.get("value", 1) or v.NONE
+    pairs = tuple(v.sequence((key, item)) for key in keys.exact_items or [containers.element(keys)])
+    return _from_pairs(
+        call, keys._replace(items=pairs) if keys.exact_items else v.many(pairs[0], keys.extent)
+    )
+
+
+@handler
+def do_defaultdict(call: Call) -> Value:
+    item = call.invoke(call.args[0]) if call.args else v.PLAIN
+    return v.mapping(())._replace(elem=item.fresh(), extent=SOME).noted("defaulting")
+
+
+@handler
+def do_counter(call: Call) -> Value:
+    empty = v.mapping(())._replace(elem=v.FLAG, extent=SOME).noted("defaulting")
+    if not call.args:
+        return empty
+    key = containers.element(consume(call.frame, call.args[0], call.site))
+    return containers.with_entry(empty, key, Value(v.contents(key), v.NUMBER), call.site)
+
+
+@handler
+def do_namedtuple(call: Call) -> Value:
+    spelt = call.get("field_names", 1) or v.PLAIN
+    words = [str(each.constant) for each in spelt.items or [spelt]]
+    return v.reference(Record(tuple(" ".join(words).replace(",", " ").split())))

@@ -1,0 +1,263 @@
+"""Built-in functions that make and take iterables, and `itertools`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from collint.domain import extent as extents
+from collint.domain import samples, variation
+from collint.domain import values as v
+from collint.domain.budgets import MAX_UNROLLED
+from collint.domain.effects import Loop
+from collint.domain.extent import ENDLESS, SOME, Extent
+from collint.domain.join import join
+from collint.domain.values import Value
+from collint.domain.variation import EXHAUSTED, FITTED, GIVEN, PASS, SYNCED, UNIFORM, UNKNOWN
+from collint.frontend import nodes
+from collint.interpret import containers
+from collint.interpret.calls import Call
+from collint.interpret.iteration import consume, iterable
+from collint.interpret.loop_statements import loop_over
+from collint.interpret.loops import repeat
+from collint.interpret.slices import range_of, slice_extent
+from collint.interpret.subscripts import make_slice
+from collint.interpret.truth import truth
+from collint.libraries.registry import handler
+
+
+def stream_of(call: Call, value: Value) -> Value:
+    """An iterator over a value. It does what the value's own iterator does, when it is read."""
+    source = iterable(call.frame, value, call.site)
+    stream = containers.as_list(source, v.STREAM)._replace(pull=source.pull)
+    if source.kind == v.ANY and source.extent.length.level == GIVEN:
+        return stream._replace(refs=source.refs)  # An unknown iterable keeps its name.
+    return stream
+
+
+@handler
+def do_range(call: Call) -> Value:
+    return range_of(call.frame, call.args or [call.more_args or v.PLAIN], call.site)
+
+
+@handler
+def do_slice(call: Call) -> Value:
+    bounds = [v.NONE, *call.args] if len(call.args) == 1 else call.args
+    return make_slice(*[*bounds, v.NONE, v.NONE, v.NONE][:3])
+
+
+@handler
+def do_iter(call: Call) -> Value:
+    if len(call.args) == 2:
+        item = call.invoke(call.args[0])
+        length = v.contents(item).doubted(call.site, "it ends when the callable says so")
+        return v.many(item, Extent(length), v.STREAM)
+    stream = stream_of(call, call.at(0))
+    return (
+        containers.loosened(stream)
+        if call.name == "iter"
+        else stream._replace(items=stream.items and stream.items[::-1])
+    )
+
+
+@handler
+def do_list(call: Call) -> Value:
+    kind = v.TUPLE if call.name == "tuple" else v.LIST
+    if not call.args:
+        return v.sequence((), kind)
+    return containers.as_list(consume(call.frame, call.args[0], call.site), kind)
+
+
+@handler
+def do_progress(call: Call) -> Value:
+    given = call.given("iterable")
+    return (
+        stream_of(call, given) if given else v.opaque(call.frame.new_object(call.site, call.name))
+    )
+
+
+@handler
+def do_enumerate(call: Call) -> Value:
+    source, start = stream_of(call, call.get("iterable", 0) or v.PLAIN), call.get("start", 1)
+    if source.exact_items is not None and start is None:
+        pairs = (
+            v.sequence((v.literal(i), item), v.TUPLE) for i, item in enumerate(source.exact_items)
+        )
+        return source._replace(items=tuple(pairs))
+    first = 0 if start is None else start.sample
+    last = samples.apply(
+        lambda size, at: size + at - 1, source.extent.sample or samples.SOME_LENGTH, first
+    )
+    offset = start.content if start and start.content.varies else UNIFORM
+    index = Value(offset.plus(PASS), v.NUMBER, sample=None if isinstance(last, tuple) else last)
+    return source._replace(
+        items=None, elem=v.sequence((index, containers.element(source)), v.TUPLE)
+    )
+
+
+@handler
+def do_zip(call: Call) -> Value:
+    sources = [stream_of(call, each) for each in call.args]
+    if call.more_args is not None or not sources:
+        row = call.more_args or v.PLAIN
+        columns = row.exact_items
+        if columns:
+            return v.sequence(v.many(each, SOME, v.TUPLE) for each in columns)
+        return v.many(v.many(containers.element(row)), row.extent._replace(additions=0), v.STREAM)
+    pull = tuple(effect for each in sources for effect in each.pull)
+    known = [each.exact_items for each in sources]
+    if call.name == "zip" and all(each is not None for each in known):
+        rows = (v.sequence(row, v.TUPLE) for row in zip(*filter(None, known), strict=False))
+        return v.sequence(rows, v.STREAM)._replace(pull=pull)
+    finite = [each.extent for each in sources if not each.extent.is_endless]
+    extent = finite[0] if finite else ENDLESS
+    for other in finite[1:]:
+        extent = extents.join(extent, other)
+    if call.name == "zip" and any(not e.length.varies and e.length.traits & SYNCED for e in finite):
+        extent = Extent(variation.AGREED.plus(FITTED))
+    item = v.sequence((containers.element(each) for each in sources), v.TUPLE)
+    notes = frozenset().union(*(each.notes for each in sources))
+    return v.many(item, extent, v.STREAM)._replace(pull=pull, notes=notes)
+
+
+@handler
+def do_sorted(call: Call) -> Value:
+    return in_order(call, containers.as_list(consume(call.frame, call.at(0), call.site)))
+
+
+def in_order(call: Call, listed: Value) -> Value:
+    """A key that only tells two kinds apart leaves the order within each kind as it was."""
+    order = UNIFORM
+    if (key := call.given("key")) is not None:
+        rank = call.invoke(key, containers.element(listed))
+        is_coarse = rank.kind == v.NUMBER and listed.extent.order.varies
+        order = listed.extent.order.assuming("the sort key has ties") if is_coarse else UNIFORM
+    return listed._replace(extent=listed.extent._replace(order=order))
+
+
+@handler
+def do_next(call: Call) -> Value:
+    frame, site = call.frame, call.site
+    source = iterable(frame, call.at(0), site)
+    frame.effects += source.pull
+    item, length = containers.element(source).fresh(), source.extent.length
+    if source.extent.is_endless:
+        return item
+    ended = length.through(site, "the items run out on some ranks first").plus(EXHAUSTED)
+    if length.level == GIVEN:
+        missing = "where these items come from is not known"
+        ended = (
+            variation.unknown(site, missing, EXHAUSTED)
+            if source.kind == v.STREAM and source.refs
+            else UNIFORM
+        )
+    if call.node and isinstance(call.node.arguments[0], nodes.Call | nodes.Comprehension):
+        ended = UNIFORM  # The first item of a new iterator.
+    if len(call.args) < 2:
+        frame.may_raise(frozenset({"StopIteration", "StopAsyncIteration"}), ended, site)
+        return item
+    default = call.args[1]
+    either = join(item, default)
+    if default.is_none:
+        return either._replace(choice=variation.join(either.choice, ended))
+    return either._replace(content=variation.join(either.content, ended), choice=ended)
+
+
+def each_item(call: Call, source: Value, compute: Callable[[Value], Value]) -> Value:
+    """Run something for each item of a stream, and return what one such run gives."""
+    item, results = containers.element(source), [v.PLAIN]
+
+    def step() -> None:
+        call.frame.effects += source.pull
+        results[0] = compute(item)
+
+    repeat(call.frame, loop_over(source, Loop(call.site, (), role="map")), step)
+    call.frame.alive = True
+    return results[0]
+
+
+@handler
+def do_map(call: Call) -> Value:
+    sources = [stream_of(call, each) for each in call.args[1:]] or [v.PLAIN]
+    rest = [containers.element(each) for each in sources[1:]]
+    if (items := sources[0].exact_items) and len(items) <= MAX_UNROLLED:
+        return v.sequence((call.invoke(call.at(0), item, *rest) for item in items), v.STREAM)
+    result = each_item(call, sources[0], lambda item: call.invoke(call.at(0), item, *rest))
+    return v.many(result, sources[0].extent, v.STREAM)._replace(notes=sources[0].notes)
+
+
+@handler
+def do_filter(call: Call) -> Value:
+    source, test = stream_of(call, call.at(1)), call.at(0)
+    kept = each_item(call, source, lambda item: item if test.is_none else call.invoke(test, item))
+    return filtered(call, source, kept)._replace(pull=())
+
+
+def filtered(call: Call, source: Value, kept: Value) -> Value:
+    """What is left of a stream after a test of each item."""
+    source = containers.loosened(source)
+    if source.extent.is_endless:
+        return source
+    local = truth(call.frame, kept, call.site).variation
+    local = local.through(call.site, "how many items this keeps differs by rank")
+    length = variation.join(
+        source.extent.resized().length, local if local.level >= UNKNOWN else UNIFORM
+    )
+    return source._replace(
+        extent=source.extent._replace(length=length, sample=None, has_items=False)
+    )
+
+
+@handler
+def do_islice(call: Call) -> Value:
+    source = stream_of(call, call.at(0))
+    start, stop, step = do_slice(call.with_args(call.args[1:])).items or (v.NONE,) * 3
+    extent = slice_extent(call.frame, source, start, stop, step, call.site)
+    return containers.loosened(source)._replace(extent=extent, refs=())
+
+
+@handler
+def do_chain(call: Call) -> Value:
+    if call.name == "from_iterable" or call.more_args is not None:
+        outer = v.many(call.more_args) if call.more_args else stream_of(call, call.at(0))
+        inner = stream_of(call, containers.element(outer))
+        length = variation.join(outer.extent.length, inner.extent.length)
+        is_endless = outer.extent.is_endless or inner.extent.is_endless
+        extent = ENDLESS if is_endless else Extent(length)
+        return containers.loosened(inner)._replace(extent=extent, pull=outer.pull + inner.pull)
+    sources = [stream_of(call, each) for each in call.args]
+    whole = sources[0] if sources else v.sequence((), v.STREAM)
+    for each in sources[1:]:
+        whole = containers.concatenated(whole, each, call.site)
+    return whole._replace(pull=tuple(effect for each in sources for effect in each.pull))
+
+
+@handler
+def do_endless(call: Call) -> Value:
+    if call.name == "count":
+        return v.many(Value(UNIFORM.plus(PASS), v.NUMBER), ENDLESS, v.STREAM)
+    if call.name == "repeat":
+        times = call.get("times", 1)
+        extent = (
+            containers.extent_of(times, call.site, "it is repeated this often")
+            if times
+            else ENDLESS
+        )
+        return v.many(call.at(0), extent, v.STREAM)
+    return containers.loosened(stream_of(call, call.at(0)))._replace(extent=ENDLESS, refs=())
+
+
+@handler
+def do_batched(call: Call) -> Value:
+    source = stream_of(call, call.at(0))
+    batch = v.many(containers.element(source), Extent(has_items=True), v.TUPLE)
+    return source._replace(items=None, elem=batch, extent=source.extent.resized())
+
+
+@handler
+def do_groupby(call: Call) -> Value:
+    source = stream_of(call, call.at(0))
+    item = containers.element(source)
+    key = call.invoke(picker, item) if (picker := call.get("key", 1)) else item
+    local = v.contents(key).through(call.site, "each rank finds its own groups")
+    extent = Extent(variation.join(source.extent.length, local if local.varies else UNIFORM))
+    return v.many(v.sequence((key, v.many(item, extent)), v.TUPLE), extent, v.STREAM)

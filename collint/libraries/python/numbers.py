@@ -1,0 +1,113 @@
+"""Built-in functions of numbers and text."""
+
+from __future__ import annotations
+
+import math
+
+from collint.domain import graph, samples, variation
+from collint.domain import values as v
+from collint.domain.constants import OTHER
+from collint.domain.values import Value
+from collint.domain.variation import COUNT, GAP
+from collint.interpret import containers
+from collint.interpret.arithmetic import as_tensor, binary, sample_of
+from collint.interpret.calls import Call
+from collint.interpret.iteration import consume, length
+from collint.interpret.truth import flag_of, truth
+from collint.libraries.registry import handler
+
+_ROUNDINGS = {"int": int, "ceil": math.ceil, "floor": math.floor, "round": round, "abs": abs}
+
+
+@handler
+def do_len(call: Call) -> Value:
+    return length(call.frame, call.at(0), call.site)
+
+
+@handler
+def do_number(call: Call) -> Value:
+    given = call.subject
+    if call.name == "item":
+        given = as_tensor(given, call.site)
+    if given.refs and given.kind == v.ANY and not given.content.varies and call.name != "item":
+        return given._replace(literals=(OTHER,))  # A setting keeps its name.
+    if isinstance(given.constant, int) and call.name in ("int", "float", "item"):
+        return v.literal(int(given.constant))
+    sample = samples.apply(_ROUNDINGS.get(call.name, lambda each: each), given.sample)
+    notes = given.notes & {"rank", "size", "world", "instant"}
+    return Value(v.contents(given), v.NUMBER, sample=sample, condition=given.condition, notes=notes)
+
+
+@handler
+def do_of_number(call: Call) -> Value:
+    return Value(v.derived(call.operands).content, v.NUMBER)
+
+
+@handler
+def do_divmod(call: Call) -> Value:
+    return v.sequence(
+        (binary(op, call.at(0), call.at(1), call.site) for op in ("//", "%")), v.TUPLE
+    )
+
+
+@handler
+def do_bool(call: Call) -> Value:
+    return flag_of(truth(call.frame, call.at(0), call.site))
+
+
+@handler
+def do_text(call: Call) -> Value:
+    subject = call.subject
+    if call.name in ("str", "lower", "upper", "strip") and not subject.content.varies:
+        if isinstance(subject.constant, str):
+            return v.literal(getattr(subject.constant, call.name, subject.constant.__str__)())
+        if subject.refs and subject.kind == v.ANY:
+            return subject._replace(literals=(OTHER,))  # A setting keeps its name.
+    return Value(v.derived(call.operands).content, v.TEXT)
+
+
+@handler
+def do_fold(call: Call) -> Value:
+    """`sum`, `any`, `all`, `min` and `max`."""
+    if len(call.args) > 1 and call.name in ("min", "max"):
+        return _extreme(call, call.args)
+    source = containers.as_list(consume(call.frame, call.at(0), call.site))
+    items = source.exact_items
+    if items and call.name in ("min", "max"):
+        return _extreme(call, list(items))
+    item, count = containers.element(source), source.extent.length
+    if call.name == "sum" and item.kind in v.SEQUENCES:
+        total = variation.join(count, item.extent.length)
+        return item._replace(
+            items=None,
+            elem=containers.element(item),
+            extent=item.extent._replace(length=total, sample=None),
+        )
+    content = (
+        truth(call.frame, item, call.site).variation
+        if call.name in ("any", "all")
+        else v.contents(item)
+    )
+    if count.varies and call.name == "sum":
+        content = variation.join(content, count.plus(COUNT))
+    kind = (
+        item.kind
+        if item.kind in (v.TENSOR, v.TEXT) and call.name not in ("any", "all")
+        else v.NUMBER
+    )
+    return Value(content, kind, graph=v.graph_of(item) if call.name == "sum" else graph.DETACHED)
+
+
+def _extreme(call: Call, options: list[Value]) -> Value:
+    content = v.derived(options).content
+    sample = sample_of(options[0])
+    for each in options[1:]:
+        sample = samples.apply(samples.OPERATORS[call.name], sample, sample_of(each))
+    if content.varies and not isinstance(sample, tuple):
+        sample = None
+        agreed = [
+            e for e in options if not e.content.varies and e.content.traits & variation.SYNCED
+        ]
+        if agreed or content.traits & GAP:
+            content = content.doubted(call.site, f"{call.name}() may pick the agreed number")
+    return Value(content, v.NUMBER, sample=sample)

@@ -1,0 +1,279 @@
+"""Reflection, copies, partial functions and context managers."""
+
+from __future__ import annotations
+
+from collint.domain import values as v
+from collint.domain import variation
+from collint.domain.budgets import MAX_OVERRIDES
+from collint.domain.constants import closed
+from collint.domain.join import join, join_all
+from collint.domain.objects import Object
+from collint.domain.sharding import wrapped_with
+from collint.domain.values import Value
+from collint.frontend.names import last_name
+from collint.index.symbols import Class, External, Module
+from collint.interpret import containers, names
+from collint.interpret.assignments import set_attribute
+from collint.interpret.calls import Call
+from collint.interpret.comparisons import boolean
+from collint.interpret.facets import STRATEGIES
+from collint.interpret.frame import SHARDING
+from collint.interpret.managers import enter, leave
+from collint.interpret.outside import is_opaque
+from collint.interpret.references import Manager, Partial, Record, Super
+from collint.interpret.unknown_calls import call_unknown
+from collint.interpret.wrapping import SOME_PART, shardings_of
+from collint.libraries.registry import handler
+
+_CONTAINERS = {"list": v.LIST, "tuple": v.TUPLE, "dict": v.DICT, "set": v.SET, "str": v.TEXT}
+
+
+@handler
+def do_getattr(call: Call) -> Value:
+    owner, name = call.at(0), call.at(1)
+    spelt = None if name.refs else closed(name.literals)
+    if not spelt:
+        return _any_attribute(call, owner)
+    found = join_all(call.frame.attribute(owner, str(each), call.site) for each in spelt) or v.PLAIN
+    if len(call.args) < 3 or not is_opaque(found):
+        return found
+    default = call.args[2]
+    return join(found, default) if default.refs or default.sharding else found
+
+
+def _any_attribute(call: Call, owner: Value) -> Value:
+    """A name from the configuration picks one of a module's own classes, if it has few."""
+    for ref in owner.refs:
+        if isinstance(ref, Module) and 0 < len(ref.classes) <= MAX_OVERRIDES:
+            return Value(literals=(), refs=tuple(ref.classes.values()))
+    return (
+        containers.part_of(owner._replace(refs=()), SOME_PART)
+        if not owner.objects
+        else v.opaque(owner.objects[0].child(SOME_PART))
+    )
+
+
+@handler
+def do_setattr(call: Call) -> Value:
+    owner, name = call.at(0), call.at(1).constant
+    if isinstance(name, str):
+        set_attribute(call.frame, owner, name, call.at(2))
+        return v.NONE
+    for obj in owner.objects:
+        obj.is_open = True
+    return v.NONE
+
+
+@handler
+def do_type(call: Call) -> Value:
+    classes = [obj.cls for obj in call.at(0).objects if isinstance(obj.cls, Class)]
+    return Value(literals=(), refs=tuple(dict.fromkeys(classes))) if classes else v.PLAIN
+
+
+@handler
+def do_super(call: Call) -> Value:
+    frame = call.frame
+    function = frame.function
+    owner = function and function.owner
+    if call.args:
+        owner = next((ref for ref in call.args[0].refs if isinstance(ref, Class)), owner)
+    if function is None or owner is None or not function.code.parameters:
+        return v.PLAIN
+    receiver = (
+        call.args[1] if len(call.args) > 1 else names.load(frame, function.code.parameters[0].name)
+    )
+    return v.reference(Super(owner, receiver))
+
+
+@handler
+def do_type_test(call: Call) -> Value:
+    """All ranks agree on it, unless they hold different objects. Some answers are known."""
+    value, wanted = call.at(0), call.at(1)
+    refs = [ref for each in wanted.items or [wanted] for ref in each.refs]
+    choice = value.choice if len(value.refs) > 1 or None in value.literals else variation.UNIFORM
+    if call.name == "hasattr":
+        return Value(choice, v.NUMBER)
+    for ref in refs:
+        facets = ref.spec.facets if isinstance(ref, External) and ref.spec else frozenset()
+        for strategy in STRATEGIES:
+            if strategy in facets and len(refs) == 1:
+                return Value(choice, v.NUMBER, condition=wrapped_with(strategy))
+    if (outcome := _is_instance(call, value, refs)) is not None:
+        return boolean(outcome)
+    return Value(choice, v.NUMBER)
+
+
+def _is_instance(call: Call, value: Value, classes: list[object]) -> bool | None:
+    program = call.frame.machine.program
+    if value.is_none:
+        return False
+    if (
+        classes
+        and all(isinstance(each, Class) for each in classes)
+        and value.refs
+        and not value.literals
+    ):
+        built = [obj.cls for obj in value.objects if obj.is_built and isinstance(obj.cls, Class)]
+        outcomes = {any(each in program.lineage(cls) for each in classes) for cls in built}
+        return (
+            outcomes.pop()
+            if len(outcomes) == 1 and len(built) == len(value.refs) and not value.sharding
+            else None
+        )
+    spelt = [each.name.rpartition(".")[2] for each in classes if isinstance(each, External)]
+    if value.refs or None in value.literals or len(spelt) != len(classes):
+        return None
+    if value.kind in v.TENSORS and value.elem is None:
+        return None if "Tensor" in spelt or not _CONTAINERS.keys() >= set(spelt) else False
+    if value.kind in (v.TUPLE, v.LIST, v.DICT) and (
+        value.items is not None or value.entries is not None
+    ):
+        if value.kind in map(_CONTAINERS.get, spelt):
+            return True
+        return False if {*_CONTAINERS, "Tensor"} >= set(spelt) else None
+    return None
+
+
+@handler
+def do_copy(call: Call) -> Value:
+    """A copy has the fields of the original, and is not wrapped by what happens to that later."""
+    frame, original = call.frame, call.subject
+    if len(original.objects) != 1 or original.kind != v.ANY:
+        return original.fresh()
+    source = original.objects[0]
+    if not source.is_built and not source.is_touched:
+        twin = frame.new_object(call.site, source.name, source.cls)
+        return original._replace(refs=(twin,))
+    twin = frame.new_object(call.site, source.name, source.cls)
+    twin.is_built, twin.is_open, twin.has_buffers = (
+        source.is_built,
+        source.is_open,
+        source.has_buffers,
+    )
+    twin.is_touched = True
+    for owner, name in list(frame.visible_cells()) + [
+        cell for cell in frame.machine.base if cell[0] is source
+    ]:
+        if owner is source and (value := frame.read((owner, name))) is not None:
+            if (
+                call.name == "deepcopy"
+                and len(value.objects) == 1
+                and name != SHARDING
+                and not value.sharding
+            ):
+                obj = value.objects[0]
+                value = (
+                    value._replace(refs=(twin.child(name, obj.cls),))
+                    if obj.is_built and _is_layer(call, obj)
+                    else value
+                )
+            frame.write((twin, name), value.fresh())
+    return original._replace(refs=(twin,))
+
+
+def _is_layer(call: Call, obj: Object) -> bool:
+    return obj.cls == "torch.nn.Module" or (
+        isinstance(obj.cls, Class) and call.frame.machine.program.is_module(obj.cls)
+    )
+
+
+@handler
+def do_replace(call: Call) -> Value:
+    original = call.subject
+    for ref in original.refs:
+        if isinstance(ref, Record) and original.items and len(original.items) == len(ref.names):
+            items = (
+                call.keywords.get(name, item)
+                for name, item in zip(ref.names, original.items, strict=True)
+            )
+            return original._replace(items=tuple(items))
+    twin = do_copy(call)
+    for name, value in call.keywords.items():
+        set_attribute(call.frame, twin, name, value)
+    return twin
+
+
+@handler
+def do_field(call: Call) -> Value:
+    factory = call.get("default_factory")
+    return call.invoke(factory) if factory else call.get("default") or v.PLAIN
+
+
+@handler
+def do_namespace(call: Call) -> Value:
+    value = call.new(None, call.keywords)
+    value.objects[0].is_open = call.more_keywords is not None
+    return value
+
+
+@handler
+def do_partial(call: Call) -> Value:
+    return v.reference(Partial(call.at(0), tuple(call.args[1:]), tuple(call.keywords.items())))
+
+
+@handler
+def do_decorator(call: Call) -> Value:
+    """What makes a decorator that changes nothing."""
+    return v.reference(Partial(v.reference(call.frame.machine.program.external("typing.final"))))
+
+
+@handler
+def do_call_first(call: Call) -> Value:
+    return call.with_args(call.args[1:]).run(call.at(0))
+
+
+@handler
+def do_import_module(call: Call) -> Value:
+    name, frame = call.get("name"), call.frame
+    spelt = closed(name.literals) if name and not name.refs else None
+    symbols = [frame.machine.program.dotted(str(each), frame.module) for each in spelt or ()]
+    found = join_all(names.of_symbol(frame, each, call.site) for each in symbols if each)
+    return found or call_unknown(call, None)
+
+
+@handler
+def do_null_context(call: Call) -> Value:
+    return v.reference(Manager(target=call.get("enter_result")))
+
+
+@handler
+def do_suppress(call: Call) -> Value:
+    return v.reference(
+        Manager(swallows=tuple(map(last_name, call.node.arguments if call.node else ())))
+    )
+
+
+@handler
+def do_enter(call: Call) -> Value:
+    entered = call.field("<entered>") or v.sequence(())
+    for obj in call.subject.objects:
+        call.frame.write((obj, "<entered>"), containers.appended(entered, call.at(0)))
+    return enter(call.frame, call.at(0), call.site)
+
+
+@handler
+def do_unwind(call: Call) -> Value:
+    entered = call.field("<entered>") or v.sequence(())
+    for manager in reversed(list(entered.parts())):
+        leave(call.frame, manager._replace(choice=manager.choice), call.site)
+    return v.NONE
+
+
+@handler
+def do_declared(call: Call) -> Value:
+    """A user's declaration adds facets to whatever the code gives."""
+    return call.receiver or v.opaque(call.frame.new_object(call.site, call.name))
+
+
+@handler
+def do_reveal(call: Call) -> Value:
+    """Lists what is known of a value in `collint inspect`, for debugging."""
+    value = call.at(0)
+    levels = ("same", "given", "unknown", "assumed", "varies")
+    parts = [
+        f"content {levels[v.contents(value).level]}",
+        f"length {levels[value.extent.length.level]}",
+    ]
+    parts += (each.strategy for each in shardings_of(call.frame, value))
+    call.frame.note("reveal", call.site, ", ".join(parts))
+    return value

@@ -1,0 +1,136 @@
+"""Random numbers. They differ by rank if the seed does, or if a script never sets one."""
+
+from __future__ import annotations
+
+from collint.domain import values as v
+from collint.domain import variation
+from collint.domain.extent import SOME, Extent
+from collint.domain.values import Value
+from collint.domain.variation import FITTED, UNIFORM, UNKNOWN, Variation
+from collint.interpret import containers
+from collint.interpret.aliases import mutate
+from collint.interpret.calls import Call
+from collint.interpret.frame import PROCESS
+from collint.interpret.slices import localised
+from collint.libraries.registry import handler
+
+RNG = "random.Random"
+_FAMILIES = ("python", "numpy", "torch")
+
+
+def set_seed(call: Call, families: tuple[str, ...], seed: Variation) -> None:
+    local = seed.through(call.site, "each rank seeds its own random numbers", "data").minus(FITTED)
+    for family in families:
+        call.frame.write(
+            (PROCESS, f"<seed {family}>"), Value(local if local.varies else UNIFORM, v.NUMBER)
+        )
+
+
+@handler
+def do_seed(call: Call) -> Value:
+    facets = call.spec.facets
+    families = tuple(
+        each for each in _FAMILIES if f"{each}-local" in facets or "local-rng" in facets
+    )
+    seed = v.contents(call.get("seed", 0) or v.PLAIN)
+    if call.flag("device_specific") is not False:
+        seed = variation.source("rank", call.site, "the rank is added to the seed")
+    set_seed(call, families, seed)
+    return v.FLAG
+
+
+def draw(call: Call, family: str) -> Variation:
+    """Whether a draw differs by rank. Torch starts from the same seed in each process."""
+    generator = call.given("generator") or call.receiver
+    seed = call.field("<seed>", generator) if generator else None
+    if generator is not None and generator.objects:
+        return seed.content if seed else UNIFORM
+    seed = call.frame.read((PROCESS, f"<seed {family}>"))
+    if seed is not None:
+        return seed.content
+    if family == "torch":
+        return UNIFORM
+    note = "nothing has seeded these random numbers"
+    if call.frame.machine.script is None or call.frame.machine.program.may_seed(call.frame.module):
+        return variation.unknown(call.site, "whether all ranks have the same seed is not known")
+    return variation.source("data", call.site, note, "no code out of sight seeds them")
+
+
+@handler
+def do_generator(call: Call) -> Value:
+    """Makes a generator, or seeds one."""
+    seed = v.contents(call.at(0)) if call.name != "Generator" else UNIFORM
+    if not call.operands and call.name != "Generator":
+        seed = variation.source("data", call.site, "this generator has no seed")
+    local = seed.through(call.site, "each rank seeds its own generator", "data").minus(FITTED)
+    value = call.receiver if call.receiver and call.receiver.objects else call.new(RNG)
+    for obj in value.objects:
+        obj.touch()
+        call.frame.write((obj, "<seed>"), Value(local if local.varies else UNIFORM, v.NUMBER))
+    return value
+
+
+@handler
+def do_random(call: Call) -> Value:
+    family = next(
+        (each for each in ("numpy", "torch") if call.spec.name.startswith(each)), "python"
+    )
+    local, first = draw(call, family), call.at(0)
+    if call.name in ("choice", "choices", "sample", "permutation") and first.kind != v.NUMBER:
+        item = containers.element(first)
+        item = localised(item, local) if local.varies else item
+        if call.name == "choice":
+            return (
+                item._replace(choice=variation.join(item.choice, local))
+                if len(item.refs) > 1
+                else item
+            )
+        return v.many(item, first.extent if call.name == "permutation" else SOME)
+    content = variation.join(local, v.derived(call.args).content if family == "python" else UNIFORM)
+    if family == "python" or (
+        family == "numpy" and call.name not in ("rand", "randn", "permutation")
+    ):
+        return Value(content, v.NUMBER)
+    return Value(
+        content, v.TENSOR, extent=first.extent if call.name.endswith("_like") else shape_of(call)
+    )
+
+
+def shape_of(call: Call) -> Extent:
+    """The extent of a new tensor, from sizes that are given one by one or together."""
+    given = call.get("size") or (
+        call.args[-1] if call.name == "randint" and call.args else call.at(0)
+    )
+    if given.kind == v.SHAPE:
+        return given.extent
+    sizes = (
+        list(given.parts())
+        if given.kind >= v.TUPLE
+        else call.args
+        if call.name not in ("full", "new_full", "randint")
+        else [given]
+    )
+    if not sizes:
+        return SOME
+    first = containers.extent_of(sizes[0], call.site, "this is its length")
+    length = (
+        first.length if first.length.level >= UNKNOWN or first.length.traits & FITTED else UNIFORM
+    )
+    inner = v.derived(sizes[1:]).content.through(call.site, "this is its size")
+    return Extent(length, first.sample, inner=inner if inner.level >= UNKNOWN else UNIFORM)
+
+
+@handler
+def do_shuffle(call: Call) -> Value:
+    listed = call.at(0)
+    local = draw(call, "numpy" if call.spec.name.startswith("numpy") else "python")
+    if listed.kind == v.LIST and local.varies:
+        order = local.through(call.site, "each rank shuffles it in its own way", "order")
+        loose = containers.loosened(listed)
+        shuffled = localised(loose, local)._replace(
+            extent=loose.extent._replace(order=order)
+            if containers.element(listed).kind == v.TEXT
+            else loose.extent
+        )
+        mutate(call.frame, listed, shuffled)
+    return v.NONE

@@ -1,0 +1,170 @@
+"""The process and its machine: environment, files, signals, threads and logging."""
+
+from __future__ import annotations
+
+from collint.domain import values as v
+from collint.domain import variation
+from collint.domain.extent import Extent
+from collint.domain.groups import WORLD
+from collint.domain.merging import Test
+from collint.domain.values import Value
+from collint.domain.variation import FITTED, UNIFORM
+from collint.interpret import containers
+from collint.interpret.branches import branch
+from collint.interpret.calls import Call
+from collint.interpret.expressions import spread_keywords
+from collint.interpret.facets import rank_in, size_of_group
+from collint.interpret.frame import PROCESS
+from collint.interpret.names import stand_in_for
+from collint.interpret.unknown_calls import call_unknown
+from collint.libraries.registry import handler
+
+_RANKS = (
+    "RANK",
+    "LOCAL_RANK",
+    "NODE_RANK",
+    "GROUP_RANK",
+    "SLURM_PROCID",
+    "SLURM_LOCALID",
+    "PMI_RANK",
+)
+_SIZES = ("WORLD_SIZE", "SLURM_NTASKS", "PMI_SIZE")
+
+
+@handler
+def do_environment(call: Call) -> Value:
+    name = str(call.constant("key")).removeprefix("OMPI_COMM_WORLD_")
+    if name in _RANKS:
+        return rank_in(call.frame, WORLD, call.site, f"{name} differs by rank")
+    if name in _SIZES:
+        return size_of_group(WORLD)
+    return v.opaque(stand_in_for(call.frame, call.frame.machine.home, f"${name}"))
+
+
+@handler
+def do_exit(call: Call) -> Value:
+    """A failure ends the job. A rank that leaves with success lets the others wait."""
+    is_success = not call.args or call.args[0].constant in (0, None)
+    call.frame.leave("exit" if is_success else "raise", call.site)
+    return v.NONE
+
+
+def _of_file(call: Call, path: Value) -> Value:
+    """Ranks share a file system, so what they read differs only if the name does."""
+    name = v.contents(path)
+    if not name.varies:
+        unknown = name if name.level == variation.UNKNOWN else UNIFORM
+        return v.opaque(call.frame.new_object(call.site, call.name), unknown)
+    own = name.through(call.site, "each rank reads its own file", "data").minus(FITTED)
+    return Value(
+        own, extent=Extent(own.assuming("the files differ in length")), notes=frozenset({"file"})
+    )
+
+
+@handler
+def do_open(call: Call) -> Value:
+    return _of_file(call, call.at(0))
+
+
+@handler
+def do_read(call: Call) -> Value:
+    source = call.subject
+    if "file" in source.notes or source.content.cause == "rank":
+        return _of_file(call, source)
+    content = v.contents(source)
+    if content.varies:
+        return Value(content, notes=frozenset({"raw"}))
+    return v.opaque(call.frame.new_object(call.site, call.name), content)
+
+
+@handler
+def do_lines(call: Call) -> Value:
+    source = call.subject
+    return v.many(
+        Value(source.content, v.TEXT),
+        Extent(source.extent.length if "file" in source.notes else UNIFORM),
+    )
+
+
+@handler
+def do_listing(call: Call) -> Value:
+    folder = v.derived(call.operands).content
+    if not folder.varies:
+        return v.many(v.STRING)
+    own = folder.through(call.site, "each rank lists its own files", "data").minus(FITTED)
+    return v.many(
+        Value(own, v.TEXT), Extent(own.assuming("the ranks have different numbers of files"))
+    )
+
+
+@handler
+def do_signal(call: Call) -> Value:
+    """From here on, what the handler stores is so on only the ranks that got the signal."""
+    note = "a signal reaches each process at its own time, or not at all"
+    test = Test(call.site, variation.source("clock", call.site, note))
+    callee = call.get("handler") or v.PLAIN
+    call.frame.capture(
+        lambda: branch(call.frame, test, lambda: call.invoke(callee, v.FLAG, v.PLAIN))
+    )
+    return v.PLAIN
+
+
+@handler
+def do_event(call: Call) -> Value:
+    return call.new("threading.Event", {"<set>": v.FLAG})
+
+
+@handler
+def do_set_event(call: Call) -> Value:
+    for obj in call.subject.objects:
+        call.frame.write((obj, "<set>"), v.literal(call.name == "set"))
+    return v.NONE
+
+
+@handler
+def do_is_set(call: Call) -> Value:
+    return Value((call.field("<set>") or v.FLAG).content, v.NUMBER)
+
+
+@handler
+def do_thread(call: Call) -> Value:
+    """Its collectives are the rank's own, so it counts as a call."""
+    if (target := call.given("target")) is not None:
+        call_with(call, target, call.get("args"), call.get("kwargs"))
+    return call.new("threading.Thread")
+
+
+def call_with(
+    call: Call, target: Value, args: Value | None, kwargs: Value | None, *first: Value
+) -> Value:
+    """Call `target(*first, *args, **kwargs)`. Whether it ever returns is not the caller's concern."""
+    known = args.exact_items if args else ()
+    inner = Call(call.frame, call.site, call.name, [*first, *(known or ())])
+    if args is not None and known is None:
+        inner.more_args = containers.element(args)
+    if kwargs is not None:
+        spread_keywords(inner, kwargs)
+    return inner.run(target)
+
+
+@handler
+def do_submit(call: Call) -> Value:
+    return call.new(None, {"<result>": call.with_args(call.args[1:]).run(call.at(0))})
+
+
+@handler
+def do_outcome(call: Call) -> Value:
+    return call.field("<result>") or call_unknown(call.with_args(call.args), call.subject)
+
+
+@handler
+def do_log_level(call: Call) -> Value:
+    level = call.get("level") or v.PLAIN
+    call.frame.write((PROCESS, "<?log level>"), Value(v.contents(level), v.NUMBER))
+    return v.NONE
+
+
+@handler
+def do_is_logged(call: Call) -> Value:
+    level = call.frame.read((PROCESS, "<?log level>")) or v.FLAG
+    return Value(level.content.through(call.site, "so the ranks log at different levels"), v.NUMBER)

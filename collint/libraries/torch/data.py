@@ -1,0 +1,140 @@
+"""Datasets, samplers and loaders: how many batches each rank gets, and whether they are its own."""
+
+from __future__ import annotations
+
+from collint.domain import samples, variation
+from collint.domain import values as v
+from collint.domain.extent import SOME, Extent
+from collint.domain.values import Value
+from collint.domain.variation import FITTED, GIVEN, SAME, UNIFORM, Variation
+from collint.interpret import containers
+from collint.interpret.calls import Call, call_method
+from collint.interpret.frame import BASE
+from collint.interpret.iteration import has_method, length
+from collint.interpret.slices import localised
+from collint.libraries.python.iterators import stream_of
+from collint.libraries.registry import handler
+
+
+def as_object(call: Call, stream: Value, fields: dict[str, Value] | None = None) -> Value:
+    """An object of a library that yields the items of a stream."""
+    made = call.new(call.spec.object or None, fields)
+    return stream._replace(refs=made.refs, literals=(), kind=v.STREAM)
+
+
+def own_share(call: Call, source: Value, note: str) -> Value:
+    """As many items on each rank, and different ones. A source that is uneven stays so."""
+    local = variation.source("data", call.site, note)
+    whole = source.extent.length
+    even = (
+        Variation(SAME, FITTED)
+        if whole.level <= GIVEN
+        else whole.through(call.site, "each rank divides its own length")
+    )
+    item = localised(containers.element(source), local)
+    return v.many(item, Extent(even), v.STREAM)._replace(
+        notes=source.notes & {"loader"}, pull=source.pull
+    )
+
+
+@handler
+def do_even_sampler(call: Call) -> Value:
+    dataset = call.get("dataset", 0) or v.PLAIN
+    count = length(call.frame, dataset, call.site).content.minus(variation.COUNT)
+    indices = own_share(
+        call, v.many(v.FLAG, Extent(count)), "the sampler gives each rank its own items"
+    )
+    return as_object(call, indices, {"dataset": dataset})
+
+
+@handler
+def do_total_size(call: Call) -> Value:
+    return Value(Variation(SAME, FITTED), v.NUMBER, sample=samples.SOME_LENGTH * samples.RANKS)
+
+
+@handler
+def do_base_items(call: Call) -> Value:
+    subject = call.subject
+    return call.field(BASE) or subject._replace(refs=())
+
+
+@handler
+def do_loader(call: Call) -> Value:
+    frame, dataset = call.frame, call.get("dataset") or v.PLAIN
+    sampler = call.given("batch_sampler") or call.given("sampler")
+    is_stream = dataset.kind == v.STREAM or any(
+        has_method(frame, obj, "__iter__") for obj in dataset.objects
+    )
+    if sampler is None or (is_stream and None in sampler.literals):
+        source = stream_of(call, dataset)
+        item = containers.element(source)
+    else:
+        source = stream_of(call, sampler)
+        index = containers.element(source)
+        index = containers.element(index) if index.kind >= v.TUPLE else index
+        item = _item_at(call, dataset, Value(v.contents(index), v.NUMBER))
+    is_collated = call.constant("batch_size", 1) is not None or call.given("batch_sampler")
+    if (collate := call.given("collate_fn")) is not None and collate.refs and not collate.literals:
+        item = call.invoke(collate, v.many(item, Extent(has_items=True)) if is_collated else item)
+    elif is_collated:
+        item = containers.mapped(item, _collated)
+    extent = source.extent._replace(additions=0, sample=None)
+    batches = v.many(item, extent, v.STREAM)._replace(pull=source.pull).noted("loader")
+    if extent.length.level == GIVEN and (sampler is not None or not is_stream):
+        batches = batches._replace(
+            extent=extent._replace(length=_unknown_length(call, sampler, dataset))
+        )
+    fields = {"dataset": dataset, "sampler": call.get("sampler") or v.PLAIN}
+    return as_object(call, batches, fields)
+
+
+def _unknown_length(call: Call, sampler: Value | None, dataset: Value) -> Variation:
+    what = "sampler" if sampler is not None else "dataset"
+    return variation.unknown(call.site, f"the {what} of this loader is not known")
+
+
+def _item_at(call: Call, dataset: Value, index: Value) -> Value:
+    from_project = dataset.objects and all(
+        has_method(call.frame, o, "__getitem__") for o in dataset.objects
+    )
+    if from_project:
+        item = call_method(call.frame, dataset, "__getitem__", call.site, index)
+    else:
+        item = containers.any_value(dataset)
+    if not index.content.varies:
+        return item
+    own = localised(item, index.content.through(call.site, "so each rank loads its own batches"))
+    return own.noted("raw") if own.kind in (v.ANY, v.DICT) else own
+
+
+def _collated(leaf: Value) -> Value:
+    if leaf.kind >= v.TUPLE:
+        return leaf
+    kind = v.TENSOR if leaf.kind in (v.NUMBER, *v.TENSORS) else v.ANY
+    return Value(v.contents(leaf), kind)
+
+
+@handler
+def do_tensor_dataset(call: Call) -> Value:
+    rows = (containers.part_of(each)._replace(kind=v.TENSOR, refs=()) for each in call.args)
+    extent = call.at(0).extent
+    known = extent if extent.length.level != GIVEN else SOME
+    return v.many(v.sequence(rows, v.TUPLE), known._replace(inner=UNIFORM))
+
+
+@handler
+def do_indices(call: Call) -> Value:
+    count = length(call.frame, call.subject, call.site).content.minus(variation.COUNT)
+    return v.many(v.FLAG, Extent(count if count.level != GIVEN else UNIFORM), v.STREAM)
+
+
+@handler
+def do_same_length(call: Call) -> Value:
+    return call.subject.fresh()
+
+
+@handler
+def do_subset(call: Call) -> Value:
+    indices = stream_of(call, call.get("indices") or v.PLAIN)
+    index = Value(v.contents(containers.element(indices)), v.NUMBER)
+    return v.many(_item_at(call, call.subject, index), indices.extent)

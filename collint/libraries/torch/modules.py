@@ -1,0 +1,144 @@
+"""Modules: making them, listing their parts and calling them in roundabout ways."""
+
+from __future__ import annotations
+
+from collint.domain import values as v
+from collint.domain.extent import SOME
+from collint.domain.graph import UNTRACED, Graph
+from collint.domain.groups import WORLD
+from collint.domain.sharding import Sharding
+from collint.domain.values import Value
+from collint.domain.witness import Step
+from collint.index.symbols import Class
+from collint.interpret import containers, models
+from collint.interpret.assignments import hold, set_attribute
+from collint.interpret.calls import Call
+from collint.interpret.collectives import group_of
+from collint.interpret.facets import rank_in
+from collint.interpret.iteration import consume
+from collint.interpret.wrapping import SOME_PART, shardings_of, wrap_in_place
+from collint.libraries.python.objects import do_decorator
+from collint.libraries.python.system import call_with
+from collint.libraries.registry import handler
+
+MODULE = "torch.nn.Module"
+
+
+@handler
+def do_module(call: Call) -> Value:
+    module = call.new(call.spec.object or MODULE)
+    module.objects[0].has_buffers |= "buffers" in call.spec.facets
+    return module
+
+
+@handler
+def do_module_list(call: Call) -> Value:
+    """It is both a module and a container of modules."""
+    module = call.new(MODULE)
+    if call.name == "Sequential" or not call.args:
+        parts = v.sequence(call.args) if call.more_args is None else v.many(call.more_args)
+    else:
+        parts = consume(call.frame, call.args[0], call.site)
+    if parts.kind != v.DICT:
+        parts = containers.as_list(parts)
+    if "Dict" in call.name and not call.args:
+        parts = v.mapping(())
+    hold(module.objects[0], parts)
+    return parts._replace(refs=module.refs, literals=())
+
+
+@handler
+def do_parameter(call: Call) -> Value:
+    machine = call.frame.machine
+    obj = call.frame.new_object(call.site, "parameter")
+    if not obj.bit:
+        machine.bits <<= 1
+        obj.bit = machine.bits
+    return Value(kind=v.TENSOR, graph=Graph(obj.bit))
+
+
+@handler
+def do_register_buffer(call: Call) -> Value:
+    for obj in call.subject.objects:
+        obj.has_buffers = True
+    return v.NONE
+
+
+@handler
+def do_add_module(call: Call) -> Value:
+    name = call.at(0).constant
+    set_attribute(
+        call.frame, call.subject, name if isinstance(name, str) else SOME_PART, call.at(1)
+    )
+    return v.NONE
+
+
+def _named(call: Call, item: Value) -> Value:
+    pair = v.sequence((v.STRING, item), v.TUPLE)
+    return v.many(pair if call.name.startswith("named") else item, SOME, v.STREAM)
+
+
+@handler
+def do_parameters(call: Call) -> Value:
+    """A parameter knows how its model is wrapped. What uses it is tied to all of the model."""
+    wrappings = tuple(each._replace(api="") for each in shardings_of(call.frame, call.subject))
+    return _named(call, Value(kind=v.TENSOR, sharding=wrappings, graph=Graph(UNTRACED)))
+
+
+@handler
+def do_submodule(call: Call) -> Value:
+    owners = call.subject.objects
+    return v.opaque(owners[0].child(SOME_PART)) if owners else v.PLAIN
+
+
+@handler
+def do_submodules(call: Call) -> Value:
+    return _named(call, do_submodule(call))
+
+
+@handler
+def do_direct_forward(call: Call) -> Value:
+    """`forward` is what a wrapper overrides. It skips the hooks of a module that is sharded in place."""
+    module = call.subject
+    inner = call.with_args(call.args)
+    if call.name == "__call__" or module.sharding:
+        return inner.run(module)
+    parts = tuple(each for each in shardings_of(call.frame, module) if each.reach != "self")
+    return models.forward(inner, Value(sharding=parts))
+
+
+@handler
+def do_compile(call: Call) -> Value:
+    return call.get("model") or do_decorator(call)
+
+
+@handler
+def do_checkpoint(call: Call) -> Value:
+    inner = call.with_args(call.args[1:])
+    inner.keywords = {name: each for name, each in call.keywords.items() if name != "use_reentrant"}
+    return inner.run(call.at(0))
+
+
+@handler
+def do_sync_batch_norm(call: Call) -> Value:
+    module = call.get("module") or v.PLAIN
+    if module.objects and all(
+        obj.is_built and isinstance(obj.cls, Class) and not obj.has_buffers
+        for obj in module.objects
+    ):
+        return module
+    witness = (Step(call.site, "its batch norms exchange statistics in training mode"),)
+    return wrap_in_place(
+        call.frame,
+        module,
+        Sharding("sync-batch-norm", witness, group_of(call.get("process_group"))),
+    )
+
+
+@handler
+def do_spawn(call: Call) -> Value:
+    rank = rank_in(
+        call.frame, WORLD, call.site, "each process gets its own index as the first argument"
+    )
+    call_with(call, call.get("fn") or v.PLAIN, call.get("args"), None, rank)
+    return v.NONE

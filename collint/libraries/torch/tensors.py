@@ -1,0 +1,351 @@
+"""Tensors: what their content, shape, dtype and graph are after each kind of operation."""
+
+from __future__ import annotations
+
+from collint.domain import graph, variation
+from collint.domain import values as v
+from collint.domain.constants import OTHER
+from collint.domain.extent import SOME, Extent
+from collint.domain.values import Value
+from collint.domain.variation import COUNT, FITTED, GIVEN, TOKEN, UNIFORM, UNKNOWN
+from collint.index.symbols import External
+from collint.interpret import containers, models
+from collint.interpret.aliases import mutate
+from collint.interpret.arithmetic import as_tensor, elementwise
+from collint.interpret.calls import Call
+from collint.interpret.iteration import consume
+from collint.interpret.references import Manager
+from collint.interpret.slices import range_of
+from collint.interpret.subscripts import dimension, masked
+from collint.interpret.wrapping import shardings_of
+from collint.libraries.python.randomness import draw, shape_of
+from collint.libraries.registry import handler
+
+_DTYPES = {
+    "long": "int64", "int": "int32", "float": "float32", "double": "float64", "half": "float16",
+    "LongTensor": "int64", "IntTensor": "int32", "FloatTensor": "float32", "bool": "bool",
+}  # fmt: skip
+
+
+def _subject(call: Call) -> Value:
+    return as_tensor(call.subject, call.site)
+
+
+def _dtype(call: Call, default: str = "") -> str:
+    given = call.get("dtype") or (call.at(0) if call.name in ("to", "type") else None)
+    if given is None:
+        return _DTYPES.get(call.name, default)
+    names = [ref.name.rpartition(".")[2] for ref in given.refs if isinstance(ref, External)]
+    return _DTYPES.get(names[0], names[0]) if len(names) == len(given.refs) == 1 else ""
+
+
+def _new(call: Call, tensor: Value) -> Value:
+    return tensor.noted("leaf") if call.flag("requires_grad") else tensor
+
+
+@handler
+def do_tensor(call: Call) -> Value:
+    data = call.at(0)
+    content = v.contents(data)
+    if data.kind < v.TUPLE:
+        extent = data.extent if data.kind in v.TENSORS else SOME
+        notes = data.notes & {"instant"}
+        return _new(call, Value(content, v.TENSOR, extent=extent, dtype=_dtype(call), notes=notes))
+    row = containers.element(data)
+    inner = row.extent.length if row.kind >= v.TUPLE else UNIFORM
+    length = data.extent.length if data.extent.length.level != GIVEN else UNIFORM
+    extent = Extent(length, data.extent.sample, inner=inner)
+    return _new(call, Value(content, v.TENSOR, extent=extent, dtype=_dtype(call)))
+
+
+@handler
+def do_concatenate(call: Call) -> Value:
+    parts = consume(call.frame, call.at(0), call.site)
+    row, count = containers.element(parts), parts.extent.length
+    content, shape = v.contents(as_tensor(row, call.site)), row.extent
+    if call.name == "stack":
+        extent = Extent(count if count.level != GIVEN else UNIFORM, parts.extent.sample)
+    elif (call.get("dim", 1) or v.literal(0)).constant == 0:
+        length = variation.join(count, shape.length)
+        if parts.items and len(parts.items) > 1 and length.varies:
+            length = length.doubted(call.site, "one part may make up for another")
+        extent = Extent(length if length.level != GIVEN else UNIFORM, inner=shape.inner)
+    else:
+        extent = Extent(shape.length if shape.length.level != GIVEN else UNIFORM)
+    return Value(content, v.TENSOR, extent=extent, graph=v.graph_of(parts))
+
+
+@handler
+def do_pad(call: Call) -> Value:
+    rows = call.at(0)
+    content = v.contents(rows)
+    width = content.through(call.site, "it is padded to this rank's longest item")
+    inner = width.assuming("the items differ in length") if width.varies else UNIFORM
+    return Value(content, v.TENSOR, extent=Extent(inner=inner))
+
+
+@handler
+def do_create(call: Call) -> Value:
+    fill = call.get("fill_value", 1) if call.name.endswith("full") else None
+    content = v.contents(fill) if fill else UNIFORM
+    dtype = _dtype(call, "" if call.receiver or fill else "float32")
+    return _new(call, Value(content, v.TENSOR, extent=shape_of(call), dtype=dtype))
+
+
+@handler
+def do_like(call: Call) -> Value:
+    model = call.at(0)
+    extent = model.extent if model.kind in v.TENSORS else SOME
+    content = v.derived(call.args[1:]).content
+    return _new(
+        call,
+        Value(
+            content,
+            v.TENSOR,
+            extent=extent._replace(additions=0),
+            dtype=_dtype(call) or model.dtype,
+        ),
+    )
+
+
+@handler
+def do_arange(call: Call) -> Value:
+    counted = range_of(call.frame, call.args or [v.PLAIN], call.site)
+    content = containers.element(counted).content.minus(variation.PASS)
+    return Value(content, v.TENSOR, extent=counted.extent)
+
+
+@handler
+def do_compute(call: Call) -> Value:
+    """Any other function of tensors."""
+    first = call.at(0)
+    given = [
+        as_tensor(first, call.site) if first.kind != v.NUMBER and not first.refs else first,
+        *call.operands[1:],
+    ]
+    return v.derived(given, v.TENSOR)
+
+
+@handler
+def do_convert(call: Call) -> Value:
+    value = call.subject
+    if value.refs or value.sharding or value.kind >= v.TUPLE:
+        return value
+    dtype = _dtype(call)
+    if call.name == "to" and not dtype and "dtype" not in call.keywords:
+        return value
+    kind = v.MASK if dtype == "bool" else v.TENSOR
+    return value._replace(kind=kind, dtype=dtype, literals=(OTHER,))
+
+
+@handler
+def do_clone(call: Call) -> Value:
+    value = call.subject
+    if value.refs and value.content.level < GIVEN:
+        return value.fresh()
+    copy = _subject(call)._replace(refs=(), kind=value.kind if value.kind != v.ANY else v.TENSOR)
+    return copy._replace(graph=graph.DETACHED) if call.name == "detach" else copy
+
+
+@handler
+def do_elementwise(call: Call) -> Value:
+    kind = v.MASK if "mask" in call.spec.facets else v.TENSOR
+    return elementwise((_subject(call), *call.others), kind)
+
+
+@handler
+def do_reshape(call: Call) -> Value:
+    value = _subject(call)
+    size = (
+        variation.join(value.extent.length, value.extent.inner)
+        if value.kind in v.TENSORS
+        else UNIFORM
+    )
+    is_flat = call.name in ("flatten", "squeeze") or [each.constant for each in call.args[:1]] == [
+        -1
+    ]
+    extent = Extent(size) if is_flat else Extent(inner=size) if call.name == "unsqueeze" else SOME
+    kind = v.MASK if value.kind == v.MASK else v.TENSOR
+    return Value(value.content, kind, extent=extent, graph=value.graph, dtype=value.dtype)
+
+
+@handler
+def do_reduce(call: Call) -> Value:
+    value = _subject(call)
+    result = v.derived([value, *call.others], v.TENSOR)
+    if value.kind == v.MASK and call.name in ("sum", "count_nonzero") and result.content.varies:
+        result = result._replace(content=result.content.plus(COUNT))
+    is_partial = bool(call.others or "dim" in call.keywords)
+    return result._replace(kind=v.MASK) if call.name in ("any", "all") and is_partial else result
+
+
+@handler
+def do_fill(call: Call) -> Value:
+    old = call.subject
+    sources = call.args if call.name in ("fill_", "copy_", "zero_") else call.operands
+    written = v.derived(sources)
+    extent = old.extent._replace(additions=old.extent.additions + 1)
+    new = old._replace(
+        content=written.content, kind=old.kind or v.TENSOR, sample=None, extent=extent
+    )
+    mutate(call.frame, old, new)
+    return new
+
+
+@handler
+def do_choose_token(call: Call) -> Value:
+    content = _subject(call).content
+    return Value(
+        content.plus(TOKEN if content.traits & variation.OUTPUT else 0),
+        v.TENSOR,
+        dtype="int64" * (call.name == "argmax"),
+    )
+
+
+@handler
+def do_sample(call: Call) -> Value:
+    weights = call.subject
+    inner = call.with_args(())
+    content = variation.join(v.contents(as_tensor(weights, call.site)), draw(inner, "torch"))
+    is_token = content.traits & variation.OUTPUT
+    return Value(
+        content.plus(TOKEN if is_token else 0),
+        v.TENSOR,
+        dtype="int64" * (call.name == "multinomial"),
+    )
+
+
+@handler
+def do_select(call: Call) -> Value:
+    value = _subject(call)
+    mask = call.others[0] if call.name == "masked_select" and call.others else value
+    selected = masked(value, mask, call.site)
+    if call.name == "unique":
+        length = containers.keyed(selected.extent.length)
+        return selected._replace(extent=Extent(length))
+    return v.many(selected, SOME, v.TUPLE) if call.flag("as_tuple") else selected
+
+
+@handler
+def do_where(call: Call) -> Value:
+    if len(call.args) == 1:
+        return v.many(masked(call.args[0], call.args[0], call.site), SOME, v.TUPLE)
+    return elementwise(tuple(call.args))
+
+
+@handler
+def do_shape(call: Call) -> Value:
+    value = call.subject
+    known = value.extent.length.level != GIVEN
+    extent = (
+        value.extent
+        if known
+        else value.extent._replace(length=UNIFORM, sample=containers.size_of(value))
+    )
+    shape = Value(kind=v.SHAPE, extent=extent._replace(additions=0))
+    which = call.get("dim", 0)
+    return shape if which is None else dimension(shape, which)
+
+
+@handler
+def do_numel(call: Call) -> Value:
+    extent = call.subject.extent
+    size = variation.join(extent.length, extent.inner)
+    return Value(size.plus(COUNT) if size.level >= UNKNOWN else UNIFORM, v.NUMBER)
+
+
+@handler
+def do_tolist(call: Call) -> Value:
+    value = _subject(call)
+    extent = value.extent if value.extent.length.level != GIVEN else SOME
+    item = Value(value.content, extent=Extent(extent.inner))
+    if (
+        value.content.cause == "data"
+        and value.extent.length.varies is False
+        and not extent.inner.varies
+    ):
+        ragged = (
+            value.content.assuming("its rows differ in length") if "raw" in value.notes else UNIFORM
+        )
+        item = item._replace(extent=Extent(ragged))
+    return v.many(item, extent._replace(inner=UNIFORM, additions=0))
+
+
+@handler
+def do_split(call: Call) -> Value:
+    value = call.subject
+    if value.kind == v.TEXT or any(each.kind == v.TEXT for each in call.others):
+        local = value.content.doubted(call.site, "how many parts this text has is not known")
+        return v.many(
+            Value(value.content, v.TEXT), Extent(local if local.level >= UNKNOWN else UNIFORM)
+        )
+    size = (call.others or [v.FLAG])[0]
+    piece = Value(
+        value.content, v.TENSOR, extent=Extent(inner=value.extent.inner), graph=value.graph
+    )
+    if size.kind >= v.TUPLE:
+        return v.many(piece, size.extent._replace(additions=0), v.TUPLE)
+    along_rows = (call.keywords.get("dim") or v.literal(0)).constant == 0
+    whole = value.extent.resized().length if along_rows else value.extent.inner
+    length = variation.join(whole, size.content)
+    return v.many(piece, Extent(length if length.level != GIVEN else UNIFORM), v.TUPLE)
+
+
+@handler
+def do_chunk(call: Call) -> Value:
+    """A given number of pieces, of which the last ones can be shorter."""
+    value, count = call.subject, (call.others or [call.get("chunks") or v.FLAG])[0]
+    extent = containers.extent_of(count, call.site, "it is cut into this many pieces")
+    is_even = value.extent.length.traits & FITTED
+    piece = Value(
+        value.content,
+        v.TENSOR,
+        extent=Extent(value.extent.length, inner=value.extent.inner),
+        graph=value.graph,
+    )
+    if value.kind >= v.TUPLE:
+        piece = v.many(containers.element(value), piece.extent)
+    if piece.extent.length.level == GIVEN:
+        piece = piece._replace(extent=piece.extent._replace(length=UNIFORM))
+    return v.many(piece if is_even else piece.noted("share"), extent, v.TUPLE)
+
+
+@handler
+def do_gradient(call: Call) -> Value:
+    """Under sharding each rank has the gradients of its own part. DDP makes them equal."""
+    parameter = call.subject
+    shard = next(
+        (each for each in parameter.sharding if each.gathers and each.strategy != "fsdp2"), None
+    )
+    if shard is None:
+        return Value(
+            parameter.content if parameter.content.varies else UNIFORM, v.TENSOR, (OTHER, None)
+        )
+    local = variation.source(
+        "data", call.site, "each rank has the gradients of its own shard", shard.assumption
+    )
+    return Value(
+        local, v.TENSOR, (OTHER, None), choice=local.assuming("some shards of it are empty")
+    )
+
+
+@handler
+def do_backward(call: Call) -> Value:
+    subject = call.subject
+    if call.receiver is not None and call.args and (subject.refs or subject.sharding):
+        models.backward(
+            call, call.args[0], shardings_of(call.frame, subject)
+        )  # An engine's method.
+    else:
+        models.backward(call, subject)
+    return v.NONE
+
+
+@handler
+def do_set_grad(call: Call) -> Value:
+    return v.reference(Manager(frozenset({"no-grad"} if call.flag("mode") is False else ())))
+
+
+@handler
+def do_tree_map(call: Call) -> Value:
+    return containers.mapped(call.at(1), lambda leaf: call.invoke(call.at(0), leaf))

@@ -1,0 +1,136 @@
+"""Ranks, process groups and device meshes."""
+
+from __future__ import annotations
+
+from collint.domain import groups, samples, variation
+from collint.domain import values as v
+from collint.domain.effects import Mismatch, Operation
+from collint.domain.extent import Extent
+from collint.domain.groups import WORLD, Group, mesh_group
+from collint.domain.values import Value
+from collint.domain.variation import FITTED, SAME, Variation
+from collint.interpret import collectives, containers
+from collint.interpret.calls import Call
+from collint.interpret.collectives import group_of
+from collint.interpret.facets import rank_in, size_of_group
+from collint.libraries.registry import handler
+
+MESH = "torch.distributed.device_mesh.DeviceMesh"
+
+
+def _group(call: Call) -> Group:
+    """The group that a call is about: its argument, or the group whose method it is."""
+    if call.spec.axis:
+        return mesh_group(*call.spec.axis.split())
+    is_own = (
+        call.receiver
+        and call.spec.group == "group"
+        and any(isinstance(r, Group) for r in call.receiver.refs)
+    )
+    return group_of(call.receiver if is_own else call.get(call.spec.group))
+
+
+@handler
+def do_rank(call: Call) -> Value:
+    note = call.spec.note or f"{call.name}{'' if call.spec.attribute else '()'} differs by rank"
+    return rank_in(call.frame, _group(call), call.site, note)
+
+
+@handler
+def do_size(call: Call) -> Value:
+    return size_of_group(_group(call))
+
+
+@handler
+def do_axis_group(call: Call) -> Value:
+    """The group along the axes that the spec's `axis` names."""
+    return v.reference(_group(call))
+
+
+@handler
+def do_new_group(call: Call) -> Value:
+    """All ranks of the job must make each group, with the same members and in the same order."""
+    members = call.given("ranks")
+    if call.flag("use_local_synchronization") is False:
+        local = v.contents(members) if members else variation.UNIFORM
+        mismatch = Mismatch("member list", local) if local.varies else None
+        collectives.emit(call, "new_group", mismatch=mismatch)
+    if members is None or members.extent.sample == samples.RANKS:
+        return v.reference(WORLD)
+    site = call.site
+    return v.reference(Group(frozenset({f"group:{site.path}:{site.scope}:{site.node}"}), "other"))
+
+
+@handler
+def do_mesh(call: Call) -> Value:
+    shape, names = call.at(1), call.given("mesh_dim_names")
+    dimensions = shape.exact_items or (call.get("mesh_shape") or v.PLAIN).exact_items
+    if call.name == "init_device_mesh" and dimensions is not None and len(dimensions) == 1:
+        return v.reference(WORLD._replace(api=MESH))
+    spelt = [str(each.constant) for each in (names.exact_items if names else None) or ()] or ["?"]
+    return v.reference(Group(variation.WHOLE_JOB, "world", api=MESH, names=tuple(spelt)))
+
+
+def _along(call: Call) -> Group:
+    mesh, key = group_of(call.receiver), call.get("mesh_dim", 0)
+    if key is None or call.name == "_flatten":
+        return mesh
+    keys = [each.constant for each in key.exact_items or [key]]
+    spelt = [mesh.names[k] if isinstance(k, int) and k < len(mesh.names) else k for k in keys]
+    if mesh == WORLD._replace(api=MESH):
+        return mesh
+    if not all(isinstance(each, str) for each in spelt):
+        return Group(frozenset(), "other", api=MESH)
+    if mesh.names and set(spelt) == set(mesh.names):
+        return mesh
+    return mesh_group(*map(str, spelt))._replace(api=MESH)
+
+
+@handler
+def do_mesh_axis(call: Call) -> Value:
+    return v.reference(_along(call))
+
+
+@handler
+def do_axis_rank(call: Call) -> Value:
+    return rank_in(
+        call.frame, _along(call), call.site, "this is the rank's place along an axis of the mesh"
+    )
+
+
+@handler
+def do_gather_list(call: Call) -> Value:
+    item = collectives.agreed(call, call.get("tensor", 0) or v.PLAIN, _group(call))
+    return v.many(item, Extent(Variation(SAME, FITTED), samples.RANKS))
+
+
+@handler
+def do_gather_into_list(call: Call) -> Value:
+    """Buffers that copy the shape of the local tensor are wrong if the shapes differ."""
+    buffers, sent = call.get("tensor_list") or v.PLAIN, call.get("tensor") or v.PLAIN
+    buffer = containers.element(buffers)
+    effects = call.frame.effects
+    for ours, theirs in (
+        (sent.extent.length, buffer.extent.length),
+        (sent.extent.inner, buffer.extent.inner),
+    ):
+        if (
+            ours.varies
+            and theirs.varies
+            and groups.meets(ours, _group(call))
+            and isinstance(effects[-1], Operation)
+        ):
+            effects[-1] = effects[-1]._replace(mismatch=Mismatch("shape", ours))
+    return v.PLAIN
+
+
+@handler
+def do_timed_barrier(call: Call) -> Value:
+    """With a timeout it tells the ranks that are left that another has stopped."""
+    collectives.emit(
+        call,
+        "monitored_barrier",
+        _group(call),
+        tags=frozenset({"vote"} if call.given("timeout") else ()),
+    )
+    return v.PLAIN

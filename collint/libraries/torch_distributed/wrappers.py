@@ -1,0 +1,203 @@
+"""DDP, FSDP and tensor parallelism, and their state dicts."""
+
+from __future__ import annotations
+
+from collint.domain import values as v
+from collint.domain.extent import SOME
+from collint.domain.groups import SOME_MODEL_GROUP, WORLD, Group
+from collint.domain.objects import Object
+from collint.domain.sharding import Sharding
+from collint.domain.values import Value
+from collint.domain.witness import Step
+from collint.index.symbols import External
+from collint.interpret import collectives, containers
+from collint.interpret.branches import branch
+from collint.interpret.calls import Call
+from collint.interpret.collectives import group_of
+from collint.interpret.frame import PROCESS
+from collint.interpret.references import Manager
+from collint.interpret.truth import truth
+from collint.interpret.wrapping import shardings_of, wrap_in_place, wrapper
+from collint.libraries.registry import handler
+
+DDP = "torch.nn.parallel.DistributedDataParallel"
+FSDP = "torch.distributed.fsdp.FullyShardedDataParallel"
+
+
+def data_group(given: Value | None) -> Group:
+    """The group that a model is wrapped over. Its ranks hold different data."""
+    group = group_of(given)
+    if group.role == "world":
+        return WORLD
+    return (
+        group._replace(role="model", api=WORLD.api)
+        if group.role == "mesh"
+        else SOME_MODEL_GROUP._replace(axes=group.axes)
+    )
+
+
+def _ddp(call: Call, api: str) -> Sharding:
+    options = (
+        {"find-unused"}
+        if call.flag("find_unused_parameters") is not False or call.more_keywords
+        else set()
+    )
+    witness = (Step(call.site, "DDP reduces its gradients across ranks"),)
+    group = data_group(call.get("process_group") or call.get("device_mesh"))
+    return Sharding("ddp", witness, group, api=api, options=frozenset(options))
+
+
+@handler
+def do_ddp(call: Call) -> Value:
+    sharding = _ddp(call, DDP)
+    collectives.emit(call, "broadcast", sharding.group)
+    wrapped = wrapper(call.frame, call.get("module", 0) or v.PLAIN, sharding)
+    if call.flag("broadcast_buffers", default=True) is not True:
+        quiet = (each._replace(options=each.options - {"buffers"}) for each in wrapped.sharding)
+        return wrapped._replace(sharding=tuple(quiet))
+    return wrapped
+
+
+@handler
+def do_replicate(call: Call) -> Value:
+    return wrap_in_place(call.frame, call.get("module", 0) or v.PLAIN, _ddp(call, ""))
+
+
+@handler
+def do_fsdp(call: Call) -> Value:
+    frame, module = call.frame, call.get("module", 0) or v.PLAIN
+    strategy = call.get("sharding_strategy") or v.PLAIN
+    names = {ref.name.rpartition(".")[2] for ref in strategy.refs if isinstance(ref, External)}
+    if names == {"NO_SHARD"}:
+        return wrapper(frame, module, _ddp(call, FSDP)._replace(options=frozenset({"find-unused"})))
+    group = data_group(call.get("process_group") or call.get("device_mesh"))
+    witness = (
+        Step(call.site, "FSDP shards its parameters, and gathers them for each forward pass"),
+    )
+    sharding = Sharding("fsdp1", witness, group)
+    if call.given("auto_wrap_policy") or call.more_keywords:
+        module = wrap_in_place(frame, module, sharding._replace(reach="parts"))
+    return wrapper(frame, module, sharding._replace(api=FSDP))
+
+
+@handler
+def do_fully_shard(call: Call) -> Value:
+    """The root keeps its parameters whole after a forward pass, unless it is told not to."""
+    given = call.get("module", 0) or v.PLAIN
+    module = containers.element(given) if given.kind >= v.TUPLE and not given.refs else given
+    reshards = call.flag("reshard_after_forward") if call.given("reshard_after_forward") else None
+    is_root = (
+        all(obj.holder is None or not _is_layer_of(obj) for obj in module.objects)
+        and not call.more_keywords
+    )
+    keeps = reshards is False or (
+        not call.given("reshard_after_forward") and is_root and _is_whole_model(module)
+    )
+    witness = (
+        Step(
+            call.site, "fully_shard shards its parameters, and gathers them for each forward pass"
+        ),
+    )
+    mesh = call.get("mesh") or (v.PLAIN if call.more_keywords else None)
+    sharding = Sharding(
+        "fsdp2", witness, data_group(mesh), options=frozenset({"keeps"} if keeps else ())
+    )
+    wrapped = wrap_in_place(call.frame, module, sharding)
+    return given if given.refs else wrapped
+
+
+def _is_layer_of(obj: Object) -> bool:
+    return obj.holder is not None and (
+        obj.parent is not None or obj.holder.cls == "torch.nn.Module" or obj.holder.is_built
+    )
+
+
+def _is_whole_model(module: Value) -> bool:
+    """Only an object that was seen being made is known to have no sharded parts but those seen."""
+    return all(obj.is_built for obj in module.objects)
+
+
+@handler
+def do_tensor_parallel(call: Call) -> Value:
+    witness = (Step(call.site, "tensor parallelism reduces within each forward pass"),)
+    group = group_of(call.get("device_mesh"))
+    sharding = Sharding("tensor-parallel", witness, group._replace(api=WORLD.api))
+    return wrap_in_place(call.frame, call.get("module", 0) or v.PLAIN, sharding)
+
+
+@handler
+def do_gathered(call: Call) -> Value:
+    """A manager that gathers parameters on the way in. Forward passes inside it are local."""
+    subject = call.get(call.spec.params[0], 0) if call.spec.params else None
+    found = [
+        s
+        for each in (subject, subject and containers.any_value(subject))
+        if each
+        for s in shardings_of(call.frame, each)
+    ]
+    sharding = next((each for each in found if each.strategy in call.spec.facets), None)
+    enabled = truth(call.frame, call.get("enabled") or v.TRUE, call.site)
+    before = call.frame.capture(
+        lambda: branch(
+            call.frame, enabled, lambda: collectives.emit(call, "all_gather", sharding=sharding)
+        )
+    )
+    is_whole = enabled.outcome is not False and call.flag("recurse", default=True)
+    return v.reference(Manager(frozenset({"gathered"} if is_whole else ()), before=before))
+
+
+@handler
+def do_gradient_sync(call: Call) -> Value:
+    call.frame.write((PROCESS, "<grad sync>"), call.at(0))
+    return v.NONE
+
+
+@handler
+def do_state_dict(call: Call) -> Value:
+    """Those of FSDP2 and tensor parallelism hold DTensors."""
+    distributed = ("fsdp2", "tensor-parallel")
+    found = tuple(
+        s._replace(api="")
+        for s in shardings_of(call.frame, call.subject)
+        if s.strategy in distributed
+    )
+    if not found:
+        return v.opaque(call.frame.new_object(call.site, call.name))._replace(extent=SOME)
+    return Value(kind=v.DICT, elem=Value(kind=v.TENSOR, sharding=found), key=v.STRING)
+
+
+@handler
+def do_state_dict_options(call: Call) -> Value:
+    return call.new(None, {"full_state_dict": call.get("full_state_dict", 0) or v.FALSE})
+
+
+@handler
+def do_full_state_dict(call: Call) -> Value:
+    """FSDP1 communicates for any state dict. FSDP2 does so only for a full one."""
+    frame, model, options = call.frame, call.get("model") or v.PLAIN, call.given("options")
+    found = [each for each in shardings_of(frame, model) if each.gathers]
+    is_full = (call.field("full_state_dict", options) or v.FLAG) if options else v.FALSE
+    test = truth(
+        frame, v.TRUE if any(each.strategy == "fsdp1" for each in found) else is_full, call.site
+    )
+    is_plain = (
+        not found
+        and model.objects
+        and all(obj.is_built for obj in model.objects)
+        and frame.machine.script
+    )
+    assumption = "" if found else "the model is sharded"
+    if not is_plain:
+        branch(
+            frame,
+            test,
+            lambda: collectives.emit(
+                call, "all_gather", sharding=next(iter(found), None), assumption=assumption
+            ),
+        )
+    state = (
+        do_state_dict(call.with_args([model]))
+        if test.outcome is False
+        else Value(kind=v.DICT, elem=v.PLAIN)
+    )
+    return v.sequence((state, state), v.TUPLE) if call.name == "get_state_dict" else state
