@@ -1,1 +1,0 @@
-"""Whole-program abstract interpretation that finds where ranks can part ways."""

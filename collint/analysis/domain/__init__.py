@@ -1,1 +1,0 @@
-"""The abstract values and effects that the interpreter computes with."""

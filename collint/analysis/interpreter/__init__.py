@@ -1,1 +1,0 @@
-"""Interprets functions over abstract values and records where ranks can part ways."""

@@ -1,1 +1,0 @@
-"""What library calls do, for the behaviours that a model names but cannot spell out as data."""

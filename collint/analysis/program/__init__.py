@@ -1,1 +1,0 @@
-"""The static structure of a project: modules, functions, classes and what names refer to."""

@@ -1,0 +1,88 @@
+"""Compares the collectives of two sides of a test, for each process group."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from collint.domain.effects import UNSEEN
+from collint.domain.groups import meets
+from collint.domain.guards import is_consistent
+from collint.domain.variation import Variation
+from collint.judge.partings import Certainty
+from collint.judge.stretches import Reach, Stretch, only
+
+
+class Difference(NamedTuple):
+    reaches: tuple[Reach, ...]
+    in_first: bool
+    floor: Certainty
+    instead: Reach | None
+
+
+def at_risk(stretch: Stretch, variation: Variation) -> Stretch:
+    """The collectives whose members may disagree on something, in a run where it varies."""
+
+    def is_at_risk(reach: Reach) -> bool:
+        if variation.varies and meets(variation, reach.operation.group) is False:
+            return False
+        return is_consistent(reach.guard | variation.guard)
+
+    return only(stretch, is_at_risk)
+
+
+def ranked(reaches: list[Reach], variation: Variation) -> tuple[tuple[Reach, ...], Certainty]:
+    """The best evidence first. It is unproven if no group is known to be split."""
+    shown = [
+        each for each in reaches if variation.varies and meets(variation, each.operation.group)
+    ]
+    floor = Certainty.PROVEN if shown else Certainty.UNPROVEN
+    return tuple(sorted(shown or reaches, key=lambda each: each.doubt)), floor
+
+
+def difference(a: Stretch, b: Stretch, variation: Variation) -> Difference | None:
+    a, b = at_risk(a, variation), at_risk(b, variation)
+    found = [_surplus(a, b, variation, in_first=True), _surplus(b, a, variation, in_first=False)]
+    best = min(filter(None, found), key=lambda d: (d.floor, d.reaches[0].doubt[:3]), default=None)
+    if (
+        best is not None
+        or a.counts == b.counts
+        and (a.order is None or b.order is None or a.order == b.order)
+    ):
+        return best
+    seen = [each for each in a.reaches if each.operation.kind != UNSEEN]
+    if not seen:
+        return None
+    reaches, floor = ranked(seen, variation)
+    is_swapped = a.order is not None and b.order is not None
+    return Difference(
+        reaches, True, floor if is_swapped else Certainty.UNPROVEN, next(iter(b.reaches), None)
+    )
+
+
+def _surplus(
+    ours: Stretch, theirs: Stretch, variation: Variation, *, in_first: bool
+) -> Difference | None:
+    """What one side surely has more of than the other."""
+    extra = [
+        each
+        for each in ours.reaches
+        if each.operation.kind != UNSEEN
+        and (each.key not in theirs.counts or ours.counts[each.key][0] > theirs.counts[each.key][1])
+    ]
+    if not extra:
+        return None
+    reaches, floor = ranked(extra, variation)
+    if any(_may_stand_in(each, reaches[0]) for each in theirs.reaches):
+        floor = Certainty.UNPROVEN
+    return Difference(
+        reaches, in_first, floor, next((r for r in theirs.reaches if r.key != reaches[0].key), None)
+    )
+
+
+def _may_stand_in(other: Reach, reach: Reach) -> bool:
+    """A call that was not followed may be anything, and an unknown group may be any group."""
+    if other.operation.kind == UNSEEN:
+        return True
+    roles = (other.operation.group.role, reach.operation.group.role)
+    is_unknown = "other" in roles or "model" in roles
+    return is_unknown and other.operation.kind == reach.operation.kind and other.key != reach.key

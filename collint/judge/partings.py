@@ -1,0 +1,87 @@
+"""A parting: a place where ranks can go different ways, with the collectives that this puts at risk."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import Literal, NamedTuple
+
+from collint.domain.effects import Choice, Exit, Loop
+from collint.domain.guards import Guard
+from collint.domain.variation import PROVEN, Variation
+from collint.domain.witness import Site
+from collint.judge.stretches import Reach
+
+Kind = Literal["length", "order", "branch", "exit", "handler", "graph", "payload"]
+
+
+class Certainty(IntEnum):
+    PROVEN = 0
+    """An error."""
+    ASSUMED = 1
+    """A warning, which states its assumption."""
+    WEAK = 2
+    """Reported only on request."""
+    UNPROVEN = 3
+    """Neither shown to be agreed nor to differ. `inspect` lists it."""
+
+
+class Control(NamedTuple):
+    """Another parting of the same function. For one in a callee, `site` is the call."""
+
+    site: Site
+    kind: Kind
+    variation: Variation
+    certainty: Certainty
+
+
+class Parting(NamedTuple):
+    kind: Kind
+    """`length` and `order` are those of a loop. An `exit` leaves a loop or a function early."""
+    site: Site
+    """The iterable, test or handler. For a payload it is the collective."""
+    variation: Variation
+    reaches: tuple[Reach, ...]
+    """What some ranks issue and others do not, the best evidence first."""
+    floor: Certainty = Certainty.PROVEN
+    """The most that can be claimed, whatever the variation and the collective allow."""
+    choice: Choice | None = None
+    loop: Loop | None = None
+    """The loop in question, or the innermost one round the test in the same function."""
+    exit: Exit | None = None
+    issued_if: bool = True
+    """The outcome of the test for which ranks issue `reaches`."""
+    instead: Reach | None = None
+    """What the other ranks come to meanwhile."""
+    detail: str = ""
+    """For a payload, what differs. For a graph, `total` or `partial`. Otherwise it may be
+    `staggered`, for a collective in a block that ranks enter in turn."""
+    guard: Guard = frozenset()
+    reached_by_all: bool = True
+    via: Site | None = None
+    """While it is passed up, the call in the current function that leads to it."""
+    collectives: tuple[Reach, ...] = ()
+    """All those of the enclosing function, one for each place and kind."""
+    others: tuple[Control, ...] = ()
+
+    @property
+    def reach(self) -> Reach:
+        return self.reaches[0]
+
+    @property
+    def assumptions(self) -> tuple[str, ...]:
+        return tuple(
+            filter(None, dict.fromkeys((self.variation.assumption, self.reach.assumption)))
+        )
+
+    @property
+    def certainty(self) -> Certainty:
+        if not self.variation.varies:
+            return Certainty.UNPROVEN
+        if "weak" in self.reach.tags:
+            return max(self.floor, Certainty.WEAK)
+        is_proven = self.variation.level == PROVEN and not self.reach.assumption
+        return max(self.floor, Certainty.PROVEN if is_proven else Certainty.ASSUMED)
+
+    @property
+    def is_finding(self) -> bool:
+        return self.certainty <= Certainty.ASSUMED

@@ -1,0 +1,82 @@
+"""Partings that make up for each other: taking turns, stand-in calls and padding to an agreed count."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from collint.domain.effects import UNSEEN, Effect, Invoke
+from collint.domain.samples import EVERYONE
+from collint.domain.variation import GAP
+from collint.judge.partings import Parting
+from collint.judge.stretches import Stretch
+
+Step = tuple[Effect, Stretch, list[Parting]]
+"""One effect of a sequence, what it communicates, and the partings in it."""
+
+
+def settle(steps: Sequence[Step]) -> list[Parting]:
+    """The partings of a sequence that nothing else in it makes up for."""
+    found = [(index, each) for index, (_, _, partings) in enumerate(steps) for each in partings]
+    settled: set[int] = set()
+    staggered = []
+    for i, (start, first) in enumerate(found):
+        for j, (end, second) in enumerate(found[i + 1 :], i + 1):
+            if start == end or not _share_a_collective(first, second):
+                continue
+            if second.variation.traits & GAP and first.kind in ("length", "exit"):
+                settled.add(i)
+            elif _are_opposite(first, second) and (
+                j not in settled or first.variation.cause != "rank"
+            ):
+                settled |= {i, j}
+                staggered += _in_turn(first, steps[start][0], steps[start + 1 : end])
+                break
+    return [each for i, (_, each) in enumerate(found) if i not in settled] + staggered
+
+
+def _share_a_collective(a: Parting, b: Parting) -> bool:
+    return any(x.key == y.key for x in a.reaches for y in b.reaches)
+
+
+def issuers(parting: Parting) -> int | None:
+    """The ranks of the sample job that issue the collectives."""
+    ranks = parting.choice and parting.choice.ranks
+    if ranks is None:
+        return None
+    return ranks if parting.issued_if else EVERYONE & ~ranks
+
+
+def _are_opposite(a: Parting, b: Parting) -> bool:
+    if a.choice is None or b.choice is None or "handler" in (a.kind, b.kind):
+        return False
+    ours, theirs = issuers(a), issuers(b)
+    if ours is not None and theirs is not None:
+        return ours ^ theirs == EVERYONE and a.variation.axes == b.variation.axes
+    x, y = a.choice.condition, b.choice.condition
+    if a.variation.cause == "data" and (x.unanimous is not None or y.unanimous is not None):
+        return False  # A stand-in that an option can turn off makes up for nothing.
+    is_same_subject = bool((a.choice.names & b.choice.names) - {"self", "args", "config"})
+    if a.variation.cause == "rank" == b.variation.cause and (ours is None or theirs is None):
+        return is_same_subject or a.reach.operation.kind == "barrier"
+    return is_same_subject and (x.sense == a.issued_if) != (y.sense == b.issued_if)
+
+
+def _in_turn(first: Parting, effect: Effect, between: Sequence[Step]) -> list[Parting]:
+    """While some ranks wait at the first barrier, the others must not communicate."""
+    if first.reach.operation.kind != "barrier" or not first.variation.varies:
+        return []
+    inside = [
+        reach
+        for _, stretch, partings in between
+        for reach in stretch.reaches
+        if reach.operation.kind not in ("barrier", UNSEEN)
+        and reach.operation.group.role in ("world", "model")
+        and not partings
+    ]
+    if not inside:
+        return []
+    site = effect.site if isinstance(effect, Invoke) else first.site
+    reaches = tuple(sorted(inside, key=lambda each: each.doubt))
+    return [
+        Parting("branch", site, first.variation, reaches, instead=first.reach, detail="staggered")
+    ]

@@ -1,0 +1,98 @@
+"""Chooses the entry points of each round."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container
+
+from collint.frontend.nodes import TOP_LEVEL
+from collint.index.program import Program
+from collint.index.symbols import Class, Function, Module
+from collint.solve.units import Name, Unit, name_of
+
+_IMPLICIT = ("forward",)
+"""Methods that are called without being named, as those with two underscores are."""
+
+
+def first_round(program: Program) -> list[Unit]:
+    """Each top level, and the functions that nothing names."""
+    mentioned: set[str] = set()
+    for module in program.sources:
+        for outline in module.tree.outlines.values():
+            mentioned |= outline.mentions - {outline.name}
+
+    def is_root(function: Function) -> bool:
+        name, owner = function.name, function.owner
+        if owner is not None and (owner.name in mentioned or name in _IMPLICIT or name[:2] == "__"):
+            return False
+        return name not in mentioned
+
+    return [_unit(program, module, is_root, with_top=True) for module in program.sources]
+
+
+def second_round(
+    program: Program, reached: Container[Name], started: Container[Name]
+) -> list[Unit]:
+    """What the first round did not get to, and all of the tests."""
+
+    def is_left(function: Function) -> bool:
+        return name_of(function) not in reached and name_of(function) not in started
+
+    sources = set(program.sources)
+    units = (
+        _unit(program, each, is_left, with_top=each not in sources)
+        for each in program.modules.values()
+    )
+    return [unit for unit in units if unit.entries]
+
+
+def _unit(
+    program: Program, module: Module, is_wanted: Callable[[Function], bool], *, with_top: bool
+) -> Unit:
+    plain = [
+        each
+        for each in module.functions.values()
+        if each.outline.parent == TOP_LEVEL
+        and not each.outline.owner
+        and each.name != "<lambda>"
+        and is_wanted(each)
+    ]
+    entries: list[tuple[str, tuple[Name, ...]]] = (
+        [("", ((module.path, TOP_LEVEL),))] if with_top else []
+    )
+    for cls in module.classes.values():
+        if methods := _methods(program, cls, is_wanted):
+            entries.append((cls.key, tuple(map(name_of, methods))))
+    entries += (("", (name_of(each),)) for each in _callers_first(plain))
+    return Unit(module.path, tuple(entries))
+
+
+def _methods(program: Program, cls: Class, is_wanted: Callable[[Function], bool]) -> list[Function]:
+    """Its own, and then the inherited ones that run those, as a base class's `train` does."""
+    own = [each for each in cls.methods.values() if is_wanted(each) and not each.name.endswith("=")]
+    if not own:
+        return []
+    bases = [base for base in program.lineage(cls)[1:] if isinstance(base, Class)]
+    inherited = {
+        name: each
+        for base in reversed(bases)
+        for name, each in base.methods.items()
+        if name not in cls.methods
+    }
+    names, callers = {each.name for each in own if each.name != "__init__"}, []
+    while more := [
+        each for each in inherited.values() if each not in callers and each.outline.mentions & names
+    ]:
+        callers += more
+        names |= {each.name for each in more}
+    return _callers_first([*own, *(each for each in callers if each.name[:2] != "__")])
+
+
+def _callers_first(functions: list[Function]) -> list[Function]:
+    """So that a helper is seen with its real arguments, and need not be run without them."""
+    left, ordered = sorted(functions, key=lambda each: each.key), []
+    while left:
+        mentioned = {name for each in left for name in each.outline.mentions if name != each.name}
+        roots = [each for each in left if each.name not in mentioned] or left[:1]
+        ordered += roots
+        left = [each for each in left if each not in roots]
+    return ordered

@@ -1,0 +1,57 @@
+"""Judges a loop over something unresolved by the project's own loaders that could stand there."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from collint.domain.effects import BACKWARD, FORWARD
+from collint.domain.groups import meets
+from collint.domain.variation import ASSUMED, EXHAUSTED
+from collint.index.program import Program
+from collint.interpret.frame import Producer
+from collint.judge.partings import Certainty, Parting
+
+
+def with_candidates(program: Program, parting: Parting, producers: Collection[Producer]) -> Parting:
+    """An unproven loop becomes a warning if an uneven producer could be what it reads."""
+    is_open = parting.kind == "length" or parting.variation.traits & EXHAUSTED
+    if (
+        not is_open
+        or parting.variation.varies
+        or parting.loop is None
+        or not _reads_a_loader(program, parting)
+    ):
+        return parting
+    home = program.modules[parting.site.path]
+    fitting = [
+        each for each in producers if program.can_meet(program.modules[each.site.path], home)
+    ]
+    if not fitting:
+        return parting
+    producer = min(fitting, key=lambda each: (-each.length.level, each.name, each.site))
+    length = producer.length._replace(
+        level=ASSUMED,
+        traits=parting.variation.traits & EXHAUSTED,
+        assumption=f"its items come from {producer.name}",
+        guard=frozenset(),
+    )
+    reaches = tuple(
+        each
+        for each in parting.reaches
+        if meets(length, each.operation.group) and each.operation.kind in (FORWARD, BACKWARD)
+    )
+    return (
+        parting._replace(variation=length, reaches=reaches, floor=Certainty.ASSUMED)
+        if reaches
+        else parting
+    )
+
+
+def _reads_a_loader(program: Program, parting: Parting) -> bool:
+    assert parting.loop is not None
+    endings = tuple(program.specs.listed["@loader-names"])
+    return (
+        "loader" in parting.loop.tags
+        or any(name.lower().endswith(endings) for name in parting.loop.names)
+        or parting.kind != "length"
+    )

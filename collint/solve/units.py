@@ -1,0 +1,89 @@
+"""A unit: some entry points of one file, interpreted in a fresh heap."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from collint.domain.values import Value
+from collint.domain.witness import Site
+from collint.frontend.nodes import TOP_LEVEL
+from collint.index.program import Program
+from collint.index.symbols import Class, Function
+from collint.interpret import entries
+from collint.interpret.exports import Exports, Key, Table
+from collint.interpret.frame import Machine, Note, Producer, Semantics
+from collint.judge.partings import Parting
+from collint.judge.walk import Judge
+
+Name = tuple[str, str]
+"""The path of a function or class, and its key."""
+
+
+class Unit(NamedTuple):
+    path: str
+    entries: tuple[tuple[str, tuple[Name, ...]], ...]
+    """Each is the key of a class with the methods to call on one instance, or else no key and one
+    function."""
+
+
+class Outcome(NamedTuple):
+    """What one entry point has shown."""
+
+    function: Name
+    partings: tuple[Parting, ...]
+
+
+class Result(NamedTuple):
+    """It holds only plain data, so that it can be cached and sent between processes."""
+
+    outcomes: tuple[Outcome, ...]
+    reached: frozenset[Name]
+    """The functions that were called from its entry points."""
+    published: dict[Key, Value]
+    read: frozenset[Key]
+    notes: frozenset[Note]
+    producers: frozenset[Producer]
+    faults: tuple[tuple[Site, str], ...]
+    """The entry points on which collint itself failed, and the errors."""
+
+
+def name_of(function: Function) -> Name:
+    return (function.module.path, function.key)
+
+
+def run_unit(program: Program, semantics: Semantics, unit: Unit, table: Table) -> Result:
+    module = program.modules[unit.path]
+    machine = Machine(program, semantics, Exports(table), module)
+    runs: list[entries.Run] = []
+    faults = []
+    for owner, names in unit.entries:
+        functions = [program.modules[path].functions[key] for path, key in names]
+        try:
+            runs += _run(machine, module.classes.get(owner), functions)
+        except MemoryError:
+            raise
+        except Exception as error:  # A fault on one odd function must not cost the whole check.
+            if program.is_strict:
+                raise
+            faults.append((functions[0].site, repr(error)))
+            machine.script = None
+            machine.running.clear()
+    judge = Judge(machine.excluded)
+    outcomes = (Outcome(name_of(run.function), tuple(judge.partings(run.effects))) for run in runs)
+    return Result(
+        tuple(each for each in outcomes if each.partings),
+        frozenset(map(name_of, machine.reached)),
+        machine.exports.published,
+        frozenset(machine.exports.read),
+        frozenset(machine.notes),
+        frozenset(machine.producers),
+        tuple(faults),
+    )
+
+
+def _run(machine: Machine, cls: Class | None, functions: list[Function]) -> list[entries.Run]:
+    if cls is not None:
+        return entries.run_methods(machine, cls, functions)
+    if functions[0].key == TOP_LEVEL:
+        return entries.run_top_level(machine, functions[0])
+    return [] if functions[0] in machine.reached else entries.run_function(machine, functions[0])
