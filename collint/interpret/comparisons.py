@@ -121,6 +121,7 @@ def _table(symbol: str, a: Value, b: Value) -> samples.Sample | None:
 def _condition(symbol: str, a: Value, b: Value) -> Condition:
     for index, bound in ((a, b), (b, a)):
         is_last = index.sample is not None and index.sample == sample_of(bound)
+        is_last = is_last or (symbol == "==" and bound.content.traits & COUNT != 0)
         if is_last and index.content.traits & PASS and not bound.content.traits & PASS:
             return Condition(final=symbol in ("==", ">=", "<="))
     if symbol == "==" and b.constant in (True, False) and a.condition is not NO_CONDITION:

@@ -251,8 +251,9 @@ def hash_order(member: Value, site: Site) -> Variation:
     if member.items and not any(hash_order(each, site).varies for each in member.items):
         return UNIFORM
     note = "a set of strings has a different order in each process"
-    assumption = "" if member.kind == v.TEXT else "its members are strings or objects"
-    return variation.source("order", site, note, assumption)
+    if member.kind == v.TEXT or "text" in member.notes or member.items:
+        return variation.source("order", site, note)
+    return variation.unknown(site, "if its members are strings, their order differs by process")
 
 
 def mapped(value: Value, change: Callable[[Value], Value]) -> Value:

@@ -69,6 +69,7 @@ def typed(frame: Frame, value: Value, hint: n.Expression | None, home: Module, s
         known = [each for each in options if each != n.Const(None)]
         return typed(frame, value, known[0], home, site) if len(known) == 1 else value
     if name in _SCALARS:
+        value = value.noted("text") if name == "str" else value
         return value._replace(content=UNIFORM) if value.content.level == GIVEN else value
     if name in _SEQUENCES + _MAPPINGS + _SETS:
         return _container(frame, value, name, arguments, home, site)
@@ -106,8 +107,7 @@ def _container(
     plain = containers.element(value)
     item = typed(frame, plain, arguments[-1], home, site)
     if name in _SETS:
-        member = item._replace(kind=v.TEXT) if last_name(arguments[0]) == "str" else v.FLAG
-        order = containers.hash_order(member, site)
+        order = containers.hash_order(item if "text" in item.notes else v.FLAG, site)
         return value._replace(kind=v.SET, elem=item, extent=value.extent._replace(order=order))
     if item == plain:
         return value

@@ -161,6 +161,7 @@ def _look_up(call: Call, owner: Value, key: Value, default: Value) -> Value:
     if entry is not None and "absent" not in entry.notes:
         return entry
     is_closed = owner.kind == v.DICT and owner.elem is None and owner.entries is not None
+    is_closed = is_closed and "raw" not in owner.notes
     if entry is None and is_closed and (name is not OTHER or not owner.entries):
         return default
     item = get_item(call.frame, owner, key, call.site)

@@ -19,7 +19,8 @@ from collint.libraries.registry import handler
 def as_object(call: Call, stream: Value, fields: dict[str, Value] | None = None) -> Value:
     """An object of a library that yields the items of a stream."""
     made = call.new(call.spec.object or None, fields)
-    return stream._replace(refs=made.refs, literals=(), kind=v.STREAM)
+    extent = stream.extent._replace(sample=containers.size_of(stream._replace(refs=made.refs)))
+    return stream._replace(refs=made.refs, literals=(), kind=v.STREAM, extent=extent)
 
 
 def own_share(call: Call, source: Value, note: str) -> Value:
@@ -103,7 +104,14 @@ def _item_at(call: Call, dataset: Value, index: Value) -> Value:
         item = containers.any_value(dataset)
     if not index.content.varies:
         return item
-    own = localised(item, index.content.through(call.site, "so each rank loads its own batches"))
+    local = index.content.through(call.site, "so each rank loads its own batches")
+    own = localised(item, local)
+    if (
+        own.kind in (v.TENSOR, v.LIST)
+        and own.extent.sample is None
+        and not own.extent.length.varies
+    ):
+        own = own._replace(extent=Extent(local.assuming("its items differ in length")))
     return own.noted("raw") if own.kind in (v.ANY, v.DICT) else own
 
 
