@@ -85,6 +85,8 @@ class Finding:
     """The dotted name of the enclosing function within its file; empty at module level."""
     pedantic: bool = False
     """A weak guess, which is only shown on request."""
+    related: tuple[Evidence, ...] = ()
+    """Other places that hang for the same cause."""
 
 
 @dataclass(frozen=True)

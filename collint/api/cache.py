@@ -23,6 +23,7 @@ _CHECKSUM_BYTES = 32
 _DAY = 24 * 3600
 _LIFETIME = 30 * _DAY
 _SWEPT = "swept"
+_ANALYSIS = ("domain", "index", "interpret", "libraries", "judge", "solve", "api", "report.py")
 
 
 def default_folder() -> str | None:
@@ -61,11 +62,8 @@ def checker_stamp() -> bytes:
     """Changes whenever the same project could give other findings."""
     return digest(
         parser_stamp(),
-        *_code("collint", "analysis"),
-        *_code("collint", "api"),
-        *_code("collint", "report.py"),
+        *(part for name in _ANALYSIS for part in _code("collint", name)),
         *_code("collint_rules"),
-        *_code("networkx", "__init__.py"),
     )
 
 

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from collint.api.baseline import Baseline, Candidate
 from collint.api.codes import UNREADABLE
+from collint.api.inventory import BLIND_SPOT, NOTEBOOK, UNSETTLED, Recognised
 from collint.api.paths import absolute, relative
 from collint.api.project import Project, Request
 from collint.api.selection import Selection
-from collint.api.verdict import Recognised, Verdict
+from collint.api.verdict import Verdict
 from collint.errors import CollintError
 from collint.report import Finding, Report, Summary
 
@@ -24,7 +25,10 @@ class Outcome:
     hidden: tuple[Finding, ...]
     """The findings that a comment, a baseline or the choice of rules kept out of the report."""
     inventory: tuple[Recognised, ...]
-    """What was recognised in the reported files."""
+    """The unproven loops and branches of the reported files, the most suspicious first, and on
+    request all else that `collint inspect` lists."""
+    unsettled: Mapping[str, int]
+    """How many unknown loops, unknown branches and blind spots the reported files have."""
     sources: Mapping[str, bytes]
     """The files that have findings, as they were checked."""
     warnings: tuple[str, ...]
@@ -55,13 +59,22 @@ class Collector:
             self._baselines[path] = Baseline(path, self._request.cwd, updating=self._updating)
         return None if path is None else self._baselines[path]
 
-    def add(self, project: Project, verdict: Verdict, selection: Selection) -> None:
+    def add(
+        self,
+        project: Project,
+        verdict: Verdict,
+        selection: Selection,
+        seen: Sequence[Recognised],
+    ) -> None:
+        """`seen` has the verdict's sightings with their lines, if the inventory is wanted."""
+
         def shown(path: str) -> str:
             return relative(absolute(path, project.root), self._request.cwd)
 
         def placed(finding: Finding) -> Finding:
             evidence = tuple(replace(link, path=shown(link.path)) for link in finding.evidence)
-            return replace(finding, path=shown(finding.path), evidence=evidence)
+            related = tuple(replace(link, path=shown(link.path)) for link in finding.related)
+            return replace(finding, path=shown(finding.path), evidence=evidence, related=related)
 
         everything = (*verdict.findings, *verdict.suppressed)
         self._all += [placed(each) for each in everything if each.path in project.reported]
@@ -83,12 +96,16 @@ class Collector:
                 self._findings.append(placed(finding))
                 self._sources[shown(finding.path)] = data
 
-        self._inventory += [
-            item._replace(path=shown(item.path))
-            for item in verdict.inventory
-            if item.path in project.reported
-        ]
-        self._counts.update(item.kind for item in verdict.inventory)
+        notebooks = [Recognised(BLIND_SPOT, path, 1, NOTEBOOK) for path in project.notebooks]
+        unproven = [item for item in verdict.unproven if item.path in project.reported]
+        items = (*seen, *unproven, *notebooks)
+        self._inventory += [item._replace(path=shown(item.path)) for item in items]
+        places = {
+            (kind, site)
+            for kind, site, _ in verdict.sightings
+            if kind != BLIND_SPOT or project.covers(site.path)
+        }
+        self._counts.update(kind for kind, *_ in (*places, *unproven, *notebooks))
         self._counts.update(files=len(project.reported), unfinished=verdict.unfinished)
         self.warnings += [
             f"{project.config.label}: the declaration {name!r} matches nothing in the project"
@@ -115,7 +132,8 @@ class Collector:
         return Outcome(
             Report(tuple(sorted(self._findings, key=_position)), summary),
             hidden=tuple(each for each in sorted(self._all, key=_position) if each not in shown),
-            inventory=tuple(sorted(self._inventory, key=lambda item: (item.path, item.line, item))),
+            inventory=tuple(self._inventory),
+            unsettled={kind: counts[kind] for kind in UNSETTLED},
             sources=self._sources,
             warnings=tuple(self.warnings),
             baselined=counts["selected"] - len(self._findings),

@@ -7,8 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from collint.analysis.layout import is_test_file
-from collint.analysis.settings import Settings
 from collint.api.config import Config, configuration
 from collint.api.paths import relative, within
 from collint.api.patterns import Patterns, user_patterns
@@ -17,6 +15,8 @@ from collint.api.text import decode_document, encode_source, read_document
 from collint.api.walk import Listing
 from collint.frontend.limits import MAX_FILE_BYTES
 from collint.index.launch import is_relevant, size_limit, without_data
+from collint.index.layout import is_test_file
+from collint.index.settings import Settings
 
 
 class Unreadable(NamedTuple):
@@ -52,7 +52,13 @@ class Project:
     reported: frozenset[str]
     unsaved: frozenset[str]
     """The files whose text came from an overlay."""
+    notebooks: tuple[str, ...]
+    """The notebooks among the targets, none of which is read."""
     warnings: tuple[str, ...]
+
+    def covers(self, path: str) -> bool:
+        """Whether notes about a file are shown. A config can bear on any script."""
+        return path in self.reported or path not in self.sources
 
 
 def load_projects(request: Request) -> Iterator[Project]:
@@ -141,6 +147,12 @@ def _read(
         sources,
         reported=frozenset(relative(path, root) for path in reported),
         unsaved=frozenset(relative(path, root) for path in request.overlays),
+        notebooks=tuple(
+            relative(path, root)
+            for path in sorted(listing.notebooks)
+            if any(within(path, target) for target in request.targets)
+            and not any(within(path, folder) for folder in listing.nested)
+        ),
         warnings=tuple(_gaps(listing, request.cwd)),
     )
 

@@ -11,16 +11,19 @@ from typing import Any
 from collint.api import codes
 from collint.api.cache import Cache, default_folder
 from collint.api.config import configuration
+from collint.api.files import Files
 from collint.api.git import tracked_files
+from collint.api.inventory import Recognised, located
 from collint.api.outcome import Collector, Outcome
 from collint.api.paths import StrPath, relative, resolve
 from collint.api.progress import Progress
-from collint.api.project import Request, load_projects
+from collint.api.project import Project, Request, load_projects
 from collint.api.roots import group_by_root
 from collint.api.selection import Selection
 from collint.api.trees import Trees
-from collint.api.verdict import reach_verdict
+from collint.api.verdict import Verdict, reach_verdict
 from collint.errors import CollintError
+from collint.frontend.limits import run_with_deep_stack
 from collint.report import Report
 
 Paths = StrPath | Iterable[StrPath]
@@ -109,11 +112,13 @@ class Session:
         force_exclude: bool = False,
         tracked_only: bool = False,
         update_baseline: bool = False,
+        inventory: bool = False,
     ) -> Outcome:
         """Like `check`. An exception that `progress` raises cancels the run.
 
         With `force_exclude`, an excluded file is left out even when it is named. With that or
         `tracked_only`, as an editor and a hook use them, being left with no file is not an error.
+        `inventory` fills that part of the outcome, which takes the positions in many more files.
         """
         selected = None if select is None else codes.expand(_words(select), "select")
         if selected is not None and not selected:
@@ -145,7 +150,8 @@ class Session:
                 selection = Selection(project, selected, ignored, pedantic)
                 collector.open_baseline(project)
                 verdict = reach_verdict(project, self._trees, self._cache, progress)
-                collector.add(project, verdict, selection)
+                seen = self._locate(project, verdict) if inventory else ()
+                collector.add(project, verdict, selection, seen)
         if not (collector.files or force_exclude or tracked_only):
             where = ", ".join(os.fspath(path) for path in named)
             why = "; ".join(collector.warnings) or "ignored and excluded files do not count"
@@ -156,6 +162,10 @@ class Session:
         """The module that fixes to `path` import the shim from."""
         (root,) = group_by_root([resolve(path, self.cwd)])
         return configuration(root.folder, self._optional(config), self.cwd).runtime_module
+
+    def _locate(self, project: Project, verdict: Verdict) -> list[Recognised]:
+        sightings = [each for each in verdict.sightings if project.covers(each.site.path)]
+        return run_with_deep_stack(lambda: located(sightings, Files(project, self._cache)))
 
     def _optional(self, path: StrPath | None) -> str | None:
         return None if path is None else resolve(path, self.cwd)

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
-from collint.api.codes import NAMES, UNUSED_SUPPRESSION
+from collint.api.codes import NAMES, UNREADABLE, UNUSED_SUPPRESSION
+from collint.api.files import Files
 from collint.api.text import source_lines
-from collint.frontend import ir
+from collint.frontend.nodes import Layout
 from collint.report import Finding, Fix, Rewrite, Span
 
 # One comment can hold directives for several tools. A `#` before a digit cites an issue.
 _SEGMENT = re.compile(r"#+(?:[^#]|#(?=\d)|(?<!\s)#(?!\s))*")
 _IGNORE = re.compile(r"#+\s*collint\s*:\s*ignore\b\s*(?:\[([^\]]*)\])?", re.IGNORECASE)
 _NOQA = re.compile(r"#+\s*noqa\s*:\s*((?:[A-Z]+[0-9]+\b[\s,]*)+)", re.IGNORECASE)
+_MENTION = re.compile(rb"#\s*(?:collint|noqa[^\r\n]*CLD)", re.IGNORECASE)
 _WORD = re.compile(r"[^\s,]+")
 
 
@@ -27,35 +29,48 @@ class _Suppression(NamedTuple):
     lines: range
 
 
-def apply_suppressions(
-    path: str, tree: ir.Module, source: bytes, findings: Sequence[Finding], *, doubt: str = ""
-) -> list[Finding]:
-    """The findings that no comment hides, and a CLD002 for each comment with nothing to hide.
+class Suppressions:
+    """The ignore comments of one file."""
 
-    `doubt` says why the findings may be incomplete, which makes removing a comment unsafe.
-    """
-    suppressions = list(_read(tree, source))
-    kept = [
-        finding
-        for finding in findings
-        if not any(_hides(each, code, finding) for each in suppressions for code in each.codes)
-    ]
-    for each in suppressions:
-        if any(code.upper() == UNUSED_SUPPRESSION for code in each.codes):
-            continue
-        unused = [code for code in each.codes if not any(_hides(each, code, f) for f in findings)]
-        if unused or not each.codes:
-            kept.append(_unused(path, each, unused, doubt))
-    return kept
+    def __init__(self, path: str, files: Files) -> None:
+        self._path = path
+        source = files.source(path)
+        is_worth_reading = _MENTION.search(source) is not None
+        self._all = list(_read(files.layout(path), source)) if is_worth_reading else []
+        self._used: set[tuple[_Suppression, str]] = set()
+
+    def __bool__(self) -> bool:
+        return bool(self._all)
+
+    def hides(self, finding: Finding) -> bool:
+        return self._cover(finding.line, {finding.code})
+
+    def settles(self, line: int) -> bool:
+        """Whether a comment vouches for what is unproven on a line. Any hang's code does."""
+        return self._cover(line, NAMES.keys() - {UNREADABLE, UNUSED_SUPPRESSION})
+
+    def _cover(self, line: int, codes: Container[str]) -> bool:
+        near = (each for each in self._all if line in each.lines)
+        found = {(each, code) for each in near for code in each.codes if code.upper() in codes}
+        self._used |= found
+        return bool(found)
+
+    def unused(self, doubt: str) -> Iterator[Finding]:
+        """A CLD002 for each comment that has hidden and settled nothing so far.
+
+        `doubt` says why the findings may be incomplete, which makes removing a comment unsafe.
+        """
+        for each in self._all:
+            if any(code.upper() == UNUSED_SUPPRESSION for code in each.codes):
+                continue
+            unused = [code for code in each.codes if (each, code) not in self._used]
+            if unused or not each.codes:
+                yield _unused(self._path, each, unused, doubt)
 
 
-def _hides(suppression: _Suppression, code: str, finding: Finding) -> bool:
-    return code.upper() == finding.code and finding.line in suppression.lines
-
-
-def _read(tree: ir.Module, source: bytes) -> Iterator[_Suppression]:
+def _read(layout: Layout, source: bytes) -> Iterator[_Suppression]:
     lines: list[str] = []
-    for line, column, comment in tree.comments:
+    for line, column, comment in layout.comments:
         for segment in _SEGMENT.finditer(comment):
             text = segment[0].rstrip()
             if ignore := _IGNORE.match(text):
@@ -70,7 +85,7 @@ def _read(tree: ir.Module, source: bytes) -> Iterator[_Suppression]:
                 (line, start, line, start + len(text)),
                 tuple(dict.fromkeys(codes)),
                 len(codes) < len(words),
-                _reach(line, lines, tree.extents),
+                _reach(line, lines, layout.extents),
             )
 
 

@@ -10,10 +10,10 @@ from contextlib import closing
 from collint.api.cache import Cache, digest, parser_stamp
 from collint.api.progress import Progress
 from collint.api.project import Project, Unreadable
-from collint.api.worker import Parsed, pack, parse_source
-from collint.frontend import ir
+from collint.api.worker import READABLE, parse_source
+from collint.frontend import codec, nodes
 
-Tree = ir.Module | Unreadable
+Tree = nodes.Module | Unreadable
 
 CRASHED = Unreadable("the parser's process died while it was reading this file")
 # A child takes as long to start as about 150 kB of source take to parse.
@@ -40,7 +40,7 @@ class Trees:
         for path, key in keys.items():
             if known.get(key, CRASHED) is CRASHED:
                 if packed := self._cache.get(key):
-                    known[key] = _tree(marshal.loads(packed))
+                    known[key] = _tree(packed)
                 else:
                     missing[key] = sources[path]
         saved = {key for path, key in keys.items() if path not in project.unsaved}
@@ -62,17 +62,15 @@ class Trees:
 
             with closing(parse_in_children(sources, children)) as answers:
                 for key, packed in answers:
-                    if packed == b"":
-                        continue
                     del left[key]
                     if packed and key in saved:
                         self._cache.put(key, packed)
-                    yield key, _tree(marshal.loads(packed)) if packed else CRASHED
+                    yield key, _tree(packed) if packed else CRASHED
         for key, data in left.items():
-            parsed = parse_source(data)
-            if key in saved and (packed := pack(parsed)):
+            packed = parse_source(data)
+            if key in saved:
                 self._cache.put(key, packed)
-            yield key, _tree(parsed)
+            yield key, _tree(packed)
 
     def _children(self, sources: Collection[bytes]) -> int:
         if self._jobs is not None:
@@ -81,9 +79,10 @@ class Trees:
         return min(_cores(), _MAX_DEFAULT_CHILDREN, worthwhile, len(sources))
 
 
-def _tree(parsed: Parsed) -> Tree:
-    readable, fields = parsed
-    return ir.Module(*fields) if readable else Unreadable(*fields)
+def _tree(packed: bytes) -> Tree:
+    if packed.startswith(READABLE):
+        return codec.unpack_module(packed[1:])
+    return Unreadable(*marshal.loads(packed[1:]))
 
 
 def _cores() -> int:

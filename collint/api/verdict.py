@@ -4,25 +4,19 @@ from __future__ import annotations
 
 import marshal
 from dataclasses import astuple, dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from collint.api.cache import Cache, checker_stamp, digest
 from collint.api.codes import NAMES, UNREADABLE
+from collint.api.files import Files
+from collint.api.inventory import BLIND_SPOT, Recognised, Sighting
 from collint.api.progress import Progress
 from collint.api.project import Project, Unreadable
 from collint.api.trees import CRASHED, Tree, Trees
-from collint.frontend import ir
+from collint.domain.witness import Site
 from collint.frontend.limits import run_with_deep_stack
+from collint.index.layout import is_test_file
 from collint.report import Evidence, Finding, Fix, Rewrite
-
-
-class Recognised(NamedTuple):
-    """A sharded model, rank source, collective or communicating loop of unknown length."""
-
-    kind: str
-    path: str
-    line: int
-    description: str
 
 
 @dataclass(frozen=True)
@@ -30,11 +24,13 @@ class Verdict:
     """Paths start at the project root. Ignore comments have been applied."""
 
     findings: tuple[Finding, ...]
-    inventory: tuple[Recognised, ...]
+    suppressed: tuple[Finding, ...]
+    unproven: tuple[Recognised, ...]
+    """The most suspicious first."""
+    sightings: tuple[Sighting, ...]
     unfinished: int
     unmatched: tuple[str, ...]
     faults: tuple[tuple[str, int, str], ...]
-    suppressed: tuple[Finding, ...]
 
 
 def reach_verdict(
@@ -46,7 +42,7 @@ def reach_verdict(
 
     def work() -> Verdict:
         loaded = trees.load(project, progress)
-        verdict = _analyse(project, loaded, progress)
+        verdict = _analyse(project, loaded, Files(project, cache), progress)
         is_whole = not any(tree is CRASHED for tree in loaded.values())
         if is_whole and not project.unsaved:
             cache.put(key, _pack(verdict))
@@ -68,38 +64,60 @@ def _key(project: Project) -> bytes:
     )
 
 
-def _analyse(project: Project, trees: dict[str, Tree], progress: Progress | None) -> Verdict:
+def _analyse(
+    project: Project, trees: dict[str, Tree], files: Files, progress: Progress | None
+) -> Verdict:
     import collint_rules
-    from collint.analysis.layout import is_test_file
-    from collint.analysis.run import analyze
-    from collint.api.suppressions import apply_suppressions
+    from collint.api.suppressions import Suppressions
+    from collint.solve.rounds import solve
 
-    modules = {path: tree for path, tree in trees.items() if isinstance(tree, ir.Module)}
+    modules = {path: tree for path, tree in trees.items() if not isinstance(tree, Unreadable)}
     broken = {path: tree for path, tree in trees.items() if isinstance(tree, Unreadable)}
     steps = None if progress is None else lambda done, total: progress("analysing", done, total)
-    analysis = analyze(modules, project.settings, steps, None)
+    solution = solve(modules, project.settings, steps)
     choices = collint_rules.FixChoices(
         uneven_data=project.config.uneven_data, generate_strategy=project.config.generate_strategy
     )
-    by_path: dict[str, list[Finding]] = {}
-    for finding in collint_rules.findings(analysis, choices):
-        by_path.setdefault(finding.path, []).append(finding)
+    found = collint_rules.findings(solution, files, choices)
+    comments = {path: each for path in modules if (each := Suppressions(path, files))}
+
+    def is_settled(path: str, line: int) -> bool:
+        return path in comments and comments[path].settles(line)
+
+    findings = [_unreadable(path, reason) for path, reason in broken.items()]
+    suppressed: list[Finding] = []
+    for finding in found:
+        is_hidden = finding.path in comments and comments[finding.path].hides(finding)
+        (suppressed if is_hidden else findings).append(finding)
+    listed = (Recognised(*each) for each in collint_rules.unproven(solution, files, found))
+    unproven = tuple(each for each in listed if not is_settled(each.path, each.line))
+    sightings, unfinished = [], set()
+    for kind, site, description in solution.notes:
+        if kind in (BLIND_SPOT, "unfinished"):
+            if site.path in comments and is_settled(site.path, files.span(site)[0]):
+                continue
+            if kind == "unfinished":
+                unfinished.add((site.path, site.scope))
+            sightings.append(Sighting(BLIND_SPOT, site, description))
+        elif kind != "reveal":
+            sightings.append(Sighting(kind, site, description))
 
     doubt = ""
     if not all(map(is_test_file, broken)):
         doubt = "a file of the project could not be analysed, so the comment may still be needed"
-    elif analysis.faults:
+    elif solution.faults:
         doubt = "a function could not be analysed, so the comment may still be needed"
-    findings = [_unreadable(path, reason) for path, reason in broken.items()]
-    for path, module in modules.items():
-        source = project.sources[path]
-        assert isinstance(source, bytes)
-        findings += apply_suppressions(path, module, source, by_path.get(path, ()), doubt=doubt)
-    inventory = tuple(Recognised(*item) for item in analysis.inventory if item.kind != "reveal")
-    rest = (analysis.unfinished, analysis.unmatched, analysis.faults)
-    shown = set(findings)
-    suppressed = tuple(each for found in by_path.values() for each in found if each not in shown)
-    return Verdict(tuple(findings), inventory, *rest, suppressed)
+    findings += (finding for each in comments.values() for finding in each.unused(doubt))
+    faults = {(site.path, files.span(site)[0], error) for site, error in solution.faults}
+    return Verdict(
+        tuple(findings),
+        tuple(suppressed),
+        unproven,
+        tuple(sightings),
+        len(unfinished),
+        solution.unmatched,
+        tuple(sorted(faults)),
+    )
 
 
 def _unreadable(path: str, reason: Unreadable) -> Finding:
@@ -110,17 +128,24 @@ def _unreadable(path: str, reason: Unreadable) -> Finding:
 
 
 def _pack(verdict: Verdict) -> bytes:
-    findings = tuple(map(astuple, verdict.findings))
-    inventory: Any = tuple(map(tuple, verdict.inventory))
-    rest = (verdict.unfinished, verdict.unmatched, verdict.faults)
-    return marshal.dumps((findings, tuple(map(astuple, verdict.suppressed)), inventory, *rest))
+    plain: Any = (
+        [astuple(each) for each in verdict.findings],
+        [astuple(each) for each in verdict.suppressed],
+        [tuple(each) for each in verdict.unproven],
+        [(kind, tuple(site), description) for kind, site, description in verdict.sightings],
+    )
+    return marshal.dumps((*plain, verdict.unfinished, verdict.unmatched, verdict.faults))
 
 
 def _unpack(packed: bytes) -> Verdict:
-    findings, hidden, inventory, unfinished, unmatched, faults = marshal.loads(packed)
-    recognised = tuple(Recognised(*item) for item in inventory)
-    rest = (unfinished, unmatched, faults, tuple(map(_finding, hidden)))
-    return Verdict(tuple(map(_finding, findings)), recognised, *rest)
+    findings, suppressed, unproven, sightings, *rest = marshal.loads(packed)
+    return Verdict(
+        tuple(map(_finding, findings)),
+        tuple(map(_finding, suppressed)),
+        tuple(Recognised(*each) for each in unproven),
+        tuple(Sighting(kind, Site(*site), description) for kind, site, description in sightings),
+        *rest,
+    )
 
 
 def _finding(fields: tuple[Any, ...]) -> Finding:
@@ -130,6 +155,7 @@ def _finding(fields: tuple[Any, ...]) -> Finding:
     finding: Finding = replace(
         flat,
         evidence=tuple(Evidence(*link) for link in flat.evidence),
+        related=tuple(Evidence(*link) for link in flat.related),
         fix=fix and replace(fix, rewrites=tuple(Rewrite(*each) for each in fix.rewrites)),
     )
     return finding

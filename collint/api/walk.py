@@ -27,6 +27,7 @@ class Listing:
         self.aliases: set[str] = set()
         """Python files that are symlinks to another file of the project."""
         self.launch: set[str] = set()
+        self.notebooks: set[str] = set()
         self.nested: list[str] = []
         """Folders that are projects of their own."""
         self.unlisted: dict[str, str] = {}
@@ -106,8 +107,9 @@ class Listing:
         self, entry: os.DirEntry[str], ignores: Sequence[Patterns], excludes: Sequence[Patterns]
     ) -> None:
         is_python = entry.name.endswith(".py")
+        is_notebook = entry.name.endswith(".ipynb")
         is_launch = is_launch_file(relative(entry.path, self._root.folder))
-        if not (is_python or is_launch) or entry.name.startswith("."):
+        if not (is_python or is_launch or is_notebook) or entry.name.startswith("."):
             return
         if self._only is not None and entry.path not in self._only:
             return
@@ -115,6 +117,8 @@ class Listing:
             return
         if is_launch:
             self.launch.add(entry.path)
+        if is_notebook:
+            self.notebooks.add(entry.path)
         if is_python:
             self.python.add(entry.path)
             if entry.is_symlink() and within(os.path.realpath(entry), self._root.folder):

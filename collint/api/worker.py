@@ -6,37 +6,34 @@ import marshal
 import signal
 import sys
 from contextlib import suppress
-from typing import IO, Any
+from typing import IO
 
 from collint.api.cache import parser_stamp
-from collint.frontend.limits import UnreadableSource, run_with_deep_stack
-
-Parsed = tuple[bool, tuple[Any, ...]]
-"""True and the fields of an `ir.Module`, or False and the fields of an `Unreadable`."""
+from collint.frontend import codec
+from collint.frontend.limits import TOO_DEEP, UnreadableSource, run_with_deep_stack
 
 _LENGTH_BYTES = 8
+READABLE, UNREADABLE = b"+", b"-"
 
 
-def parse_source(data: bytes) -> Parsed:
-    """Call it inside `run_with_deep_stack`."""
+def parse_source(data: bytes) -> bytes:
+    """The packed IR, or the packed reason why there is none, after a byte that says which.
+
+    Call it inside `run_with_deep_stack`.
+    """
     from collint.frontend.parse import parse
 
     try:
-        return True, tuple(parse(data))
+        return READABLE + codec.pack_module(parse(data))
     except UnreadableSource as error:
-        return False, (error.message, error.line, error.column)
+        reason = (error.message, error.line, error.column)
+    except RecursionError:
+        reason = (TOO_DEEP, 1, 1)
     except MemoryError:
         raise
     except Exception as error:  # A fault on one odd file must not cost the rest of the check.
-        return False, (f"collint's parser failed on this file: {error!r}", 1, 1)
-
-
-def pack(parsed: Parsed) -> bytes:
-    """Empty if the code is nested more deeply than `marshal` goes."""
-    try:
-        return marshal.dumps(parsed)
-    except ValueError:
-        return b""
+        reason = (f"collint's parser failed on this file: {error!r}", 1, 1)
+    return UNREADABLE + marshal.dumps(reason)
 
 
 def send(stream: IO[bytes], message: bytes) -> None:
@@ -62,7 +59,7 @@ def serve() -> None:
             answers.write(parser_stamp())
             answers.flush()
             while True:
-                send(answers, pack(parse_source(receive(sys.stdin.buffer))))
+                send(answers, parse_source(receive(sys.stdin.buffer)))
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     run_with_deep_stack(answer)

@@ -18,6 +18,8 @@ _HEADINGS = {
     "rank-source": "Rank sources",
     "collective": "Collectives",
     "unknown-loop": "Communicating loops of unknown length",
+    "unknown-branch": "Communicating branches that are not shown to be agreed",
+    "blind-spot": "Blind spots",
 }
 
 
@@ -28,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    outcome = options.run_check(options.open_session(args), args, select="CLD001")
+    outcome = options.run_check(options.open_session(args), args, select="CLD001", inventory=True)
     for warning in outcome.warnings:
         complain("warning", warning, args.color)
     for finding in outcome.report.findings:

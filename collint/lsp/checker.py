@@ -92,7 +92,10 @@ class Checker:
     def _anchored(self, finding: Finding) -> Finding:
         cwd = self._session.cwd
         evidence = tuple(replace(link, path=absolute(link.path, cwd)) for link in finding.evidence)
-        return replace(finding, path=absolute(finding.path, cwd), evidence=evidence)
+        related = tuple(replace(link, path=absolute(link.path, cwd)) for link in finding.related)
+        return replace(
+            finding, path=absolute(finding.path, cwd), evidence=evidence, related=related
+        )
 
 
 def _parses(text: str) -> bool:

@@ -11,6 +11,7 @@ from pygls.workspace import PositionCodec
 from collint.api.codes import UNUSED_SUPPRESSION
 from collint.lsp.checker import Checked
 from collint.lsp.positions import Positions
+from collint.output.full import links_of
 from collint.report import Evidence, Finding
 
 _SEVERITIES = {"error": types.DiagnosticSeverity.Error, "warning": types.DiagnosticSeverity.Warning}
@@ -36,7 +37,7 @@ class Diagnostics:
             code=finding.code,
             source="collint",
             tags=[types.DiagnosticTag.Unnecessary] if finding.code == UNUSED_SUPPRESSION else None,
-            related_information=[self._related(link) for link in finding.evidence] or None,
+            related_information=[self._related(link) for link in links_of(finding)] or None,
         )
 
     def _related(self, link: Evidence) -> types.DiagnosticRelatedInformation:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from collint.api import Outcome
 from collint.api.text import source_lines
@@ -27,11 +28,17 @@ def advice(finding: Finding) -> list[str]:
     return [f"help: {finding.help}"] if finding.help else []
 
 
+def links_of(finding: Finding) -> list[Evidence]:
+    """The evidence, and then the other places that hang for the same cause."""
+    related = (replace(link, topic=link.topic or "also") for link in finding.related)
+    return [*finding.evidence, *related]
+
+
 def explanation(finding: Finding) -> str:
     """The message, evidence and advice as plain lines, for formats with a single text field."""
     links = [
         f"{link.topic + ': ' if link.topic else ''}{link.path}:{link.line} {link.note}"
-        for link in finding.evidence
+        for link in links_of(finding)
     ]
     return "\n".join([finding.message, *links, *advice(finding)])
 
@@ -45,7 +52,7 @@ def _block(finding: Finding, lines: Sequence[str], style: Style) -> Iterator[str
         carets = style.paint(finding.severity, "^" * max(width(marked), 1))
         yield f"{style.paint('frame', f'{finding.line} |')} {before}{marked}{after}"
         yield f"{margin} {style.paint('frame', '|')} {' ' * width(before)}{carets}"
-    yield from _evidence(finding.evidence, style)
+    yield from _evidence(links_of(finding), style)
     if finding.help:
         yield f"  {style.paint('help', 'help:')} {printable(finding.help)}"
 

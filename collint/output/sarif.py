@@ -62,6 +62,10 @@ def _result(finding: Finding, fingerprint: str) -> Json:
     if finding.evidence:
         steps = [{"location": _step(link)} for link in finding.evidence]
         result["codeFlows"] = [{"threadFlows": [{"locations": steps}]}]
+    if finding.related:
+        result["relatedLocations"] = [
+            {"id": number, **_step(link)} for number, link in enumerate(finding.related, 1)
+        ]
     return result
 
 

@@ -18,7 +18,16 @@ def closing(outcome: Outcome, style: Style) -> str:
     asides = [f"{fixable:,} fixable with `collint fix`"] if fixable else []
     asides += [f"{outcome.baselined:,} in the baseline"] if outcome.baselined else []
     verdict += f" ({', '.join(asides)})" if asides else ""
-    return f"{_cautions(report.summary)}{verdict}. {seen(report.summary)}\n"
+    return f"{_cautions(report.summary)}{verdict}. {seen(report.summary)}{_open(outcome)}\n"
+
+
+def _open(outcome: Outcome) -> str:
+    if not any(outcome.unsettled.values()):
+        return ""
+    loops = counted(outcome.unsettled["unknown-loop"], "unproven loop")
+    branches = counted(outcome.unsettled["unknown-branch"], "unproven branch", "unproven branches")
+    spots = counted(outcome.unsettled["blind-spot"], "blind spot")
+    return f" `collint inspect` lists {loops}, {branches} and {spots}."
 
 
 def seen(summary: Summary) -> str:
