@@ -26,6 +26,8 @@ NAMES = {
     "CLD302": "data-branch",
     "CLD303": "swallowed-error",
     "CLD304": "unordered-collectives",
+    "CLD305": "local-graph",
+    "CLD401": "mismatched-collective",
 }
 
 

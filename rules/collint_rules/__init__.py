@@ -1,6 +1,10 @@
-"""The rules: each picks its divergences out of the analysis, explains them and offers a fix."""
+"""The rules: each picks its partings out of the solved program, explains them and offers a fix."""
 
-from collint_rules.registry import RULES, findings
-from collint_rules.rule import FixChoices, Rule
+from collint_rules.files import Files
+from collint_rules.registry import RULES
+from collint_rules.repairs.scene import FixChoices
+from collint_rules.reporting import findings
+from collint_rules.rule import Rule
+from collint_rules.unproven import unproven
 
-__all__ = ["RULES", "FixChoices", "Rule", "findings"]
+__all__ = ["RULES", "Files", "FixChoices", "Rule", "findings", "unproven"]

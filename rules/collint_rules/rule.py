@@ -3,25 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field
 
-from collint.analysis.domain.divergence import Divergence
-from collint.report import Fix
-
-
-@dataclass(frozen=True)
-class FixChoices:
-    uneven_data: Literal["auto", "truncate", "finish"] = "auto"
-    generate_strategy: Literal["lockstep", "pad"] = "lockstep"
-
-
-class Verdict(NamedTuple):
-    message: str
-    source: str
-    """What the first part of the evidence shows."""
-    remedy: Fix | str
-    """A fix, or advice that says why there is none."""
+from collint.domain.witness import Site
+from collint.judge.partings import Parting
+from collint_rules.repairs.scene import Repair
 
 
 @dataclass(frozen=True)
@@ -30,5 +16,19 @@ class Rule:
     name: str
     summary: str
     explanation: str
-    matches: Callable[[Divergence], bool] = lambda divergence: False
-    judge: Callable[[Divergence, FixChoices], Verdict] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check(Rule):
+    """A rule that reports partings."""
+
+    precedence: int
+    """Of the rules that match a parting, the one with the lowest number reports it."""
+    matches: Callable[[Parting], bool]
+    message: Callable[[Parting], str]
+    topics: tuple[str, str]
+    """The headings of the evidence: for what varies, and for what communicates."""
+    advice: str
+    """What to do where no fix is offered."""
+    repair: Repair | None = None
+    place: Callable[[Parting], Site] = field(default=lambda parting: parting.site)

@@ -18,15 +18,15 @@ from collint_rules.repairs.names import (
     writes,
 )
 from collint_rules.repairs.regions import Loop, Region, exits_of, loops_round, own_lines
-from collint_rules.repairs.site import NoFix, Site, fix_of
+from collint_rules.repairs.scene import NoFix, Scene, fix_of
 from collint_rules.repairs.source import Source, walk
 
 _EOS = re.compile(r"eos|eot|stop|end", re.IGNORECASE)
 _PAD = re.compile(r"pad(_token)?(_id|_idx)?$", re.IGNORECASE)
 
 
-def end_of_sequence(site: Site, region: Region, stays: bool, arguments: tuple[str, ...]) -> Fix:
-    source, test = site.source, region.test
+def end_of_sequence(scene: Scene, region: Region, stays: bool, arguments: tuple[str, ...]) -> Fix:
+    source, test = scene.source, region.test
     assert test is not None
     if any(walk(region.nodes, ast.Yield)):
         raise NoFix("a rank that has finished would go on yielding tokens")

@@ -11,29 +11,29 @@ from collint.report import Fix, Rewrite
 from collint_rules.repairs.lifting import RANK, Lift, lacking, outputs
 from collint_rules.repairs.names import callee, depends, parameters, reads, root, writes
 from collint_rules.repairs.regions import Loop, Region, exits_of, own_lines, region_of, tangled
-from collint_rules.repairs.site import Collective, NoFix, Site, fix_of
+from collint_rules.repairs.scene import Collective, NoFix, Scene, fix_of
 from collint_rules.repairs.source import Source, walk
 
 _CAVEAT = "every rank now runs the call, and must have what it needs"
 _OPPOSITE = {ast.Eq: "!=", ast.NotEq: "==", ast.Gt: "<=", ast.In: "not in", ast.NotIn: "in"}
 
 
-def reach_barrier(site: Site) -> Fix:
+def reach_barrier(scene: Scene) -> Fix:
     """A rank that leaves early first joins the barriers that it would have skipped."""
-    source, region = site.source, region_of(site.source, site.control)
-    skipped = site.collectives_in(region.nodes)
+    source, region = scene.source, region_of(scene.source, scene.control)
+    skipped = scene.collectives_in(region.nodes)
     leaves = [each for each in region.exits if isinstance(each, ast.Return | ast.Continue)]
-    if not (skipped and leaves and len(region.exits) == 1) or site.collectives_in([region.owner]):
+    if not (skipped and leaves and len(region.exits) == 1) or scene.collectives_in([region.owner]):
         raise NoFix("this is not a plain early exit")
-    waits = [node for node in region.nodes if site.collectives_in([node])]
+    waits = [node for node in region.nodes if scene.collectives_in([node])]
     reached = region.nodes[1 : region.nodes.index(waits[-1])]
     if (
         any(each.kind != "barrier" for each in skipped)
         or not all(map(_only_waits, waits))
-        or any(len(each.calls) > 1 and not _only_waits_inside(site, each) for each in skipped)
+        or any(len(each.calls) > 1 and not _only_waits_inside(scene, each) for each in skipped)
         or any(depends(name, writes(reached)) for name in reads(waits))
         or any(not isinstance(each, ast.Raise) for each in exits_of(reached))
-        or any(other.control.reported for other in tangled(site)[1:])
+        or any(other.control.reported for other in tangled(scene)[1:])
     ):
         raise NoFix("the exit skips more than a barrier")
     copies = tuple(line for node in waits for line in _copy(source, node))
@@ -51,7 +51,7 @@ def _only_waits(node: ast.AST) -> bool:
     return isinstance(node, ast.Expr)
 
 
-def _only_waits_inside(site: Site, barrier: Collective) -> bool:
+def _only_waits_inside(scene: Scene, barrier: Collective) -> bool:
     return bool(re.search("barrier|wait|sync", barrier.calls[0].name))
 
 
@@ -61,9 +61,9 @@ def _copy(source: Source, node: ast.AST) -> list[str]:
     return [source.text(node)]
 
 
-def lift(site: Site) -> Fix:
-    source = site.source
-    region, *others = tangled(site)
+def lift(scene: Scene) -> Fix:
+    source = scene.source
+    region, *others = tangled(scene)
     branch = region.owner
     if not isinstance(branch, ast.If) or any(walk([branch.test], ast.NamedExpr)):
         raise NoFix("the guard is not a plain `if`")
@@ -72,18 +72,18 @@ def lift(site: Site) -> Fix:
     ]
     if any(each.control.reported for each in others) or any(each.test for each in inner):
         raise NoFix("ranks may also part ways at another test here")
-    for other in (region_of(source, each) for each in site.others if each.cause == "rank"):
+    for other in (region_of(source, each) for each in scene.others if each.cause == "rank"):
         if other.test is None or not RANK.search(source.text(other.test)):
             continue
         if _rank_tests(source, other.test) != _rank_tests(source, branch.test):
             raise NoFix(f"the collective may be meant to pair with line {other.control.span[0]}")
-    if region.skips and any(each.kind == "forward" for each in site.collectives_in(region.nodes)):
+    if region.skips and any(each.kind == "forward" for each in scene.collectives_in(region.nodes)):
         raise NoFix("every rank would run the model on every item")
-    in_body = site.collectives_in(branch.body)
-    if in_body and not site.collectives_in([branch.test, *branch.orelse, *region.nodes[1:]]):
-        rewrites = list(_out_of_guard(site, region, branch))
-    elif not site.collectives_in([branch]) and region.exits:
-        rewrites = list(_ahead_of_exit(site, region, branch))
+    in_body = scene.collectives_in(branch.body)
+    if in_body and not scene.collectives_in([branch.test, *branch.orelse, *region.nodes[1:]]):
+        rewrites = list(_out_of_guard(scene, region, branch))
+    elif not scene.collectives_in([branch]) and region.exits:
+        rewrites = list(_ahead_of_exit(scene, region, branch))
     else:
         raise NoFix("each side has collectives of its own")
     return fix_of("run the collective on every rank, and guard only the rest", rewrites, [_CAVEAT])
@@ -94,11 +94,11 @@ def _rank_tests(source: Source, test: ast.expr) -> set[str]:
     return {text for text in map(source.text, operands) if RANK.search(text)}
 
 
-def _out_of_guard(site: Site, region: Region, branch: ast.If) -> Iterator[Rewrite]:
-    source = site.source
+def _out_of_guard(scene: Scene, region: Region, branch: ast.If) -> Iterator[Rewrite]:
+    source = scene.source
     varying, uniform = _operands(source, region, ast.And)
     guard = _joined(source, varying, "and")
-    plan = yield from _lifted(site, branch.body, guard)
+    plan = yield from _lifted(scene, branch.body, guard)
     if branch.orelse and (uniform or not plan.is_guarded(branch.body[-1])):
         raise NoFix("the guard has an `else`")
     if uniform:
@@ -108,17 +108,17 @@ def _out_of_guard(site: Site, region: Region, branch: ast.If) -> Iterator[Rewrit
         yield Rewrite("unguard", source.span(branch))
 
 
-def _ahead_of_exit(site: Site, region: Region, branch: ast.If) -> Iterator[Rewrite]:
+def _ahead_of_exit(scene: Scene, region: Region, branch: ast.If) -> Iterator[Rewrite]:
     """Move `if rank != 0: return` down, to below the last collective."""
-    source, rest = site.source, site.source.after(branch)
-    last = max((i for i, each in enumerate(rest) if site.collectives_in([each])), default=-1)
+    source, rest = scene.source, scene.source.after(branch)
+    last = max((i for i, each in enumerate(rest) if scene.collectives_in([each])), default=-1)
     block = rest[: last + 1]
     is_plain = branch.body == [*region.exits] and not branch.orelse and not reads(branch.body)
-    if not is_plain or len(site.collectives_in(block)) != len(site.collectives_in(region.nodes)):
+    if not is_plain or len(scene.collectives_in(block)) != len(scene.collectives_in(region.nodes)):
         raise NoFix("the early exit cannot be moved")
     varying, uniform = _operands(source, region, ast.Or)
     leaves = _joined(source, varying, "or")
-    yield from _lifted(site, block, _negated(source, varying, leaves))
+    yield from _lifted(scene, block, _negated(source, varying, leaves))
     if rest[last + 1 :]:
         moved = (f"if {leaves}:", f"\t{source.text(branch.body[0])}")
         yield Rewrite("below", source.span(block[-1]), arguments=moved)
@@ -129,8 +129,8 @@ def _ahead_of_exit(site: Site, region: Region, branch: ast.If) -> Iterator[Rewri
         yield Rewrite("remove", source.span(branch))
 
 
-def _lifted(site: Site, block: Sequence[ast.stmt], guard: str) -> Generator[Rewrite, None, Lift]:
-    source, inside = site.source, site.collectives_in(block)
+def _lifted(scene: Scene, block: Sequence[ast.stmt], guard: str) -> Generator[Rewrite, None, Lift]:
+    source, inside = scene.source, scene.collectives_in(block)
     nodes = {each: source.at(each.span) for each in inside if each.span}
     for each, node in nodes.items():
         repeated = any(
@@ -140,7 +140,7 @@ def _lifted(site: Site, block: Sequence[ast.stmt], guard: str) -> Generator[Rewr
             raise NoFix("the ranks would have to run the model on matching data")
     for node in dict.fromkeys(nodes.values()):
         yield from _guard_in_callee(
-            site, [each for each in nodes if nodes[each] is node], node, guard
+            scene, [each for each in nodes if nodes[each] is node], node, guard
         )
     plan = Lift(source, block, list(nodes.values()), guard)
     yield from plan.rewrites()
@@ -148,16 +148,16 @@ def _lifted(site: Site, block: Sequence[ast.stmt], guard: str) -> Generator[Rewr
 
 
 def _guard_in_callee(
-    site: Site, collectives: Sequence[Collective], call: ast.AST, guard: str
+    scene: Scene, collectives: Sequence[Collective], call: ast.AST, guard: str
 ) -> Iterator[Rewrite]:
     """A helper that all ranks now call must keep its printing and saving to one of them."""
-    source = site.source
+    source = scene.source
     steps = [
         (depth, step) for each in collectives for depth, step in enumerate(each.calls) if depth
     ]
     noisy = set()
     for depth, step in steps:
-        other = site.read(step.path)
+        other = scene.read(step.path)
         function = other.function_at(step.line)
         names = {each.name.rpartition(".")[2] for _, each in steps if each.path == step.path}
         if function and any(callee(c) not in names for c in outputs(other, function.body)):

@@ -10,7 +10,7 @@ from itertools import groupby
 from collint.report import Rewrite
 from collint_rules.repairs.names import callee, calls, depends, dotted, reads, root, writes
 from collint_rules.repairs.regions import Loop, exits_of, own_lines
-from collint_rules.repairs.site import NoFix
+from collint_rules.repairs.scene import NoFix
 from collint_rules.repairs.source import Comprehension, Source, walk
 
 RANK = re.compile(r"rank|is_main|main_process|master|is_\w*zero|is_leader|primary", re.IGNORECASE)

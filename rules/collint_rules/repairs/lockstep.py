@@ -10,55 +10,55 @@ from collections.abc import Iterator, Sequence
 from collint.report import Fix, Rewrite
 from collint_rules.repairs.names import calls, depends, writes
 from collint_rules.repairs.regions import Region, loops_round, own_lines, region_of, tangled
-from collint_rules.repairs.site import Collective, NoFix, Site, fix_of
+from collint_rules.repairs.scene import Collective, NoFix, Scene, fix_of
 from collint_rules.repairs.source import Source, walk
 from collint_rules.repairs.voters import is_usable, models_of
 
 
-def lockstep(site: Site) -> Fix:
-    source, regions = site.source, tangled(site)
-    nodes = [node for region in regions for node in region.nodes if site.collectives_in([node])]
+def lockstep(scene: Scene) -> Fix:
+    source, regions = scene.source, tangled(scene)
+    nodes = [node for region in regions for node in region.nodes if scene.collectives_in([node])]
     nodes = [*(region.owner for region in regions), *nodes]
     if not regions[0].is_loop:
         # A block in each pass would make ranks take turns, where they could work side by side.
         with contextlib.suppress(NoFix):
-            return _wrapped(site, regions, [*nodes, *loops_round(source, nodes[0])[:1]])
-    return _wrapped(site, regions, nodes)
+            return _wrapped(scene, regions, [*nodes, *loops_round(source, nodes[0])[:1]])
+    return _wrapped(scene, regions, nodes)
 
 
-def _wrapped(site: Site, regions: Sequence[Region], nodes: Sequence[ast.AST]) -> Fix:
-    source = site.source
+def _wrapped(scene: Scene, regions: Sequence[Region], nodes: Sequence[ast.AST]) -> Fix:
+    source = scene.source
     run = _statements_round(source, nodes)
-    inside = site.collectives_in(run)
+    inside = scene.collectives_in(run)
     gathers = [each for each in inside if each.sharded]
     if not gathers or any(each.kind not in ("forward", "generate") for each in inside):
         raise NoFix("forwards of a sharded model are not all that communicates here")
-    if not all(each.model and is_usable(site, each.model, run[0]) for each in gathers):
+    if not all(each.model and is_usable(scene, each.model, run[0]) for each in gathers):
         raise NoFix("the model has no name here")
     if any(depends(each.model or "", writes(run)) for each in gathers):
         raise NoFix("the model changes here")
     if any(_suspends(source, region) for region in regions) or _yields(run):
         raise NoFix("other code runs between the passes")
-    if _may_need_gradients(site, regions[0], run, gathers):
+    if _may_need_gradients(scene, regions[0], run, gathers):
         raise NoFix("a backward pass may follow")
-    refuse_if_made_up(site, regions)
+    refuse_if_made_up(scene, regions)
     models = models_of(gathers)
     wrap = Rewrite("with", source.span(run[0], run[-1]), "lockstep", (models,))
     description = f"run it inside `with lockstep({models}):`"
-    return fix_of(description, [*own_lines(source, run), wrap], _caveats(site, regions, gathers))
+    return fix_of(description, [*own_lines(source, run), wrap], _caveats(scene, regions, gathers))
 
 
-def refuse_if_made_up(site: Site, regions: Sequence[Region]) -> None:
+def refuse_if_made_up(scene: Scene, regions: Sequence[Region]) -> None:
     """Two imbalances may cancel, as when dummy forwards follow a loop. Mending one would hang."""
     nodes = [node for region in regions for node in region.nodes]
-    kinds = {(each.kind, each.model) for each in site.collectives_in(nodes)}
-    for control in set(site.others) - {region.control for region in regions}:
-        other = region_of(site.source, control)
+    kinds = {(each.kind, each.model) for each in scene.collectives_in(nodes)}
+    for control in set(scene.others) - {region.control for region in regions}:
+        other = region_of(scene.source, control)
         has_its_own_fix = other.is_loop and control.reported
-        same = any((each.kind, each.model) in kinds for each in site.collectives_in(other.nodes))
+        same = any((each.kind, each.model) in kinds for each in scene.collectives_in(other.nodes))
         if same and not has_its_own_fix:
             raise NoFix(f"line {control.span[0]} may already make up for the difference")
-    if site.made_up_later:
+    if scene.made_up_later:
         raise NoFix("a caller may already make up for the difference")
 
 
@@ -88,15 +88,15 @@ def _yields(run: Sequence[ast.stmt]) -> bool:
 
 
 def _may_need_gradients(
-    site: Site, region: Region, run: Sequence[ast.stmt], gathers: Sequence[Collective]
+    scene: Scene, region: Region, run: Sequence[ast.stmt], gathers: Sequence[Collective]
 ) -> bool:
     """A backward pass through unequal numbers of forwards would hang in its turn."""
     if all(each.no_grad or each.kind == "generate" for each in gathers):
         return False
-    source = site.source
+    source = scene.source
     scope = source.scope(run[0])
     ends = source.span(run[-1])[2:]
-    later = [each for each in site.collectives if each.span is None or each.span[:2] >= ends]
+    later = [each for each in scene.collectives if each.span is None or each.span[:2] >= ends]
     return (
         not (region.is_loop or region.control.cause == "token")
         or getattr(scope, "name", "") == "forward"
@@ -105,8 +105,10 @@ def _may_need_gradients(
     )
 
 
-def _caveats(site: Site, regions: Sequence[Region], gathers: Sequence[Collective]) -> Iterator[str]:
-    text = "\n".join(site.source.lines)
+def _caveats(
+    scene: Scene, regions: Sequence[Region], gathers: Sequence[Collective]
+) -> Iterator[str]:
+    text = "\n".join(scene.source.lines)
     if re.search(r"\bregister_forward(_pre)?_hook\b", text):
         yield "forward hooks also see the filler forwards of a rank that has finished"
     for each in gathers:

@@ -7,18 +7,18 @@ import ast
 from collint.report import Fix, Rewrite
 from collint_rules.repairs.names import assignments, callee, dotted
 from collint_rules.repairs.regions import region_of
-from collint_rules.repairs.site import NoFix, Site, fix_of
+from collint_rules.repairs.scene import NoFix, Scene, fix_of
 from collint_rules.repairs.source import Source
 
 _KEEP_ORDER = ("enumerate", "tqdm", "list", "tuple", "reversed", "sorted")
 
 
-def ordering(site: Site) -> Fix:
-    source, region = site.source, region_of(site.source, site.control)
+def ordering(scene: Scene) -> Fix:
+    source, region = scene.source, region_of(scene.source, scene.control)
     if region.test is None or isinstance(region.owner, ast.While | ast.AsyncFor):
         raise NoFix("the loop is not a plain `for`")
     items = _unordered(source, region.test)
-    if callee(items) in ("zip", "values") or site.collectives_in([items]):
+    if callee(items) in ("zip", "values") or scene.collectives_in([items]):
         raise NoFix("the items have no name to sort by; loop over the sorted keys")
     if _are_strings(source, items):
         key = []

@@ -9,7 +9,7 @@ from collint.report import Fix, Rewrite
 from collint_rules.repairs.lockstep import refuse_if_made_up
 from collint_rules.repairs.names import callee, calls, dotted, reads, root, writes
 from collint_rules.repairs.regions import exits_of, own_lines, tangled
-from collint_rules.repairs.site import NoFix, Site, fix_of
+from collint_rules.repairs.scene import NoFix, Scene, fix_of
 from collint_rules.repairs.sizes import Origin
 from collint_rules.repairs.source import Source, walk
 from collint_rules.repairs.truncation import is_over_micro_batches
@@ -18,13 +18,13 @@ from collint_rules.repairs.voters import voters_for
 _CAVEAT = "a repeat runs the forward again, so what that records is recorded twice"
 
 
-def padding(site: Site) -> Fix:
-    source = site.source
-    region, *others = tangled(site)
+def padding(scene: Scene) -> Fix:
+    source = scene.source
+    region, *others = tangled(scene)
     loop = region.owner
-    if not isinstance(loop, ast.For) or not is_over_micro_batches(site, loop):
+    if not isinstance(loop, ast.For) or not is_over_micro_batches(scene, loop):
         raise NoFix("the loop is not over micro-batches")
-    inside = site.collectives_in([loop])
+    inside = scene.collectives_in([loop])
     backwards = calls(loop.body, "backward")
     passes = [each for each in inside if each.kind == "backward" and each.span]
     if (
@@ -32,20 +32,20 @@ def padding(site: Site) -> Fix:
         or any(each.kind not in ("forward", "backward") for each in inside)
         or not all(each.span and source.at(each.span) in backwards for each in passes)
         or not backwards
-        or site.collectives_in([loop.iter])
+        or scene.collectives_in([loop.iter])
     ):
         raise NoFix("a repeated micro-batch could not be given zero weight in every collective")
     for use in Origin(source, loop.iter).sizes():
         if any(isinstance(each, ast.Compare) for each in source.ancestors(use)):
             raise NoFix(f"line {source.span(use)[0]} looks for the last micro-batch")
-    refuse_if_made_up(site, [region, *others])
+    refuse_if_made_up(scene, [region, *others])
 
     real = source.free_name("is_real", loop)
-    last = max(i for i, statement in enumerate(loop.body) if site.collectives_in([statement]))
+    last = max(i for i, statement in enumerate(loop.body) if scene.collectives_in([statement]))
     work = loop.body[: last + 1]
     if any(not isinstance(each, ast.Raise) for each in exits_of(work)):
         raise NoFix("the body has an exit ahead of its backward pass")
-    effects = list(_effects(site, work, _own_variables(source, loop)))
+    effects = list(_effects(scene, work, _own_variables(source, loop)))
     target = source.text(loop.target)
     is_bare = isinstance(loop.target, ast.Tuple) and not target.startswith("(")
     pair = f"({target}), {real}" if is_bare else f"{target}, {real}"
@@ -53,7 +53,7 @@ def padding(site: Site) -> Fix:
         *own_lines(source, [*effects, work[-1]]),
         Rewrite("replace", source.span(loop.target), arguments=(pair,)),
         Rewrite(
-            "call", source.span(loop.iter), "padded_iter", voters_for(site, inside, loop).arguments
+            "call", source.span(loop.iter), "padded_iter", voters_for(scene, inside, loop).arguments
         ),
         *(_weighted(source, call, real) for call in backwards),
         *(Rewrite("guard", source.span(each), arguments=(real,)) for each in effects),
@@ -93,7 +93,7 @@ def _own_variables(source: Source, loop: ast.For) -> set[str]:
     return {name for name in own if "." not in name}
 
 
-def _effects(site: Site, block: Sequence[ast.stmt], own: set[str]) -> Iterator[ast.stmt]:
+def _effects(scene: Scene, block: Sequence[ast.stmt], own: set[str]) -> Iterator[ast.stmt]:
     """The statements that change something which outlasts the pass."""
     for statement in walk(block, ast.Assign | ast.AugAssign | ast.Expr):
         changed = writes([statement])
@@ -104,7 +104,7 @@ def _effects(site: Site, block: Sequence[ast.stmt], own: set[str]) -> Iterator[a
         if isinstance(statement, ast.Expr) and callee(statement.value) in _RECORDERS:
             changed.add(root(dotted(statement.value.func) or reads([statement])[0]))  # type: ignore[attr-defined]
         if any(root(name) not in own for name in changed):
-            if site.collectives_in([statement]):
+            if scene.collectives_in([statement]):
                 raise NoFix("the result of a repeated micro-batch would be kept")
             yield statement
 

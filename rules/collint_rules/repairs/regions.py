@@ -9,7 +9,7 @@ from typing import Any
 
 from collint.report import Rewrite
 from collint_rules.repairs.names import callee
-from collint_rules.repairs.site import Collective, Control, NoFix, Site
+from collint_rules.repairs.scene import Collective, Control, NoFix, Scene
 from collint_rules.repairs.source import Comprehension, Source, walk
 
 Loop = ast.For | ast.AsyncFor | ast.While
@@ -90,14 +90,14 @@ def _skipped(source: Source, owner: ast.AST, exit: ast.stmt) -> list[ast.AST]:
     return skipped
 
 
-def tangled(site: Site) -> list[Region]:
+def tangled(scene: Scene) -> list[Region]:
     """The finding's region, and all that decide whether ranks reach it or come round to it again.
 
     A repair has to settle all of these at once.
     """
-    source = site.source
-    found = [region_of(source, site.control)]
-    rest = [region_of(source, other) for other in site.others]
+    source = scene.source
+    found = [region_of(source, scene.control)]
+    rest = [region_of(source, other) for other in scene.others]
     for region in found:
         for other in rest:
             is_new = all(other.owner is not each.owner for each in found)
@@ -110,24 +110,24 @@ def _decides(source: Source, region: Region, other: Region) -> bool:
     return any(source.holds(node, other.control.span) for node in region.nodes)
 
 
-def runs_surely(site: Site, block: Sequence[ast.AST], wanted: Sequence[Collective]) -> bool:
+def runs_surely(scene: Scene, block: Sequence[ast.AST], wanted: Sequence[Collective]) -> bool:
     """Whether every path through `block` that does not end its loop issues one of `wanted`."""
     for node in block:
         if isinstance(node, ast.If | ast.IfExp):
             arms: list[Any] = [node.body, node.orelse]
             lists = [arm if isinstance(arm, list) else [arm] for arm in arms]
-            sure = all(runs_surely(site, arm, wanted) for arm in lists)
+            sure = all(runs_surely(scene, arm, wanted) for arm in lists)
         elif isinstance(node, ast.With | ast.Try):
-            sure = runs_surely(site, node.body, wanted)
+            sure = runs_surely(scene, node.body, wanted)
         elif isinstance(node, Loop | Comprehension | ast.BoolOp | ast.Match):
             sure = False
         elif any(
-            each.always and each.span and site.source.at(each.span) is node for each in wanted
+            each.always and each.span and scene.source.at(each.span) is node for each in wanted
         ):
             sure = True
         else:
             parts = [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
-            sure = runs_surely(site, parts, wanted)
+            sure = runs_surely(scene, parts, wanted)
         if sure or any(isinstance(each, ast.Continue) for each in exits_of([node])):
             return sure
     return False

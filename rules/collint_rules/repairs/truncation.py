@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from collint.report import Fix, Rewrite
 from collint_rules.repairs.names import assignments, callee, calls, dotted, reads, writes
 from collint_rules.repairs.regions import Region, exits_of, loops_round, runs_surely
-from collint_rules.repairs.site import NoFix, Site, fix_of
+from collint_rules.repairs.scene import NoFix, Scene, fix_of
 from collint_rules.repairs.sizes import Origin, sizes_of_loaders
 from collint_rules.repairs.source import Comprehension, Source, walk
 from collint_rules.repairs.voters import Voters, voters_for
@@ -21,25 +21,25 @@ _DEFERRED_SYNC = re.compile(
 )
 
 
-def truncation(site: Site, region: Region) -> Fix:
+def truncation(scene: Scene, region: Region) -> Fix:
     """The fix for one loop. The caller sees to the other controls round it and in it."""
-    source = site.source
+    source = scene.source
     loop = region.owner if region.is_loop else next(iter(loops_round(source, region.owner)), None)
     if loop is None or isinstance(loop, ast.AsyncFor):
         raise NoFix("the loop is not a plain `for` or `while` of this function")
-    voters = voters_for(site, site.collectives_in([loop]), source.statement(loop))
+    voters = voters_for(scene, scene.collectives_in([loop]), source.statement(loop))
     rewrite, iterable = _rewrite(source, region, loop, voters)
-    if isinstance(loop, ast.For) and site.collectives_in([loop.iter]):
+    if isinstance(loop, ast.For) and scene.collectives_in([loop.iter]):
         raise NoFix("the iterable itself communicates, and would be cut short")
     origin = Origin(source, iterable)
-    if not trains(site, loop) and site.choices.uneven_data == "auto":
+    if not trains(scene, loop) and scene.choices.uneven_data == "auto":
         raise NoFix(
             "stopping early would leave items unscored; use padded_iter, or allow the loss with "
             'uneven-data = "truncate"'
         )
     if calls(origin.expressions, _KEYS) or any(_is_table(each) for each in origin.expressions):
         raise NoFix("the items are keys, which differ too; loop over their sorted union")
-    if is_over_micro_batches(site, loop) or _is_part_of_an_item(source, loop, origin):
+    if is_over_micro_batches(scene, loop) or _is_part_of_an_item(source, loop, origin):
         raise NoFix("stopping early would drop a part from the middle of the data")
     for use in origin.sizes():
         raise NoFix(f"line {source.span(use)[0]} counts on the number of items")
@@ -47,7 +47,7 @@ def truncation(site: Site, region: Region) -> Fix:
     description = (
         f"stop all ranks with the first that runs out, by {rewrite.function} on the {what}"
     )
-    return fix_of(description, [rewrite], _caveats(site, loop, rewrite, voters))
+    return fix_of(description, [rewrite], _caveats(scene, loop, rewrite, voters))
 
 
 def _rewrite(
@@ -75,18 +75,18 @@ def _rewrite(
     return Rewrite("call", source.span(test), function, voters.arguments), test
 
 
-def trains(site: Site, loop: ast.AST) -> bool:
-    backward = any(each.kind == "backward" for each in site.collectives_in([loop]))
+def trains(scene: Scene, loop: ast.AST) -> bool:
+    backward = any(each.kind == "backward" for each in scene.collectives_in([loop]))
     return backward or bool(calls([loop], "backward"))
 
 
-def is_over_micro_batches(site: Site, loop: ast.AST) -> bool:
+def is_over_micro_batches(scene: Scene, loop: ast.AST) -> bool:
     """Whether the loop only adds up gradients, for a step that is taken outside it."""
-    chains = [each.calls[1:] for each in site.collectives_in([loop]) if each.kind == "backward"]
-    callees = [site.read(call.path).function_at(call.line) for chain in chains for call in chain]
+    chains = [each.calls[1:] for each in scene.collectives_in([loop]) if each.kind == "backward"]
+    callees = [scene.read(call.path).function_at(call.line) for chain in chains for call in chain]
     inside = [loop, *(statement for each in callees if each for statement in each.body)]
-    outside = [each for each in site.source.parents if re.fullmatch(_STEP, callee(each))]
-    return trains(site, loop) and not calls(inside, _STEP) and bool(outside)
+    outside = [each for each in scene.source.parents if re.fullmatch(_STEP, callee(each))]
+    return trains(scene, loop) and not calls(inside, _STEP) and bool(outside)
 
 
 def _is_table(node: ast.expr) -> bool:
@@ -102,35 +102,35 @@ def _is_part_of_an_item(source: Source, loop: ast.AST, origin: Origin) -> bool:
     return any(name.partition(".")[0] in items for name in names)
 
 
-def _caveats(site: Site, loop: ast.AST, rewrite: Rewrite, voters: Voters) -> Iterator[str]:
-    source = site.source
-    if not trains(site, loop) and site.choices.uneven_data != "truncate":
+def _caveats(scene: Scene, loop: ast.AST, rewrite: Rewrite, voters: Voters) -> Iterator[str]:
+    source = scene.source
+    if not trains(scene, loop) and scene.choices.uneven_data != "truncate":
         yield "the items beyond the shortest rank's are not scored"
     if rewrite.function in ("any_rank", "all_ranks"):
         yield "ranks that have more data drop it without a warning"
-    if not _hangs_whenever_uneven(site, loop, voters):
+    if not _hangs_whenever_uneven(scene, loop, voters):
         yield "a pass may not communicate, and then this drops data from a run that would finish"
-    elif _may_even_out(site, loop):
+    elif _may_even_out(scene, loop):
         yield "if the totals even out over epochs, this drops data from a run that would finish"
     if any(walk([loop], ast.Yield | ast.YieldFrom)):
         yield "the code that takes these items may count on all of them"
-    for path in site.related:
-        for use in sizes_of_loaders(site.read(path)) if site.read(path) is not source else ():
-            yield f"{path}:{site.read(path).span(use)[0]} may count on the number of items"
+    for path in scene.related:
+        for use in sizes_of_loaders(scene.read(path)) if scene.read(path) is not source else ():
+            yield f"{path}:{scene.read(path).span(use)[0]} may count on the number of items"
 
 
-def _hangs_whenever_uneven(site: Site, loop: ast.AST, voters: Voters) -> bool:
+def _hangs_whenever_uneven(scene: Scene, loop: ast.AST, voters: Voters) -> bool:
     """Whether each pass communicates with exactly the ranks that vote."""
     served = voters.served
     by_model = any(text.startswith("model=") for text in voters.arguments)
-    if not by_model and not site.certain:
+    if not by_model and not scene.certain:
         return False
     if by_model and "forward_only=True" not in voters.arguments:
         sharded = all(each.sharded for each in served)
         served = [each for each in served if each.kind == "backward" or sharded]
-    if _DEFERRED_SYNC.search(site.source.text(_with_its_managers(site.source, loop))):
+    if _DEFERRED_SYNC.search(scene.source.text(_with_its_managers(scene.source, loop))):
         served = [each for each in served if each.kind != "backward"]
-    return runs_surely(site, _body(loop), served)
+    return runs_surely(scene, _body(loop), served)
 
 
 def _with_its_managers(source: Source, loop: ast.AST) -> ast.AST:
@@ -147,9 +147,9 @@ def _body(loop: ast.AST) -> Sequence[ast.AST]:
     return getattr(loop, "body", [])
 
 
-def _may_even_out(site: Site, loop: ast.AST) -> bool:
+def _may_even_out(scene: Scene, loop: ast.AST) -> bool:
     """Whether a rank that runs out may simply start again, while its peers are still at it."""
-    source = site.source
+    source = scene.source
     scope, outer = source.scope(loop), loops_round(source, loop)
     guards = [source.parents[each] for each in exits_of(_body(loop)) if _ends_loop(each)]
     budget = reads(each.test for each in guards if isinstance(each, ast.If))
@@ -158,8 +158,8 @@ def _may_even_out(site: Site, loop: ast.AST) -> bool:
         fresh = {name for name in counted for each in assignments(scope, name) if _is_reset(each)}
         return counted != fresh
     between = [each for each in outer[0].body if not source.holds(each, source.span(loop))]
-    kinds = {each.kind for each in site.collectives_in([loop])}
-    if runs_surely(site, between, [each for each in site.collectives if each.kind not in kinds]):
+    kinds = {each.kind for each in scene.collectives_in([loop])}
+    if runs_surely(scene, between, [each for each in scene.collectives if each.kind not in kinds]):
         return False
     header = getattr(loop, "iter", None)
     changing = writes([outer[0]]) - writes([loop])

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from collint_rules.repairs.names import depends, is_bound_before, root, writes
-from collint_rules.repairs.site import Collective, NoFix, Site
+from collint_rules.repairs.scene import Collective, NoFix, Scene
 
 
 class Voters(NamedTuple):
@@ -16,9 +16,9 @@ class Voters(NamedTuple):
     """The collectives whose ranks are exactly those that vote."""
 
 
-def voters_for(site: Site, collectives: Sequence[Collective], at: ast.stmt) -> Voters:
+def voters_for(scene: Scene, collectives: Sequence[Collective], at: ast.stmt) -> Voters:
     """A model is best: the shim reads its groups, and does not vote if it is not wrapped."""
-    named = [each for each in collectives if each.model and is_usable(site, each.model, at)]
+    named = [each for each in collectives if each.model and is_usable(scene, each.model, at)]
     rest = [each for each in collectives if each not in named]
     if world := [each for each in rest if each.in_world]:
         return Voters((), world + [each for each in named if each.in_world])
@@ -27,9 +27,9 @@ def voters_for(site: Site, collectives: Sequence[Collective], at: ast.stmt) -> V
         options = ["forward_only=True"] * gathers_only
         return Voters((f"model={models_of(named)}", *options), named)
     groups = {each.group for each in rest}
-    if len(groups) == 1 and (group := groups.pop()) and is_usable(site, group, at):
+    if len(groups) == 1 and (group := groups.pop()) and is_usable(scene, group, at):
         return Voters((f"group={group}",), rest)
-    if any(each.in_world for each in site.collectives):
+    if any(each.in_world for each in scene.collectives):
         return Voters((), [])
     raise NoFix("it is not known which ranks would have to vote")
 
@@ -41,6 +41,6 @@ def models_of(collectives: Sequence[Collective]) -> str:
     return outer[0] if len(outer) == 1 else f"[{', '.join(outer)}]"
 
 
-def is_usable(site: Site, name: str, at: ast.stmt) -> bool:
+def is_usable(scene: Scene, name: str, at: ast.stmt) -> bool:
     """Whether `name` has a value before `at`, which `at` does not change."""
-    return is_bound_before(site.source, at, root(name)) and not depends(name, writes([at]))
+    return is_bound_before(scene.source, at, root(name)) and not depends(name, writes([at]))

@@ -10,20 +10,20 @@ from collint_rules.repairs.decoding import end_of_sequence
 from collint_rules.repairs.lockstep import refuse_if_made_up
 from collint_rules.repairs.names import assignments, reads
 from collint_rules.repairs.regions import Region, exits_of, loops_round, tangled
-from collint_rules.repairs.site import Collective, NoFix, Site, fix_of
+from collint_rules.repairs.scene import Collective, NoFix, Scene, fix_of
 from collint_rules.repairs.truncation import truncation
 from collint_rules.repairs.voters import voters_for
 
 
-def votes(site: Site) -> Fix:
+def votes(scene: Scene) -> Fix:
     """A vote that some ranks can skip is a new hang, so this settles every tangled control."""
-    regions = tangled(site)
-    refuse_if_made_up(site, regions)
+    regions = tangled(scene)
+    refuse_if_made_up(scene, regions)
     own, *others = regions
-    fixes, caveats = [_settle(site, own)], []
+    fixes, caveats = [_settle(scene, own)], []
     for other in others:
         line = other.control.span[0]
-        if _only_relays(site, other, regions):
+        if _only_relays(scene, other, regions):
             continue
         if not other.control.reported:
             caveats.append(f"all ranks must also agree at line {line}")
@@ -31,7 +31,7 @@ def votes(site: Site) -> Fix:
             raise NoFix(f"the loop at line {line} is uneven too")
         else:
             try:
-                fixes.append(_settle(site, other))
+                fixes.append(_settle(scene, other))
             except NoFix:
                 raise NoFix(f"ranks also part ways at line {line}; mend that first") from None
     description = ", and ".join(dict.fromkeys(fix.description for fix in fixes))
@@ -39,26 +39,26 @@ def votes(site: Site) -> Fix:
     return fix_of(description, rewrites, [*(fix.caveat for fix in fixes), *caveats])
 
 
-def _settle(site: Site, region: Region) -> Fix:
+def _settle(scene: Scene, region: Region) -> Fix:
     cause, owner = region.control.cause, region.owner
     if cause == "length" or (region.is_loop and not isinstance(owner, ast.While)):
-        return truncation(site, region)
+        return truncation(scene, region)
     if cause in ("rank", "order") or not isinstance(owner, ast.If | ast.While):
         raise NoFix("a vote cannot settle this")
-    skipped = site.collectives_in(region.nodes) or site.beyond
+    skipped = scene.collectives_in(region.nodes) or scene.beyond
     if region.is_loop or region.exits:
         stays = isinstance(owner, ast.While) or not any(exits_of(owner.body))
-        arguments = voters_for(site, skipped, owner).arguments
+        arguments = voters_for(scene, skipped, owner).arguments
         if cause == "token":
-            return end_of_sequence(site, region, stays, arguments)
-        if not _may_be_shared(site, region, skipped):
+            return end_of_sequence(scene, region, stays, arguments)
+        if not _may_be_shared(scene, region, skipped):
             raise NoFix("the other ranks would lose their part of the result too")
         function, caveat = (
             "all_ranks" if stays else "any_rank",
             "all ranks leave as soon as one would",
         )
     else:
-        arms = [site.collectives_in(owner.body), site.collectives_in(owner.orelse)]
+        arms = [scene.collectives_in(owner.body), scene.collectives_in(owner.orelse)]
         learns = [_learns(arm) for arm in arms]
         if learns[0] != learns[1]:
             function = "all_ranks" if learns[0] else "any_rank"
@@ -67,8 +67,8 @@ def _settle(site: Site, region: Region) -> Fix:
             function, caveat = "any_rank", "all ranks take the branch as soon as one would"
         else:
             raise NoFix("the ranks that take the other arm may lack the data for this one")
-        arguments = voters_for(site, skipped, owner).arguments
-    rewrite = Rewrite("call", site.source.span(owner.test), function, arguments)
+        arguments = voters_for(scene, skipped, owner).arguments
+    rewrite = Rewrite("call", scene.source.span(owner.test), function, arguments)
     return fix_of(f"wrap the test in {function}(...)", [rewrite], [caveat])
 
 
@@ -76,18 +76,18 @@ def _learns(collectives: Sequence[Collective]) -> bool:
     return any(each.kind == "backward" for each in collectives)
 
 
-def _may_be_shared(site: Site, region: Region, skipped: Sequence[Collective]) -> bool:
+def _may_be_shared(scene: Scene, region: Region, skipped: Sequence[Collective]) -> bool:
     """All ranks can stop together or skip a training step. Skipping a sum gives a wrong one."""
     if region.is_loop or region.control.cause == "signal" or _learns(skipped):
         return True
-    in_loop = bool(loops_round(site.source, region.owner))
+    in_loop = bool(loops_round(scene.source, region.owner))
     skips = (ast.Continue,) if in_loop else (ast.Return,)
     return not any(isinstance(each, skips) for each in region.exits)
 
 
-def _only_relays(site: Site, region: Region, regions: Sequence[Region]) -> bool:
+def _only_relays(scene: Scene, region: Region, regions: Sequence[Region]) -> bool:
     """Whether the test reads a flag that only the other regions set, as to leave an outer loop."""
-    source, scope = site.source, site.source.scope(region.owner)
+    source, scope = scene.source, scene.source.scope(region.owner)
     names = reads([region.test]) if region.test and not region.is_loop else []
     sets = [each for name in names for each in assignments(scope, name)]
     raised = [each for each in sets if getattr(each.value, "value", None) is not False]

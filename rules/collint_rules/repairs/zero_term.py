@@ -17,18 +17,18 @@ from collint_rules.repairs.names import (
     writes,
 )
 from collint_rules.repairs.regions import exits_of, own_lines, region_of
-from collint_rules.repairs.site import NoFix, Site, fix_of
+from collint_rules.repairs.scene import NoFix, Scene, fix_of
 from collint_rules.repairs.source import Function, Source, walk
 
 _CAVEAT = "the skipped parameters get a zero gradient, on which momentum and weight decay still act"
 
 
-def zero_term(site: Site) -> Fix:
-    source, region = site.source, region_of(site.source, site.control)
+def zero_term(scene: Scene) -> Fix:
+    source, region = scene.source, region_of(scene.source, scene.control)
     branch = region.owner
     if not isinstance(branch, ast.If | ast.IfExp):
         raise NoFix("the test is not that of an `if`")
-    if any(each.kind != "backward" for each in site.collectives_in(region.nodes)):
+    if any(each.kind != "backward" for each in scene.collectives_in(region.nodes)):
         raise NoFix("the test also decides about a collective")
     at = source.statement(branch)
     arms = [arm if isinstance(arm, list) else [arm] for arm in (branch.body, branch.orelse)]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collint.analysis.domain.divergence import Divergence, Kind
+from collint.judge.partings import Parting
 from collint_rules.evidence import phrase
-from collint_rules.rule import FixChoices, Rule, Verdict
+from collint_rules.queries import runs_dry
+from collint_rules.rule import Check
 
 EXPLANATION = """\
 An error that depends on one rank's data, such as running out of memory on a long batch, skips the
@@ -22,21 +23,22 @@ It is a false alarm when the error can only happen on all ranks at once.
 """
 
 
-def matches(divergence: Divergence) -> bool:
-    return divergence.kind is Kind.HANDLER
+def matches(parting: Parting) -> bool:
+    return parting.kind == "handler" and not runs_dry(parting)
 
 
-def judge(divergence: Divergence, choices: FixChoices) -> Verdict:
-    message = f"a rank that fails carries on from here, out of step over {phrase(divergence.op)}"
-    advice = "re-raise, or agree on skipping before the first collective; no fix is offered"
-    return Verdict(message, "one rank alone can fail", advice)
+def message(parting: Parting) -> str:
+    return f"a rank that fails carries on from here, out of step over {phrase(parting.reach)}"
 
 
-RULE = Rule(
+RULE = Check(
     "CLD303",
     "swallowed-error",
     "An except clause resumes after a local failure has skipped collectives.",
     EXPLANATION,
-    matches,
-    judge,
+    precedence=10,
+    matches=matches,
+    message=message,
+    topics=("one rank alone can fail", "only some ranks reach"),
+    advice="re-raise, or agree on skipping before the first collective",
 )

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from collint.analysis.domain.divergence import Divergence
+from collint.judge.partings import Parting
+from collint.report import Fix
 from collint_rules.evidence import phrase
-from collint_rules.rule import FixChoices, Rule, Verdict
+from collint_rules.repairs.lockstep import lockstep
+from collint_rules.repairs.scene import Scene, repair
+from collint_rules.repairs.votes import votes
+from collint_rules.rule import Check
 
 EXPLANATION = """\
 Each rank tests its own data, so ranks can take different arms, and the arms do not issue the same
@@ -21,23 +25,23 @@ image.
 """
 
 
-def matches(divergence: Divergence) -> bool:
-    return True
+def message(parting: Parting) -> str:
+    return f"ranks can take different arms here, and only one reaches {phrase(parting.reach)}"
 
 
-def judge(divergence: Divergence, choices: FixChoices) -> Verdict:
-    message = f"ranks can take different arms here, and only one reaches {phrase(divergence.op)}"
-    advice = (
-        "issue the same collectives on both arms, or agree on the test first; no fix is offered"
-    )
-    return Verdict(message, "the test differs by rank", advice)
+def fix(scene: Scene) -> Fix:
+    return repair(scene, votes, first=[lockstep])
 
 
-RULE = Rule(
+RULE = Check(
     "CLD302",
     "data-branch",
     "The arms of a test of local data issue different collectives.",
     EXPLANATION,
-    matches,
-    judge,
+    precedence=100,
+    matches=lambda parting: True,
+    message=message,
+    topics=("the test differs by rank", "only some ranks reach"),
+    advice="issue the same collectives on both arms, or agree on the test first",
+    repair=fix,
 )

@@ -35,7 +35,8 @@ class Collective:
 
     span: Span | None
     """The expression through which it is reached; None if it lies in a caller."""
-    kind: Literal["forward", "backward", "generate", "barrier", "other"]
+    kind: str
+    """`forward`, `backward`, `generate`, `barrier` or `other`."""
     calls: tuple[Call, ...] = ()
     """The calls from that expression down to the library."""
     always: bool = True
@@ -60,7 +61,7 @@ class Control(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Site:
+class Scene:
     """One finding, in one calling context."""
 
     read: Callable[[str], Source]
@@ -93,7 +94,7 @@ class Site:
         return [each for each, span in placed if any(holds(node, span) for node in nodes)]
 
 
-Repair = Callable[[Site], Fix]
+Repair = Callable[[Scene], Fix]
 
 
 def fix_of(description: str, rewrites: Iterable[Rewrite], caveats: Iterable[str] = ()) -> Fix:
@@ -103,15 +104,15 @@ def fix_of(description: str, rewrites: Iterable[Rewrite], caveats: Iterable[str]
 
 
 def repair(
-    site: Site, usual: Repair, first: Iterable[Repair] = (), last: Iterable[Repair] = ()
+    scene: Scene, usual: Repair, first: Iterable[Repair] = (), last: Iterable[Repair] = ()
 ) -> Fix:
     """The first repair that suits. If none does, the reason is that of the `usual` one."""
-    if not site.reached_by_all:
+    if not scene.reached_by_all:
         raise NoFix("some ranks may never get here")
     reasons = {}
     for each in (*first, usual, *last):
         try:
-            return each(site)
+            return each(scene)
         except NoFix as reason:
             reasons[each] = reason
     raise reasons[usual]

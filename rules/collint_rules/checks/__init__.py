@@ -1,0 +1,1 @@
+"""One file for each rule. The registry finds the `RULE` of every module here."""
