@@ -56,12 +56,16 @@ def has_call(node: object) -> bool:
 
 
 def set_before_use(loop: n.For | n.While) -> frozenset[str]:
-    """The names whose first mention in a loop assigns them, so that no pass reads the last one's."""
+    """The names for which no pass reads what the last one left: it sets them first, or only adds."""
     first: dict[str, bool] = {}
+    added = set()
 
     def visit(node: object, *, is_target: bool) -> None:
         if isinstance(node, n.Name):
             first.setdefault(node.name, is_target)
+        elif (name := _accumulator(node)) and isinstance(node, n.Augment | n.Call):
+            added.add(name)
+            visit(node.value if isinstance(node, n.Augment) else node.arguments, is_target=False)
         elif isinstance(node, n.Assign):
             visit(node.value, is_target=False)
             visit(node.targets, is_target=True)
@@ -74,4 +78,11 @@ def set_before_use(loop: n.For | n.While) -> frozenset[str]:
                 visit(part, is_target=is_target and not isinstance(node, n.Attribute | n.Subscript))
 
     visit(loop, is_target=False)
-    return frozenset(name for name, is_set in first.items() if is_set)
+    return frozenset(name for name in {*first, *added} if first.get(name, True))
+
+
+def _accumulator(node: object) -> str:
+    match node:
+        case n.Augment(n.Name(name)) | n.Call(n.Attribute(n.Name(name), "append" | "extend")):
+            return name
+    return ""

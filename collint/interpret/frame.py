@@ -88,6 +88,8 @@ class Machine:
     wrappings: set[Sharding] = field(default_factory=set)
     """Each way in which this unit has wrapped a model."""
     summaries: dict[object, list[Any]] = field(default_factory=dict)
+    latest: dict[int, Any] = field(default_factory=dict)
+    """For each calling context, its last summary and what that was for."""
     context_counts: Counter[Function] = field(default_factory=Counter)
     contexts: dict[object, int] = field(default_factory=dict)
     objects: dict[object, Object] = field(default_factory=dict)

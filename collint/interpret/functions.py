@@ -12,8 +12,9 @@ from collint.domain.effects import UNSEEN, Effects, Invoke, Operation, communica
 from collint.domain.groups import WORLD
 from collint.domain.merging import Test, merger
 from collint.domain.objects import Object
+from collint.domain.outlines import is_interchangeable
 from collint.domain.values import Value
-from collint.index.symbols import Function
+from collint.index.symbols import Function, Module
 from collint.interpret import generators, names
 from collint.interpret.aliases import write_back
 from collint.interpret.binding import Arguments, bind, widened
@@ -22,6 +23,8 @@ from collint.interpret.calls import Call
 from collint.interpret.frame import ARGUMENTS, YIELDED, Cell, Frame, Pending
 from collint.interpret.outside import is_opaque, typed
 from collint.interpret.references import Closure, Member, objects_in
+
+Key = tuple[Function, Object | None, frozenset[str], Module | None, Arguments]
 
 
 class Summary(NamedTuple):
@@ -47,10 +50,11 @@ def call_function(call: Call, closure: Closure) -> Value:
     actual = bind(call, function, closure.receiver)
     count = machine.context_counts[function]
     arguments = actual if count < MAX_EXACT_CONTEXTS else tuple(map(widened, actual))
-    key = (function, closure.scope, arguments, frame.modes, machine.script)
+    key = (function, closure.scope, frame.modes, machine.script, arguments)
     context = machine.context(frame.context, call.site, function)
-    known = machine.summaries.setdefault(key, [])
-    summary = next((each for each in known if _is_valid(each, frame, context)), None)
+    summary = _from_last_pass(frame, key, context)
+    known = [] if summary else machine.summaries.setdefault(key, [])
+    summary = summary or next((each for each in known if _is_valid(each, frame, context)), None)
     if summary is None:
         if _identity(closure) in machine.running:
             return _recursive(call, function)
@@ -60,7 +64,21 @@ def call_function(call: Call, closure: Closure) -> Value:
         summary = _summarise(frame, closure, arguments, context)
         if machine.fuel >= 0:
             known.insert(0, summary)
+    machine.latest[context] = (key, summary)
     return _apply(call, closure, summary, actual)
+
+
+def _from_last_pass(frame: Frame, key: Key, context: int) -> Summary | None:
+    """In a loop, the same call mostly comes again with the same facts and other evidence."""
+    if context not in frame.machine.latest:
+        return None
+    earlier: Key
+    summary: Summary
+    earlier, summary = frame.machine.latest[context]
+    if earlier[:-1] != key[:-1] or not all(map(is_interchangeable, earlier[-1], key[-1])):
+        return None
+    is_same = (is_interchangeable(old, frame.read(cell)) for cell, old in summary.reads.items())
+    return summary if all(is_same) else None
 
 
 def _identity(closure: Closure) -> object:

@@ -10,6 +10,7 @@ from collint.domain.budgets import MAX_PASSES
 from collint.domain.effects import Effects, Loop, communicates, suspends
 from collint.domain.join import Join
 from collint.domain.merging import Repeat, Test
+from collint.domain.outlines import differs
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN
 from collint.interpret.aliases import mutate
@@ -94,28 +95,13 @@ def _is_stable(frame: Frame, head: State, widened: State, unread: frozenset[str]
     old = head.variables
     for name, value in widened.variables.items():
         known = old.get(name, value)
-        if known is not value and name not in unread and _differs(known, value):
+        if known is not value and name not in unread and name[0] != "<" and differs(known, value):
             return False
     for cell, value in widened.cells.items() if widened.cells is not head.cells else ():
         known = head.cells.get(cell) or frame.reads.get(cell) or value
-        if known is not value and cell[1] not in unread and _differs(known, value):
+        if known is not value and cell[1] not in unread and differs(known, value):
             return False
     return True
-
-
-def _differs(old: Value, new: Value) -> bool:
-    """Whether another pass could see something new. Other evidence for the same facts is not."""
-    if _outline(old) != _outline(new):
-        return True
-    ours, theirs = list(old.parts()), list(new.parts())
-    return len(ours) != len(theirs) or any(map(_differs, ours, theirs))
-
-
-def _outline(value: Value) -> tuple[object, ...]:
-    content, extent = value.content, value.extent
-    levels = (content.level, value.choice.level, extent.length.level, extent.order.level)
-    wrappers = (len(value.sharding), len(value.graph.wrappers))
-    return (levels, content.cause, value.literals, len(value.refs), extent.sample == 0, wrappers)
 
 
 def _leaving(loop: Loop, exits: list[Pending]) -> Test:
