@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.constants import OTHER
+from collint.domain.effects import Effects
 from collint.domain.extent import SOME
 from collint.domain.groups import Group
 from collint.domain.merging import Test
@@ -18,7 +21,7 @@ from collint.interpret.branches import branch
 from collint.interpret.calls import Call
 from collint.interpret.comparisons import boolean
 from collint.interpret.facets import with_facets
-from collint.interpret.references import Closure, Guarded, Managed, Manager
+from collint.interpret.references import Closure, Guarded, Managed, Manager, Member
 from collint.interpret.truth import truth
 from collint.interpret.wrapping import shardings_of
 
@@ -43,6 +46,8 @@ def needed(call: Call, spec: Spec, subject: Value | None) -> list[Sharding]:
 def apply_spec(call: Call, spec: Spec, assumption: str = "") -> Value:
     call.spec = spec
     frame, group = call.frame, collectives.group_of(call.get(spec.group))
+    if "staggered" in spec.facets:
+        return _staggered(call, group, assumption)
     if spec.collective:
         _communicate(call, group, assumption or spec.assumes)
     if spec.does:
@@ -94,6 +99,27 @@ def _communicate(call: Call, group: Group, assumption: str) -> None:
         test = truth(frame, call.get(spec.when or spec.unless) or v.FALSE, call.site)
         test = test if spec.when else test.negated()
     branch(frame, test, emit)
+
+
+def _staggered(call: Call, group: Group, assumption: str) -> Value:
+    """A manager that the main process passes through first, while the others wait at a barrier."""
+    frame, note = call.frame, f"{call.name} lets the main process go first"
+    is_main = truth(frame, _is_main(call, note), call.site)
+
+    def wait(test: Test) -> Effects:
+        barrier = partial(collectives.emit, call, "barrier", group, assumption=assumption)
+        return frame.capture(lambda: branch(frame, test, barrier))
+
+    manager = v.reference(Manager(before=wait(is_main.negated()), after=wait(is_main)))
+    return v.reference(Managed(manager, call.at(0))) if _is_decorating(call) else manager
+
+
+def _is_main(call: Call, note: str) -> Value:
+    return with_facets(call.frame, v.PLAIN, frozenset({"rank", "is-main"}), call.site, note)
+
+
+def _is_decorating(call: Call) -> bool:
+    return any(isinstance(ref, Function | Closure | Managed | Guarded) for ref in call.at(0).refs)
 
 
 def _plain_result(call: Call, group: Group) -> Value:
@@ -180,17 +206,10 @@ def _described(call: Call, result: Value, group: Group, assumption: str) -> Valu
     spec, frame = call.spec, call.frame
     note = spec.note or f"{call.name} {'is' if spec.attribute else 'returns'} this"
     first = call.at(0)
-    is_decorating = any(
-        isinstance(ref, Function | Closure | Managed | Guarded) for ref in first.refs
-    )
     if "alone" in spec.facets:
-        is_main = with_facets(
-            frame,
-            v.PLAIN,
-            frozenset({"rank", "is-main"}),
-            call.site,
-            f"{call.name} runs it on one rank only",
-        )
+        if not call.args or first.kind == v.NUMBER:  # It is given options, and then the function.
+            return v.reference(Member(spec, call.receiver, call.name, assumption))
+        is_main = _is_main(call, f"{call.name} runs it on one rank only")
         return v.reference(Guarded(is_main, first, call.site))
     result = with_facets(
         frame,
@@ -201,6 +220,6 @@ def _described(call: Call, result: Value, group: Group, assumption: str) -> Valu
         assumption or spec.assumes * (not spec.collective),
         group,
     )
-    if is_decorating and any(isinstance(ref, Manager) for ref in result.refs):
+    if _is_decorating(call) and any(isinstance(ref, Manager) for ref in result.refs):
         return v.reference(Managed(result, first))
     return result

@@ -58,6 +58,9 @@ class Launches:
         """The requirement that keeps the script's `package` older than `version`."""
         return pin_below(self._files, script, package, version)
 
+    def mentions(self, word: str) -> bool:
+        return any(word in text for text in self._files.values())
+
     def hydra(self, script: str, config_path: str | None, config_name: str | None) -> Config:
         """What `@hydra.main` passes to its function, or None if the config is not there."""
         root = join(posixpath.dirname(script), config_path or "")

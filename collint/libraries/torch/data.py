@@ -86,6 +86,7 @@ def do_loader(call: Call) -> Value:
             extent=extent._replace(length=_unknown_length(call, sampler, dataset))
         )
     fields = {"dataset": dataset, "sampler": call.get("sampler") or v.PLAIN}
+    fields["<shuffle>"] = call.get("shuffle") or v.FALSE
     return as_object(call, batches, fields)
 
 

@@ -1,0 +1,1 @@
+"""accelerate: its Accelerator, plugins and prepared loaders."""

@@ -1,0 +1,94 @@
+"""The DeepSpeed engine, and the managers that gather or partition parameters."""
+
+from __future__ import annotations
+
+from collint.domain import values as v
+from collint.domain import variation
+from collint.domain.extent import Extent
+from collint.domain.groups import mesh_group
+from collint.domain.sharding import Sharding
+from collint.domain.values import Value
+from collint.domain.witness import Step
+from collint.interpret import collectives, models
+from collint.interpret.branches import branch
+from collint.interpret.calls import Call
+from collint.interpret.references import Manager
+from collint.interpret.truth import truth
+from collint.interpret.wrapping import shardings_of, unwrapped
+from collint.libraries.accelerate import plans
+from collint.libraries.accelerate.prepare import EVEN
+from collint.libraries.deepspeed import configs
+from collint.libraries.registry import handler
+
+
+def _batches(call: Call) -> Value:
+    local = variation.source("data", call.site, "each rank loads its own batches")
+    return v.many(Value(local), Extent(EVEN), v.STREAM).noted("loader")
+
+
+@handler
+def do_deepspeed(call: Call) -> Value:
+    plan = plans.zero_plan(call, None, call.given("config") or call.given("config_params"))
+    if configs.is_alive(call.frame, outlives_calls=True):
+        plan = tuple(each._replace(options=each.options | {configs.SYNCS}) for each in plan)
+    engine = plans.wrap(call, call.get("model") or v.PLAIN, plan)
+    optimizer, scheduler = (
+        v.opaque(call.frame.new_object(call.site, name)) for name in ("optimizer", "scheduler")
+    )
+    return v.sequence((engine, optimizer, _batches(call), scheduler), v.TUPLE)
+
+
+@handler
+def do_engine_loader(call: Call) -> Value:
+    return _batches(call)
+
+
+@handler
+def do_engine_backward(call: Call) -> Value:
+    own = shardings_of(call.frame, call.subject) or plans.planned(
+        call, "ddp", "the engine reduces its gradients", engine=True
+    )
+    models.backward(call, call.get("loss", 0) or v.PLAIN, own)
+    return v.PLAIN
+
+
+@handler
+def do_zero_init(call: Call) -> Value:
+    """A model that is built inside it has its parameters broadcast, and then partitioned."""
+    frame = call.frame
+    enabled = truth(frame, call.get("enabled") or v.TRUE, call.site)
+    before = frame.capture(
+        lambda: branch(frame, enabled, lambda: collectives.emit(call, "broadcast"))
+    )
+    return v.reference(Manager(before=before))
+
+
+@handler
+def do_inner_module(call: Call) -> Value:
+    """`.module` of an unknown object, in code that uses DeepSpeed, is taken to be an engine's."""
+    frame, inner = call.frame, unwrapped(call.subject)
+    is_known = any(obj.is_built for obj in inner.objects) or any(
+        each.gathers for each in shardings_of(frame, inner)
+    )
+    if (
+        is_known
+        or inner.sharding
+        or "deepspeed" not in frame.machine.program.libraries(frame.module)
+    ):
+        return inner
+    note = "the module inside a DeepSpeed engine keeps its ZeRO-3 hooks"
+    guess = Sharding(
+        "zero3",
+        (Step(call.site, note),),
+        reach="all",
+        assumption="this engine runs ZeRO-3",
+        options=frozenset({"generate-only"}),
+    )
+    return inner._replace(sharding=(guess,))
+
+
+@handler
+def do_stage_test(call: Call) -> Value:
+    note, axes = "each pipeline stage has its own answer", mesh_group("pp").axes
+    call.frame.note("rank-source", call.site, note)
+    return Value(variation.source("rank", call.site, note, axes=axes), v.NUMBER)

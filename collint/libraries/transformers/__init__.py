@@ -1,0 +1,1 @@
+"""transformers: models, tokenizers, generation and the Trainer."""

@@ -1,0 +1,184 @@
+"""`generate`: a loop of forward passes, which each rank ends for itself unless they vote."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from collint.domain import values as v
+from collint.domain import variation
+from collint.domain.constants import OTHER
+from collint.domain.effects import FORWARD, Loop
+from collint.domain.extent import Extent
+from collint.domain.sharding import Sharding
+from collint.domain.values import Value
+from collint.domain.variation import OUTPUT, TOKEN, UNIFORM, Variation
+from collint.domain.witness import Site, Step
+from collint.frontend import nodes as n
+from collint.frontend.names import last_name
+from collint.index.symbols import Class
+from collint.interpret import collectives, models
+from collint.interpret.branches import holders
+from collint.interpret.calls import Call
+from collint.interpret.wrapping import shardings_of
+from collint.libraries.deepspeed import configs
+from collint.libraries.python.randomness import draw
+from collint.libraries.registry import handler
+
+_INPUTS = ("inputs", "input_ids", "inputs_embeds", "input_features", "pixel_values")
+_OTHER_STOPS = ("stop_strings", "stopping_criteria")
+_SYNCS_SINCE = {"zero3": "4.28", "fsdp1": "4.46", "fsdp2": "4.46"}
+"""The release from which transformers sets `synced_gpus` by itself."""
+
+
+@handler
+def do_generate(call: Call) -> Value:
+    found = [each for each in shardings_of(call.frame, call.subject) if each.gathers]
+    prompts = _prompts(call)
+    if "lockstep" not in call.frame.modes:
+        _communicate(call, sorted(found, key=lambda s: bool(s.assumption)), prompts)
+    tokens = variation.join(prompts, _sampled(call))
+    own = tokens.through(call.site, "each rank generates its own tokens", "data")
+    width = _trips(call, prompts)
+    return Value(own.plus(TOKEN | OUTPUT), v.TENSOR, extent=Extent(inner=width))
+
+
+def _communicate(call: Call, found: list[Sharding], prompts: Variation) -> None:
+    frame = call.frame
+    asked = call.constant("synced_gpus")
+    if not found or "gathered" in frame.modes:
+        voting = next((each for each in found if _votes(call, each, found)), None)
+        if asked is True or (asked is None and voting is not None):
+            collectives.emit(call, "all_reduce", sharding=voting, tags=frozenset({"generate"}))
+        return
+    unsynced = [each for each in found if not _votes(call, each, found)]
+    gathering = [each for each in unsynced if "keeps" not in each.options]
+    way = _with_pin(call, next(iter(gathering or found)))
+    weak = ["weak"] if "maybe-gathered" in frame.modes else []
+    step = models.model_operation(call, FORWARD, way, "generate", "no-grad", *weak)
+    frame.note("collective", call.site, "generate() on a sharded model")
+    trips = _doubted(call, _trips(call, prompts)) if gathering else UNIFORM
+    if trips.level < variation.UNKNOWN:
+        frame.effects.append(step)
+        return
+    tags = frozenset(_tags(call))
+    frame.effects.append(
+        Loop(call.site, (step,), trips, role="generate", tags=tags, holders=holders(frame))
+    )
+
+
+def _votes(call: Call, way: Sharding, found: list[Sharding]) -> bool:
+    """Whether the ranks go on until all are done."""
+    asked = call.constant("synced_gpus")
+    if asked is not None:
+        return asked is OTHER or bool(asked)
+    return _is_detected(call, way, found) and _with_pin(call, way) is way
+
+
+def _is_detected(call: Call, way: Sharding, found: list[Sharding]) -> bool:
+    """Whether a current transformers can tell that the model is sharded."""
+    if way.strategy == "zero3":
+        return configs.SYNCS in way.options or configs.is_alive(call.frame)
+    return any(each.strategy == "fsdp1" or each.reach == "self" for each in found)
+
+
+def _with_pin(call: Call, way: Sharding) -> Sharding:
+    """With the requirement that keeps transformers from synchronising, if there is one."""
+    machine, since = call.frame.machine, _SYNCS_SINCE[way.strategy]
+    script = machine.script or call.frame.module
+    pin = machine.program.launches.is_pinned_below(script.path, "transformers", since)
+    if pin is None:
+        return way
+    note = f"transformers{pin.versions} is older than {since}, which sets synced_gpus by itself"
+    return way._replace(witness=(Step(Site(pin.path, "", pin.line), note), *way.witness))
+
+
+def _prompts(call: Call) -> Variation:
+    given = [*map(call.get, _INPUTS), call.more_args]
+    more = call.more_keywords
+    has_inputs = more is not None and (not any(given) or v.contents(more).varies)
+    inputs = [each for each in (*given, more if has_inputs else None) if each is not None]
+    return models.local_input(Call(call.frame, call.site, call.name, inputs))
+
+
+def _sampled(call: Call) -> Variation:
+    if call.flag("do_sample") is False and call.more_keywords is None:
+        return UNIFORM
+    return draw(call.with_args(()), "torch")
+
+
+def _trips(call: Call, prompts: Variation) -> Variation:
+    """Why one rank can take more steps than another."""
+    site = call.site
+    for name in ("max_new_tokens", "max_length"):
+        if (budget := call.given(name)) is not None and budget.content.varies:
+            return budget.content.through(site, f"{name} differs by rank", "data")._replace(
+                traits=0
+            )
+    if call.given("max_time") is not None:
+        return variation.source("clock", site, "with max_time, each rank stops on its own clock")
+    never_stops = call.constant("eos_token_id", 0) is None or _has_equal_bounds(call)
+    if never_stops and not any(map(call.given, _OTHER_STOPS)):
+        if call.given("max_new_tokens") or not call.given("max_length"):
+            return UNIFORM
+        return _noted(prompts, site, "max_length counts the prompt, and prompts differ by rank")
+    tokens = variation.join(prompts, _sampled(call))
+    return _noted(tokens, site, "each rank stops at its own end token").plus(TOKEN)
+
+
+def _noted(local: Variation, site: Site, note: str) -> Variation:
+    if not local.varies:
+        return local
+    before = tuple(step for step in local.witness if step.site != site)
+    return local._replace(witness=(*before, Step(site, note)), cause="data")
+
+
+def _has_equal_bounds(call: Call) -> bool:
+    for low, high in (("min_new_tokens", "max_new_tokens"), ("min_length", "max_length")):
+        a, b = call.given(low), call.given(high)
+        if a is not None and b is not None and (a == b or a.refs == b.refs != ()):
+            return True
+    return False
+
+
+def _doubted(call: Call, trips: Variation) -> Variation:
+    """Arguments that cannot be read may keep the ranks in step."""
+    if call.constant("eos_token_id", 0) is None and call.given("stopping_criteria"):
+        return trips.doubted(call.site, "the stopping criteria may vote")
+    more = call.more_keywords
+    if more is None or "tokenized" in more.notes or v.contents(more).varies:
+        return trips
+    if _is_spelt_nearby(call, "synced_gpus"):
+        return trips.doubted(call.site, "`**` may hold synced_gpus")
+    return trips.assuming("`**` does not hold synced_gpus")
+
+
+def _is_spelt_nearby(call: Call, word: str) -> bool:
+    """Whether a config has this word, or code that has to do with generation."""
+    program = call.frame.machine.program
+    return program.launches.mentions(word) or any(
+        _holds(function.code.body, word)
+        for module in program.sources
+        if program.can_meet(module, call.frame.module)
+        for function in module.functions.values()
+        if any("gen" in name for name in (function.name, *function.outline.mentions))
+    )
+
+
+def _holds(node: object, word: str) -> bool:
+    return any(_holds(each, word) for each in node) if isinstance(node, tuple) else node == word
+
+
+def _tags(call: Call) -> Iterator[str]:
+    for name, value in call.keywords.items():
+        if value.constant not in (None, False, 1) or (name == "do_sample" and value.constant):
+            yield f"keyword:{name}"
+    if call.more_keywords is not None:
+        yield "**"
+    callee = call.node and call.node.function
+    if isinstance(callee, n.Attribute) and isinstance(callee.value, n.Call):
+        yield from ["super"] if last_name(callee.value.function) == "super" else []
+    program, classes = call.frame.machine.program, [obj.cls for obj in call.subject.objects]
+    if any(isinstance(cls, Class) and program.method(cls, "generate") for cls in classes):
+        yield "override"
+    if call.spec.name.startswith("transformers."):
+        yield "transformers"

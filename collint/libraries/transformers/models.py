@@ -1,0 +1,101 @@
+"""Models, tokenizers and argument parsers."""
+
+from __future__ import annotations
+
+from collint.domain import values as v
+from collint.domain.extent import Extent
+from collint.domain.sharding import Sharding
+from collint.domain.values import Value
+from collint.domain.variation import UNIFORM
+from collint.domain.witness import Step
+from collint.index.symbols import Class, External
+from collint.interpret import collectives
+from collint.interpret.calls import Call
+from collint.interpret.wrapping import shardings_of, wrap_in_place
+from collint.libraries.accelerate import plans
+from collint.libraries.deepspeed import configs
+from collint.libraries.registry import handler
+from collint.libraries.torch.modules import do_module
+
+
+@handler
+def do_pretrained(call: Call) -> Value:
+    """Under a ZeRO-3 config that transformers can see, a model is partitioned as it is built."""
+    frame, model = call.frame, do_module(call)
+    if (zero3 := configs.visible_zero3(frame)) is not None:
+        collectives.emit(call, "broadcast", sharding=zero3)
+    if call.given("tp_plan") is not None:
+        step = Step(call.site, "tp_plan makes it reduce within each forward pass")
+        assumption = "" if isinstance(call.constant("tp_plan"), str) else "tp_plan is not None"
+        wrap_in_place(frame, model, Sharding("tensor-parallel", (step,), assumption=assumption))
+    return model
+
+
+@handler
+def do_save_pretrained(call: Call) -> Value:
+    found = shardings_of(call.frame, call.subject)
+    for way in found:
+        is_gathered = way.strategy == "fsdp1" and way.api and not call.given("state_dict")
+        if way.strategy == "tensor-parallel" or is_gathered:
+            collectives.emit(call, "all_gather", sharding=way)
+            break
+    return v.NONE
+
+
+@handler
+def do_zero3_config(call: Call) -> Value:
+    holder = call.new()
+    configs.announce(call, holder, plans.zero_plan(call, None, call.get("config_file_or_dict", 0)))
+    return holder
+
+
+@handler
+def do_tokenize(call: Call) -> Value:
+    """Texts differ in length, unless they are padded to one."""
+    texts = [*call.args[:2], *filter(None, map(call.get, ("text", "text_target", "conversation")))]
+    content = v.derived(texts).content._replace(traits=0)
+    if call.flag("tokenize", default=True) is False:
+        return Value(content, v.TEXT)
+    is_fixed = call.constant("padding") not in (None, True, False, "longest")
+    width = content.through(call.site, "the texts differ in length", "data")
+    width = width if width.varies and not is_fixed else UNIFORM
+    first = texts[0] if texts else v.PLAIN
+    rows = first.extent.length if first.kind in v.SEQUENCES else UNIFORM
+    is_row = call.spec.member == "encode" or first.kind == v.TEXT
+    if call.given("return_tensors") is not None or "Collator" in call.spec.name:
+        ids = Value(content, v.TENSOR, extent=Extent(rows, inner=width))
+    else:
+        ids = Value(content, extent=Extent(width) if is_row else Extent(rows, inner=width))
+    return ids if call.spec.member == "encode" else ids._replace(kind=v.ANY).noted("tokenized")
+
+
+@handler
+def do_batch_decode(call: Call) -> Value:
+    rows = call.at(0)
+    return v.many(Value(v.contents(rows), v.TEXT), Extent(rows.extent.length))
+
+
+@handler
+def do_argument_parser(call: Call) -> Value:
+    return call.new(call.spec.object, {"<classes>": call.get("dataclass_types", 0) or v.PLAIN})
+
+
+@handler
+def do_parse_arguments(call: Call) -> Value:
+    """One instance of each class, with fields that are not known."""
+    classes = call.field("<classes>") or v.PLAIN
+    listed = classes.exact_items or ((classes,) if classes.refs else None)
+    if listed is None:
+        return v.opaque(call.frame.new_object(call.site, call.name))
+
+    def instance(index: int, cls: Value) -> Value:
+        ref = cls.refs[0] if len(cls.refs) == 1 else None
+        kind = ref.spec and ref.spec.object if isinstance(ref, External) else ref
+        is_known = isinstance(kind, Class | str) and kind
+        obj = call.frame.new_object(call.site, f"arguments {index}", kind if is_known else None)
+        return v.reference(obj) if is_known else v.opaque(obj)
+
+    found = [instance(*each) for each in enumerate(listed)]
+    if call.flag("return_remaining_strings") is not False:
+        found.append(v.many(v.STRING))
+    return v.sequence(found, v.TUPLE)
