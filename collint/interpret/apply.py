@@ -23,9 +23,10 @@ from collint.interpret.comparisons import boolean
 from collint.interpret.facets import with_facets
 from collint.interpret.references import Closure, Guarded, Managed, Manager, Member
 from collint.interpret.truth import truth
-from collint.interpret.wrapping import shardings_of
+from collint.interpret.wrapping import shardings_of, wrappings_nearby
 
 _FAMILIES = {"sharded": ("fsdp1", "fsdp2", "zero3"), "gathering": ("fsdp1", "fsdp2", "zero3")}
+_MAKE_DTENSORS = ("fsdp2", "tensor-parallel")
 
 
 def needed(call: Call, spec: Spec, subject: Value | None) -> list[Sharding]:
@@ -75,7 +76,7 @@ def _communicate(call: Call, group: Group, assumption: str) -> None:
     wrappings: list[Sharding | None] = [*needed(call, spec, subject)[:1]] if spec.needs else [None]
     is_weak = spec.weak
     if spec.typed and subject is not None and not shardings_of(frame, subject):
-        is_weak = True
+        is_weak = all(s.strategy not in _MAKE_DTENSORS for s in wrappings_nearby(frame))
     payload = call.get(spec.payload) if spec.payload else None
     tags = frozenset({"weak"} if is_weak else ()) | (
         {"vote"} if collectives.is_vote(payload) else set()

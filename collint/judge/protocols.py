@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from collint.domain.effects import UNSEEN, Effect, Invoke
 from collint.domain.samples import EVERYONE
-from collint.domain.variation import GAP
-from collint.judge.partings import Parting
+from collint.domain.variation import COUNT, FITTED, GAP
+from collint.judge.partings import Certainty, Parting
 from collint.judge.stretches import Stretch
 
 Step = tuple[Effect, Stretch, list[Parting]]
@@ -25,6 +25,9 @@ def settle(steps: Sequence[Step]) -> list[Parting]:
                 continue
             if second.variation.traits & GAP and first.kind in ("length", "exit"):
                 settled.add(i)
+            elif _tops_up(second, first):
+                settled |= {i, j}
+                staggered.append(first._replace(floor=Certainty.UNPROVEN))
             elif _are_opposite(first, second) and (
                 j not in settled or first.variation.cause != "rank"
             ):
@@ -44,6 +47,17 @@ def issuers(parting: Parting) -> int | None:
     if ranks is None:
         return None
     return ranks if parting.issued_if else EVERYONE & ~ranks
+
+
+def _tops_up(branch: Parting, loop: Parting) -> bool:
+    """After items are dealt out, only the ranks beyond the remainder make one more call."""
+    ranks = issuers(branch)
+    if (loop.kind, branch.kind) != ("length", "branch") or not branch.variation.traits & FITTED:
+        return False
+    if ranks is None:
+        return branch.variation.cause == "rank" and bool(branch.variation.traits & COUNT)
+    longer = EVERYONE & ~ranks
+    return longer & (longer + 1) == 0 and 1 < longer < EVERYONE >> 1
 
 
 def _are_opposite(a: Parting, b: Parting) -> bool:

@@ -22,7 +22,17 @@ from collint.domain.effects import (
 from collint.domain.groups import meets
 from collint.domain.guards import Guard, is_consistent
 from collint.domain.samples import EVERYONE
-from collint.domain.variation import EXHAUSTED, FITTED, GAP, GIVEN, PASS, SYNCED, UNKNOWN, Variation
+from collint.domain.variation import (
+    COUNT,
+    EXHAUSTED,
+    FITTED,
+    GAP,
+    GIVEN,
+    PASS,
+    SYNCED,
+    UNKNOWN,
+    Variation,
+)
 from collint.judge import stretches as s
 from collint.judge.comparison import at_risk, difference, ranked
 from collint.judge.partings import Certainty, Control, Kind, Parting
@@ -278,11 +288,7 @@ class Judge:
             best, floor = ranked(reaches, variation)
             own = Parting(kind, loop.site, variation, best, floor, loop=plain)
             if own.is_finding:
-                found = [
-                    each
-                    for each in found
-                    if each.variation.witness[:1] != variation.witness[:1] or each.kind == "length"
-                ]
+                found = [each for each in found if not _follows_from(each, own)]
             return [own, *found]
         return found
 
@@ -360,6 +366,13 @@ def _leaves_one_rank(parting: Parting) -> bool:
     if parting.kind != "exit" or ranks is None or not parting.is_finding:
         return False
     return (ranks if parting.issued_if else EVERYONE & ~ranks).bit_count() == 1
+
+
+def _follows_from(inner: Parting, loop: Parting) -> bool:
+    """A test in a loop that differs only because the items do in number or order."""
+    ours, theirs = inner.variation, loop.variation
+    is_positional = loop.kind == "order" or ours.traits & (COUNT | PASS | EXHAUSTED)
+    return inner.kind != "length" and ours.witness[:1] == theirs.witness[:1] and bool(is_positional)
 
 
 def _is_within(inner: Parting, outer: Parting) -> bool:

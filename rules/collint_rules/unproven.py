@@ -21,10 +21,10 @@ Entry = tuple[str, str, int, str]
 def unproven(solution: Solution, files: Files, findings: Iterable[Finding]) -> list[Entry]:
     """One entry for each place, the most suspicious first. A pedantic finding is still listed."""
     reported = {
-        (place.path, place.line)
+        place
         for finding in findings
         if not finding.pedantic
-        for place in (finding, *finding.related)
+        for place in [(finding.path, finding.line), *((r.path, r.line) for r in finding.related)]
     }
     ranked = sorted(
         (_suspicion(parting), _entry(parting, files))

@@ -30,7 +30,7 @@ def test_diff_then_apply_then_nothing(script, capsys):
     assert changed_lines(capsys.readouterr().out) == [
         "+from collint_runtime import synced_iter",
         "-    for row in packed_rows(seq_len=16):  # expect: CLD101",
-        "+    for row in synced_iter(packed_rows(seq_len=16)):  # expect: CLD101",
+        "+    for row in synced_iter(packed_rows(seq_len=16), model=lm):  # expect: CLD101",
     ]
     assert script.read_bytes() == original
 

@@ -1,4 +1,4 @@
-"""Random rewrites of whole programs, at the spans that the front end records.
+"""Random rewrites of whole programs, at the spans that repairs give.
 
 The oracle is Python's own parser: taking the wrappers out of the new tree must give the old one.
 """
@@ -16,32 +16,26 @@ from hypothesis import strategies as st
 
 from collint.fixes.rewrite import text_edits
 from collint.fixes.text import apply_edits, difference
-from collint.frontend import ir
-from collint.frontend.limits import run_with_deep_stack
-from collint.frontend.parse import parse
 from collint.report import Rewrite
+from collint_rules.repairs.source import Source
 
 PROGRAMS = sorted((Path(__file__).parents[2] / "fixtures" / "hangs").rglob("*.py"))
 EXTRA = ("extra_=1",)
 
 
-def candidates(node, chance):
-    """Every rewrite that a rule could ask for."""
-    if not isinstance(node, tuple):
-        return
-    extra = EXTRA if chance.random() < 0.5 else ()
-    match node:
-        case (ir.FOR | ir.WHILE, *_, ((int(), _, _, _) as header, statement, tuple(), bool())):
-            yield Rewrite("call", header, "wrap_", extra)
-            if statement:
-                yield Rewrite("with", statement, "manage_", extra)
-        case (ir.IF, int(), tuple(), tuple(), tuple(), (int(), _, _, _) as test):
-            yield Rewrite("call", test, "wrap_", extra)
-        case (ir.CALL, (ir.ATTR, _, str(), int()), tuple(), tuple(), (int(), _, _, _) as call):
-            if "'super'" not in repr(node[1]):
-                yield Rewrite("method", call, "route_", extra)
-    for child in node:
-        yield from candidates(child, chance)
+def candidates(source, chance):
+    """Every wrapping rewrite that a repair could ask for."""
+    for node in source.parents:
+        extra = EXTRA if chance.random() < 0.5 else ()
+        match node:
+            case ast.For(iter=header) | ast.While(test=header):
+                yield Rewrite("call", source.span(header), "wrap_", extra)
+                yield Rewrite("with", source.span(node), "manage_", extra)
+            case ast.If():
+                yield Rewrite("call", source.span(node.test), "wrap_", extra)
+            case ast.Call(ast.Attribute(receiver)) if "super" not in ast.unparse(receiver):
+                if not any(isinstance(each, ast.JoinedStr) for each in source.ancestors(node)):
+                    yield Rewrite("method", source.span(node), "route_", extra)
 
 
 class Unwrap(ast.NodeTransformer):
@@ -91,8 +85,7 @@ def comments(text):
 
 def check_random_rewrites(text, seed, share):
     chance = random.Random(seed)
-    module = run_with_deep_stack(lambda: parse(text.encode()))
-    unique = {(each.kind, each.span): each for each in candidates(module.functions, chance)}
+    unique = {(each.kind, each.span): each for each in candidates(Source(text), chance)}
     rewrites = [each for each in unique.values() if chance.random() < share]
     result = apply_edits(text, text_edits(text, rewrites))
     unwrap = Unwrap()

@@ -201,3 +201,10 @@ def do_full_state_dict(call: Call) -> Value:
         else Value(kind=v.DICT, elem=v.PLAIN)
     )
     return v.sequence((state, state), v.TUPLE) if call.name == "get_state_dict" else state
+
+
+@handler
+def do_joinable_step(call: Call) -> Value:
+    """Under `Join`, ranks that have run out of data go on taking part in this step."""
+    collectives.emit(call, "broadcast", tags=call.frame.modes & {"joined"})
+    return v.PLAIN
