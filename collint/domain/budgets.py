@@ -27,12 +27,12 @@ MAX_UNROLLED = 12
 MAX_PASSES = 6
 """Passes over a loop before it must be stable. Real loops need two or three."""
 
-MAX_EXACT_CONTEXTS = 24
-"""Contexts of one function, in one unit, that keep all they know. Later ones keep only what can
-matter to a finding, so that a helper with a thousand callers is interpreted a few times."""
+MAX_EXACT_CONTEXTS = 6
+"""Summaries of one function, in one unit, before a call with like arguments borrows one. A helper
+with a thousand callers is then interpreted a few times."""
 
-MAX_CONTEXTS = 160
-"""Contexts of one function in one unit. Later calls are not followed."""
+MAX_CONTEXTS = 60
+"""Summaries of one function in one unit. Later calls that can borrow none are not followed."""
 
 MAX_CALL_DEPTH = 40
 """Calls within calls. The deepest real trainers reach about 25."""

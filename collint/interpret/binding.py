@@ -87,21 +87,3 @@ def _from_unknown(call: Call, function: Function, declared: n.Parameter) -> Valu
         given = UNIFORM if content.level == variation.SAME else OUTSIDE
         value = v.opaque(frame.new_object(call.site, "**").child(declared.name), given)
     return guessed(frame, value, declared.name, function.site) if is_opaque(value) else value
-
-
-def widened(value: Value | None, depth: int = 0) -> Value | None:
-    """Only what can matter to a finding, so that many calls share one summary."""
-    if value is None or value.sharding or value.constant in (None, True, False):
-        return value
-    if value.refs and not is_opaque(value):
-        return value
-    if value.kind == v.TUPLE and value.items is not None and depth < 2:
-        items = (widened(item, depth + 1) or v.PLAIN for item in value.items)
-        return v.sequence(items, v.TUPLE)
-    if value.objects and value.objects[0].is_touched:
-        return value
-    if max(v.contents(value).level, value.extent.length.level) > UNKNOWN or value.graph.wrappers:
-        return value
-    if any(part.refs and not is_opaque(part) for part in value.parts()):
-        return value
-    return Value(variation.Variation(min(v.contents(value).level, variation.GIVEN)))

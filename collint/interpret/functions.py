@@ -3,43 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from collint.domain import values as v
 from collint.domain import variation
-from collint.domain.budgets import MAX_CALL_DEPTH, MAX_CONTEXTS, MAX_EXACT_CONTEXTS
-from collint.domain.effects import UNSEEN, Effects, Invoke, Operation, communicates
+from collint.domain.budgets import MAX_CALL_DEPTH, MAX_CONTEXTS
+from collint.domain.effects import UNSEEN, Invoke, Operation, communicates
 from collint.domain.groups import WORLD
 from collint.domain.merging import Test, merger
 from collint.domain.objects import Object
-from collint.domain.outlines import is_interchangeable
 from collint.domain.values import Value
-from collint.index.symbols import Function, Module
+from collint.index.symbols import Function
 from collint.interpret import generators, names
 from collint.interpret.aliases import write_back
-from collint.interpret.binding import Arguments, bind, widened
+from collint.interpret.binding import Arguments, bind
 from collint.interpret.branches import rejoin
 from collint.interpret.calls import Call
 from collint.interpret.frame import ARGUMENTS, YIELDED, Cell, Frame, Pending
 from collint.interpret.outside import is_opaque, typed
 from collint.interpret.references import Closure, Member, objects_in
-
-Key = tuple[Function, Object | None, frozenset[str], Module | None, Arguments]
-
-
-class Summary(NamedTuple):
-    reads: dict[Cell, Value | None]
-    writes: dict[Cell, Value]
-    result: Value
-    effects: Effects
-    raises: tuple[Pending, ...]
-    changes: tuple[tuple[int, Value, Value], ...]
-    """The position of each argument that it changes in place, and that value before and after."""
-    built: frozenset[Object]
-    """The objects that it makes and that outlive it. They belong to one calling context."""
-    context: int
-    is_fresh: bool
-    """The result is an unknown object that it made, and which each call gets anew."""
+from collint.interpret.summaries import Key, Summary, recall, remember
 
 
 def call_function(call: Call, closure: Closure) -> Value:
@@ -47,38 +29,21 @@ def call_function(call: Call, closure: Closure) -> Value:
     machine = frame.machine
     if function is not machine.entry:
         machine.reached.add(function)
-    actual = bind(call, function, closure.receiver)
-    count = machine.context_counts[function]
-    arguments = actual if count < MAX_EXACT_CONTEXTS else tuple(map(widened, actual))
-    key = (function, closure.scope, frame.modes, machine.script, arguments)
+    arguments = bind(call, function, closure.receiver)
+    key = Key(function, closure.scope, frame.modes, machine.script, arguments)
     context = machine.context(frame.context, call.site, function)
-    summary = _from_last_pass(frame, key, context)
-    known = [] if summary else machine.summaries.setdefault(key, [])
-    summary = summary or next((each for each in known if _is_valid(each, frame, context)), None)
+    summary = recall(frame, key, context, call.site)
     if summary is None:
         if _identity(closure) in machine.running:
-            return _recursive(call, function)
-        if count >= MAX_CONTEXTS or frame.depth >= MAX_CALL_DEPTH or machine.fuel < 0:
-            return _not_followed(call, function, known)
+            return _recursive(call)
+        is_spent = machine.context_counts[function] >= MAX_CONTEXTS or machine.fuel < 0
+        if is_spent or frame.depth >= MAX_CALL_DEPTH:
+            return _not_followed(call, function)
         machine.context_counts[function] += 1
         summary = _summarise(frame, closure, arguments, context)
         if machine.fuel >= 0:
-            known.insert(0, summary)
-    machine.latest[context] = (key, summary)
-    return _apply(call, closure, summary, actual)
-
-
-def _from_last_pass(frame: Frame, key: Key, context: int) -> Summary | None:
-    """In a loop, the same call mostly comes again with the same facts and other evidence."""
-    if context not in frame.machine.latest:
-        return None
-    earlier: Key
-    summary: Summary
-    earlier, summary = frame.machine.latest[context]
-    if earlier[:-1] != key[:-1] or not all(map(is_interchangeable, earlier[-1], key[-1])):
-        return None
-    is_same = (is_interchangeable(old, frame.read(cell)) for cell, old in summary.reads.items())
-    return summary if all(is_same) else None
+            remember(frame, key, summary)
+    return _apply(call, closure, summary, arguments)
 
 
 def _identity(closure: Closure) -> object:
@@ -87,24 +52,14 @@ def _identity(closure: Closure) -> object:
     return (closure.function, closure.scope, classes)
 
 
-def _is_valid(summary: Summary, frame: Frame, context: int) -> bool:
-    if summary.built and summary.context != context:
-        return False
-    for cell, value in summary.reads.items():
-        held = frame.read(cell)
-        if held is not value and held != value:
-            return False
-    return True
-
-
-def _recursive(call: Call, function: Function) -> Value:
+def _recursive(call: Call) -> Value:
     """It may do anything that the call in progress does."""
     call.frame.effects.append(Operation(UNSEEN, WORLD, call.site, call.name))
     result = v.derived(call.operands)
     return result._replace(content=result.content.doubted(call.site, "this call is recursive"))
 
 
-def _not_followed(call: Call, function: Function, known: list[Summary]) -> Value:
+def _not_followed(call: Call, function: Function) -> Value:
     call.frame.machine.give_up(function.site, f"{function.key} was not followed from every caller")
     call.frame.effects.append(Operation(UNSEEN, WORLD, call.site, call.name))
     missing = variation.unknown(call.site, f"{call.name} could not be followed within the budget")
@@ -222,7 +177,12 @@ def _apply(call: Call, closure: Closure, summary: Summary, actual: Arguments) ->
             write_back(frame, argument, before, after)
     frame.pending += summary.raises
     if summary.effects:
-        invoke = Invoke(call.site, function.name, summary.effects, assumption=closure.assumption)
+        invoke = Invoke(
+            call.site,
+            function.name,
+            summary.effects,
+            assumption=closure.assumption or summary.assumption,
+        )
         frame.effects.append(invoke)
     result = summary.result
     if summary.is_fresh:

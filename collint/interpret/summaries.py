@@ -1,0 +1,139 @@
+"""Function summaries, and when one can stand for another call.
+
+A summary is exact for the arguments and the reads that it was made from. Once a function has had
+many, a call with arguments of the same outline borrows one, and what is borrowed proves nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from collint.domain import graph, variation
+from collint.domain import values as v
+from collint.domain.budgets import MAX_EXACT_CONTEXTS
+from collint.domain.effects import Effects
+from collint.domain.objects import Object
+from collint.domain.outlines import is_interchangeable
+from collint.domain.values import Value
+from collint.domain.witness import Site
+from collint.index.symbols import Function, Module
+from collint.interpret import containers
+from collint.interpret.binding import Arguments
+from collint.interpret.frame import SHARDING, Cell, Frame, Pending
+from collint.interpret.references import Closure
+from collint.interpret.wrapping import in_place
+
+
+class Key(NamedTuple):
+    function: Function
+    scope: Object | None
+    modes: frozenset[str]
+    script: Module | None
+    arguments: Arguments
+
+
+class Summary(NamedTuple):
+    reads: dict[Cell, Value | None]
+    writes: dict[Cell, Value]
+    result: Value
+    effects: Effects
+    raises: tuple[Pending, ...]
+    changes: tuple[tuple[int, Value, Value], ...]
+    """The position of each argument that it changes in place, and that value before and after."""
+    built: frozenset[Object]
+    """The objects that it makes and that outlive it. They belong to one calling context."""
+    context: int
+    is_fresh: bool
+    """The result is an unknown object that it made, and which each call gets anew."""
+    assumption: str = ""
+
+
+def recall(frame: Frame, key: Key, context: int, site: Site) -> Summary | None:
+    machine = frame.machine
+    if context in machine.latest:
+        # In a loop, the same call mostly comes again with the same facts and other evidence.
+        earlier, last = machine.latest[context]
+        is_same = earlier[:-1] == key[:-1] and all(map(is_interchangeable, earlier[-1], key[-1]))
+        if is_same and _reads_alike(frame, last):
+            return last
+    for summary in machine.summaries.get(key, ()):
+        if (not summary.built or summary.context == context) and _reads_alike(frame, summary):
+            return summary
+    if machine.context_counts[key.function] < MAX_EXACT_CONTEXTS:
+        return None
+    lender = machine.summaries.get(_outline_of(frame, key))
+    return _borrowed(lender[0], key, site) if lender else None
+
+
+def remember(frame: Frame, key: Key, summary: Summary) -> None:
+    machine = frame.machine
+    machine.latest[summary.context] = (key, summary)
+    machine.summaries.setdefault(key, []).insert(0, summary)
+    if machine.context_counts[key.function] >= MAX_EXACT_CONTEXTS and _can_lend(summary):
+        machine.summaries[_outline_of(frame, key)] = [summary]
+
+
+def _reads_alike(frame: Frame, summary: Summary) -> bool:
+    for cell, value in summary.reads.items():
+        held = frame.read(cell)
+        if held is not value and not is_interchangeable(held, value):
+            return False
+    return True
+
+
+def _outline_of(frame: Frame, key: Key) -> Hashable:
+    def outline(value: Value | None, depth: int) -> Hashable:
+        if value is None:
+            return None
+        content = v.contents(value)
+        return (
+            content.cause if content.varies else content.level == variation.UNKNOWN,
+            value.extent.length.varies,
+            value.choice.varies,
+            value.is_none or (value.constant if isinstance(value.constant, bool | str) else 0),
+            frozenset(_kind_of(ref) for ref in value.refs) - {None},
+            bool(value.sharding or in_place(frame, value) or value.graph.wrappers),
+            tuple(outline(each, 1) for each in value.parts())
+            if not depth and not value.elem
+            else (),
+        )
+
+    return (key.function, key.modes, tuple(outline(each, 0) for each in key.arguments))
+
+
+def _kind_of(ref: Hashable) -> Hashable:
+    return ref.cls if isinstance(ref, Object) else ref.function if isinstance(ref, Closure) else ref
+
+
+def _can_lend(summary: Summary) -> bool:
+    """It must make and wrap nothing that later code could use."""
+    made = (summary.result, *summary.result.parts(), *summary.writes.values())
+    is_making = any(each.sharding or (each.refs and not each.literals) for each in made)
+    return not is_making and not any(name == SHARDING for _, name in summary.writes)
+
+
+def _borrowed(summary: Summary, key: Key, site: Site) -> Summary:
+    given = v.derived(filter(None, key.arguments))
+    missing = f"{key.function.name} was followed only for its other callers"
+
+    def change(leaf: Value) -> Value:
+        content = leaf.content
+        if content.varies:
+            is_passed_on = given.content.varies and given.content.cause == content.cause
+            own = given.content._replace(traits=content.traits)
+            content = own if is_passed_on else content.doubted(site, missing)
+        traced = leaf.graph
+        if traced.modules:
+            traced = graph.join(given.graph, graph.Graph(graph.UNTRACED, traced.wrappers))
+        extent = leaf.extent._replace(length=leaf.extent.length.doubted(site, missing), sample=None)
+        return Value(content, leaf.kind, extent=extent, graph=traced)
+
+    result = containers.mapped(summary.result, change)
+    if result.kind > v.TUPLE:
+        length = result.extent.length.doubted(site, missing)
+        result = result._replace(extent=result.extent._replace(length=length))
+    assumption = f"{key.function.name} does here what it does for its other callers"
+    return summary._replace(
+        writes={}, result=result, built=frozenset(), is_fresh=False, assumption=assumption
+    )
