@@ -102,7 +102,7 @@ def communicate(call: Call, kind: str, plan: Shardings) -> None:
     ways = [
         each if each.gathers else each.under(_RUNS_ENGINE.if_true)
         for each in plan
-        if each.strategy in needs or (each.api == ENGINE and "ddp" in needs)
+        if each.strategy in needs and (each.gathers or each.api == ENGINE)
     ]
     if ways:
         best = min(ways, key=lambda each: (bool(each.assumption), not each.gathers))

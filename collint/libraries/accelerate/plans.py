@@ -99,7 +99,7 @@ def plan_in(call: Call, values: Iterable[Value]) -> Shardings:
     for value in values:
         for holder in (value, *value.parts()):
             for obj in holder.objects:
-                kept = call.frame.load((obj, PLAN)) if obj.is_built else None
+                kept = call.frame.load((obj, PLAN)) if obj.is_built or obj.is_touched else None
                 is_optional = len(holder.refs) > 1 or bool(holder.literals)
                 found += (_optional(each, is_optional) for each in (kept or v.PLAIN).sharding)
     if found and all(each.assumption for each in found):

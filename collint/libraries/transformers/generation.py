@@ -46,6 +46,7 @@ def _communicate(call: Call, found: list[Sharding], prompts: Variation) -> None:
     frame = call.frame
     asked = call.constant("synced_gpus")
     if not found or "gathered" in frame.modes:
+        _run_parallel(call)
         voting = next((each for each in found if _votes(call, each, found)), None)
         if asked is True or (asked is None and voting is not None):
             collectives.emit(call, "all_reduce", sharding=voting, tags=frozenset({"generate"}))
@@ -64,6 +65,13 @@ def _communicate(call: Call, found: list[Sharding], prompts: Variation) -> None:
     frame.effects.append(
         Loop(call.site, (step,), trips, role="generate", tags=tags, holders=holders(frame))
     )
+
+
+def _run_parallel(call: Call) -> None:
+    """Tensor-parallel ranks decode the same tokens, and so stop together."""
+    found = shardings_of(call.frame, call.subject)
+    for way in [each for each in found if each.strategy == "tensor-parallel"][:1]:
+        call.frame.effects.append(models.model_operation(call, FORWARD, way, "generate", "no-grad"))
 
 
 def _votes(call: Call, way: Sharding, found: list[Sharding]) -> bool:

@@ -1,4 +1,4 @@
-"""Models, tokenizers and argument parsers."""
+"""Models and tokenizers."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from collint.domain.sharding import Sharding
 from collint.domain.values import Value
 from collint.domain.variation import UNIFORM
 from collint.domain.witness import Step
-from collint.index.symbols import Class, External
+from collint.index.symbols import Class
 from collint.interpret import collectives
 from collint.interpret.calls import Call
+from collint.interpret.unknown_calls import call_unknown
 from collint.interpret.wrapping import shardings_of, wrap_in_place
 from collint.libraries.accelerate import plans
 from collint.libraries.deepspeed import configs
@@ -29,6 +30,16 @@ def do_pretrained(call: Call) -> Value:
         assumption = "" if isinstance(call.constant("tp_plan"), str) else "tp_plan is not None"
         wrap_in_place(frame, model, Sharding("tensor-parallel", (step,), assumption=assumption))
     return model
+
+
+@handler
+def do_from_pretrained(call: Call) -> Value:
+    """The factory, as a class of the project inherits it."""
+    classes = [ref for ref in call.subject.refs if isinstance(ref, Class)]
+    if not classes:
+        return call_unknown(call, None)
+    made = (call.frame.new_object(call.site, cls.name, cls) for cls in classes)
+    return Value(literals=(), refs=tuple(made))
 
 
 @handler
@@ -73,29 +84,3 @@ def do_tokenize(call: Call) -> Value:
 def do_batch_decode(call: Call) -> Value:
     rows = call.at(0)
     return v.many(Value(v.contents(rows), v.TEXT), Extent(rows.extent.length))
-
-
-@handler
-def do_argument_parser(call: Call) -> Value:
-    return call.new(call.spec.object, {"<classes>": call.get("dataclass_types", 0) or v.PLAIN})
-
-
-@handler
-def do_parse_arguments(call: Call) -> Value:
-    """One instance of each class, with fields that are not known."""
-    classes = call.field("<classes>") or v.PLAIN
-    listed = classes.exact_items or ((classes,) if classes.refs else None)
-    if listed is None:
-        return v.opaque(call.frame.new_object(call.site, call.name))
-
-    def instance(index: int, cls: Value) -> Value:
-        ref = cls.refs[0] if len(cls.refs) == 1 else None
-        kind = ref.spec and ref.spec.object if isinstance(ref, External) else ref
-        is_known = isinstance(kind, Class | str) and kind
-        obj = call.frame.new_object(call.site, f"arguments {index}", kind if is_known else None)
-        return v.reference(obj) if is_known else v.opaque(obj)
-
-    found = [instance(*each) for each in enumerate(listed)]
-    if call.flag("return_remaining_strings") is not False:
-        found.append(v.many(v.STRING))
-    return v.sequence(found, v.TUPLE)

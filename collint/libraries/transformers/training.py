@@ -1,0 +1,184 @@
+"""The Trainer's loops. They call the methods that a subclass overrides, and the callbacks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from collint.domain import values as v
+from collint.domain import variation
+from collint.domain.effects import Loop
+from collint.domain.merging import Test
+from collint.domain.values import Value
+from collint.domain.variation import AGREED, GIVEN, UNIFORM, Variation
+from collint.index.symbols import Class
+from collint.interpret import collectives, containers, models
+from collint.interpret.branches import branch
+from collint.interpret.calls import Call
+from collint.interpret.loops import repeat
+from collint.libraries.accelerate import plans
+from collint.libraries.accelerate.accelerator import plan_of
+from collint.libraries.python.iterators import stream_of
+from collint.libraries.registry import handler
+from collint.libraries.transformers.arguments import ARGUMENTS
+from collint.libraries.transformers.trainer import held_model, own, wrapped_model
+
+_METRICS = Value(kind=v.DICT, elem=Value(AGREED, v.NUMBER), key=v.STRING)
+_EXTRAS = {"on_log": "logs", "on_evaluate": "metrics", "on_predict": "metrics"}
+
+
+def _method(call: Call, name: str, *args: Value, **keywords: Value) -> Value:
+    """Call the Trainer's own method, or the subclass's."""
+    method = call.frame.attribute(call.subject, name, call.site, is_called=True)
+    return call.invoke(method, *args, **keywords)
+
+
+def _notify(call: Call, callee: Value, event: str) -> Value:
+    state = own(call, "state", "transformers.TrainerState")
+    keywords = {"model": held_model(call)}
+    for name in ("processing_class", "tokenizer", "optimizer", "lr_scheduler"):
+        keywords[name] = own(call, name)
+    for name in ("train_dataloader", "eval_dataloader"):
+        keywords[name] = _own_batches(call)
+    keywords |= {_EXTRAS[event]: _METRICS} if event in _EXTRAS else {}
+    arguments = [own(call, "args", ARGUMENTS), state, own(call, "control")]
+    return Call(call.frame, call.site, event, arguments, keywords).run(callee)
+
+
+def _own_batches(call: Call) -> Value:
+    local = variation.source("data", call.site, "each rank loads its own batches")
+    return v.many(Value(local), kind=v.STREAM).noted("loader")
+
+
+def _fire(call: Call, *events: str) -> None:
+    frame, given = call.frame, call.field("<callbacks>")
+    refs = [ref for each in (given.parts() if given else ()) for ref in each.refs]
+    for event in events:
+        for ref in dict.fromkeys(refs):
+            cls = ref if isinstance(ref, Class) else getattr(ref, "cls", None)
+            if isinstance(cls, Class) and frame.machine.program.method(cls, event):
+                obj = frame.new_object(call.site, cls.name, cls) if ref is cls else ref
+                _notify(
+                    call, frame.attribute(v.reference(obj), event, call.site, is_called=True), event
+                )
+
+
+@handler
+def do_callback(call: Call) -> Value:
+    """Runs an event of a callback whose Trainer is out of sight."""
+    trainer = call.frame.new_object(call.site, "trainer", "transformers.Trainer")
+    inner = Call(call.frame, call.site, "the Trainer", receiver=v.reference(trainer))
+    return _notify(inner, call.at(0), call.spec.member)
+
+
+def _over(call: Call, loader: Value, step: Callable[[Value], object], trips: Variation) -> None:
+    batch = containers.element(loader)
+    if not v.contents(batch).varies:
+        batch = containers.element(_own_batches(call))
+
+    def one() -> None:
+        call.frame.effects += loader.pull
+        step(batch.fresh())
+
+    trips = UNIFORM if trips.level <= GIVEN else trips
+    tags = frozenset({"loader", "data"})
+    repeat(call.frame, Loop(call.site, (), trips, role="framework", tags=tags), one)
+
+
+def _sometimes(call: Call, action: Callable[[], Value | None]) -> None:
+    branch(call.frame, Test(call.site), action)
+
+
+@handler
+def do_train(call: Call) -> Value:
+    collectives.emit(call, "broadcast")
+    loader = stream_of(call, _method(call, "get_train_dataloader"))
+    model = wrapped_model(call)
+
+    def step(batch: Value) -> None:
+        _fire(call, "on_step_begin")
+        _method(call, "training_step", model, batch)
+        _fire(call, "on_substep_end", "on_pre_optimizer_step", "on_optimizer_step", "on_step_end")
+        _sometimes(call, lambda: _method(call, "log", _METRICS))
+        _sometimes(call, lambda: _method(call, "evaluate"))
+        _sometimes(call, lambda: _method(call, "_save_checkpoint", model, v.NONE))
+        _sometimes(call, lambda: _fire(call, "on_save"))
+
+    _fire(call, "on_train_begin", "on_epoch_begin")
+    _over(call, loader, step, _steps(call, loader.extent.length))
+    _fire(call, "on_epoch_end", "on_train_end")
+    return Value(AGREED)
+
+
+def _steps(call: Call, batches: Variation) -> Variation:
+    """With `max_steps`, a rank that runs out of data starts its next epoch."""
+    limit = call.field("<max_steps>")
+    if limit is not None and limit.constant != -1:
+        return batches.doubted(call.site, "max_steps may end the training on all ranks")
+    return batches.assuming("max_steps is not set") if call.field("<open>") else batches
+
+
+@handler
+def do_training_step(call: Call) -> Value:
+    model = call.get("model") or v.PLAIN
+    inputs = _method(call, "_prepare_inputs", call.get("inputs") or v.PLAIN)
+    loss = _method(call, "compute_loss", model, inputs)
+    models.backward(call, loss, plans.placed(call, plan_of(call)))
+    return Value(v.contents(loss), v.TENSOR)
+
+
+@handler
+def do_compute_loss(call: Call) -> Value:
+    inner = Call(call.frame, call.site, call.name, more_keywords=call.get("inputs", 1) or v.PLAIN)
+    inputs = inner.more_keywords
+    if inputs is not None and inputs.kind == v.DICT and inputs.entries is not None:
+        inner.keywords = {str(name): value for name, value in inputs.entries}
+        inner.more_keywords = inputs.elem and inputs._replace(entries=None)
+    output = inner.run(call.get("model", 0) or v.PLAIN)
+    return Value(v.contents(output), graph=v.graph_of(output))
+
+
+@handler
+def do_prediction_step(call: Call) -> Value:
+    frame, modes = call.frame, call.frame.modes
+    frame.modes |= {"no-grad"}
+    model, inputs = (call.get(name) or v.PLAIN for name in ("model", "inputs"))
+    loss = _method(call, "compute_loss", model, inputs, return_outputs=v.TRUE)
+    frame.modes = modes
+    return v.sequence([Value(v.contents(loss), v.TENSOR) for _ in range(3)], v.TUPLE)
+
+
+@handler
+def do_evaluation_loop(call: Call) -> Value:
+    loader, model = stream_of(call, call.get("dataloader") or v.PLAIN), held_model(call)
+
+    def step(batch: Value) -> None:
+        _method(call, "prediction_step", model, batch, v.FLAG)
+        collectives.emit(call, "all_gather")
+        _fire(call, "on_prediction_step")
+
+    _over(call, loader, step, loader.extent.length)
+    return Value(AGREED)
+
+
+@handler
+def do_evaluate(call: Call) -> Value:
+    is_test = call.spec.member == "predict"
+    dataset = call.given(call.spec.params[0]) or v.NONE
+    loader = _method(call, "get_test_dataloader" if is_test else "get_eval_dataloader", dataset)
+    _method(call, "evaluation_loop", loader, description=v.STRING)
+    _fire(call, "on_predict" if is_test else "on_evaluate")
+    return Value(AGREED) if is_test else _METRICS.fresh()
+
+
+@handler
+def do_trainer_log(call: Call) -> Value:
+    _fire(call, "on_log")
+    return v.NONE
+
+
+@handler
+def do_save_checkpoint(call: Call) -> Value:
+    """It sums the operations that the ranks have done, however the model is wrapped."""
+    collectives.emit(call, "all_gather")
+    _method(call, "save_model", v.STRING, _internal_call=v.TRUE)
+    return v.NONE

@@ -1,0 +1,1 @@
+"""trl: its trainers are transformers Trainers."""
