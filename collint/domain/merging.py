@@ -194,7 +194,11 @@ class Split(Choose):
         if is_known:
             differs = ours.sample != theirs.sample or _keys(a) != _keys(b)
         else:
-            differs = ours.additions != theirs.additions or 0 in (ours.sample, theirs.sample)
+            is_kept = a is self.before or b is self.before
+            differs = (is_kept and ours.additions != theirs.additions) or 0 in (
+                ours.sample,
+                theirs.sample,
+            )
         if not differs:
             return merged
         if self.test.variation.traits & GAP:

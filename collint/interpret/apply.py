@@ -99,6 +99,9 @@ def _communicate(call: Call, group: Group, assumption: str) -> None:
     if spec.when or spec.unless:
         test = truth(frame, call.get(spec.when or spec.unless) or v.FALSE, call.site)
         test = test if spec.when else test.negated()
+        if spec.unless and test.outcome is None and not test.condition.if_true:
+            return  # Whoever passes such an argument means it.
+        tags |= {"weak"} if spec.unless and test.outcome is None else set()
     branch(frame, test, emit)
 
 

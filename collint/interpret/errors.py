@@ -150,7 +150,12 @@ def _handle(
     is_broad = not handler.exceptions or not _BROAD.isdisjoint(handler.exceptions)
     # What a broad handler is meant for is not known, so an explicit error proves nothing.
     meant = [e for e in failures if not is_broad or not e.exceptions.isdisjoint(_IMPLIED)]
+    meant = [
+        each for each in meant if each.test.variation.cause != "rank"
+    ]  # A check of the set-up.
     varied = variation.join_all(*(each.test.variation for each in meant))
+    if not varied.traits & variation.EXHAUSTED:
+        varied = varied.assuming("the error strikes only some ranks")
     explicit = [each.test.variation for each in meant if each.exceptions.isdisjoint(_IMPLIED)]
     test = Test(site, variation.join_all(*explicit).through(site, "this catches it"))
     frame.restore(failed)

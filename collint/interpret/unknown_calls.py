@@ -62,6 +62,7 @@ def _hand_over(call: Call, argument: Value) -> None:
         mutate(call.frame, argument, argument._replace(content=doubted))
     if any(isinstance(ref, Closure | Partial | Managed | Function) for ref in argument.refs):
         call.frame.machine.callbacks.append((argument, call.frame.visible_cells()))
+        call.frame.effects.append(Operation(UNSEEN, WORLD, call.site, call.name))
 
 
 def _may_communicate(call: Call, receiver: Value) -> bool:

@@ -72,7 +72,8 @@ def _surplus(
     if not extra:
         return None
     reaches, floor = ranked(extra, variation)
-    if any(_may_stand_in(each, reaches[0]) for each in theirs.reaches):
+    is_served = any(each.operation.kind == "broadcast" and "serving" in each.tags for each in extra)
+    if is_served or any(_may_stand_in(each, reaches[0]) for each in theirs.reaches):
         floor = Certainty.UNPROVEN
     return Difference(
         reaches, in_first, floor, next((r for r in theirs.reaches if r.key != reaches[0].key), None)

@@ -98,7 +98,9 @@ class Judge:
             case Choice():
                 return s.either(*self._arms(effect))
             case Loop():
-                return s.repeated(self.stretch(effect.body))
+                passes = s.repeated(body := self.stretch(effect.body))
+                is_server = effect.role == "while" and not body.exits
+                return s.under(passes, frozenset(), frozenset({"serving"})) if is_server else passes
             case Finally():
                 body = self.stretch(effect.body)
                 both = s.then(
@@ -236,6 +238,8 @@ class Judge:
         is_skipped = leaving is not None and (leaver is a) != found.in_first
         kind: Kind = "handler" if choice.role == "handler" else "exit" if is_skipped else "branch"
         floor = found.floor
+        if is_skipped and ahead.loop and found.reaches[0].operation.kind == "new_group":
+            floor = max(floor, Certainty.WEAK)  # Nobody waits for the groups that it is not in.
         if choice.condition.unanimous == found.in_first:
             floor = max(
                 floor, Certainty.WEAK

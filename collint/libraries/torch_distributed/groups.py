@@ -53,7 +53,8 @@ def do_new_group(call: Call) -> Value:
     members = call.given("ranks")
     if call.flag("use_local_synchronization") is False:
         local = v.contents(members) if members else variation.UNIFORM
-        mismatch = Mismatch("member list", local) if local.varies else None
+        is_alone = members is not None and members.extent.sample == 1  # It waits for nobody.
+        mismatch = Mismatch("member list", local) if local.varies and not is_alone else None
         collectives.emit(call, "new_group", mismatch=mismatch)
     if members is None or members.extent.sample == samples.RANKS:
         return v.reference(WORLD)
