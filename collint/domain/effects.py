@@ -14,6 +14,7 @@ from collint.domain.guards import ALWAYS, NO_CONDITION, Condition, Guard
 from collint.domain.sharding import Sharding
 from collint.domain.variation import UNIFORM, Variation
 from collint.domain.witness import Site
+from collint.frontend.records import RecursiveTuple
 
 FORWARD, BACKWARD, SWITCH, UNSEEN = "forward", "backward", "switch", "unseen"
 """Kinds of operation beside those that specs name. An `UNSEEN` one is a call that was not
@@ -54,7 +55,7 @@ class Exit(NamedTuple):
     site: Site
 
 
-class Choice(NamedTuple):
+class Choice(RecursiveTuple):
     site: Site
     then: Effects
     orelse: Effects
@@ -71,7 +72,7 @@ class Choice(NamedTuple):
     holders: Holders = ()
 
 
-class Loop(NamedTuple):
+class Loop(RecursiveTuple):
     site: Site
     body: Effects
     trips: Variation = UNIFORM
@@ -99,7 +100,7 @@ class Invoke:
     assumption: str = ""
 
 
-class Finally(NamedTuple):
+class Finally(RecursiveTuple):
     """`final` runs however `body` ends."""
 
     body: Effects

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
-from typing import NamedTuple
 
 from collint.domain import graph, variation
 from collint.domain.constants import ANYTHING, ONLY_NONE, OTHER, Literals, Other
@@ -16,6 +15,7 @@ from collint.domain.samples import Sample
 from collint.domain.sharding import Shardings
 from collint.domain.variation import OUTSIDE, UNIFORM, Variation
 from collint.frontend.nodes import Constant
+from collint.frontend.records import RecursiveTuple
 
 # Kinds.
 ANY, NUMBER, TEXT, TENSOR, MASK, SHAPE, SLICE, TUPLE, LIST, SET, DICT, STREAM = range(12)
@@ -27,7 +27,7 @@ CONTAINERS = (TUPLE, LIST, SET, DICT, STREAM)
 Entries = tuple[tuple[Constant, "Value"], ...]
 
 
-class Value(NamedTuple):
+class Value(RecursiveTuple):
     """Values never change. Two names are aliases while they hold the very same Python object."""
 
     content: Variation = UNIFORM

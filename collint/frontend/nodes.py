@@ -7,8 +7,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, TypeAlias
 
+from collint.frontend.records import RecursiveTuple
 from collint.report import Span
 
 TOP_LEVEL = "<module>"
@@ -17,106 +18,106 @@ TOP_LEVEL = "<module>"
 Constant: TypeAlias = str | int | float | bool | None
 
 
-class Const(NamedTuple):
+class Const(RecursiveTuple):
     value: Constant
 
 
-class Name(NamedTuple):
+class Name(RecursiveTuple):
     name: str
 
 
-class Attribute(NamedTuple):
+class Attribute(RecursiveTuple):
     value: Expression
     name: str
     at: int
 
 
-class Subscript(NamedTuple):
+class Subscript(RecursiveTuple):
     value: Expression
     key: Expression
     at: int
 
 
-class Slice(NamedTuple):
+class Slice(RecursiveTuple):
     start: Expression | None
     stop: Expression | None
     step: Expression | None
 
 
-class Starred(NamedTuple):
+class Starred(RecursiveTuple):
     value: Expression
 
 
-class Keyword(NamedTuple):
+class Keyword(RecursiveTuple):
     """A keyword argument, or `**value` if it has no name."""
 
     name: str | None
     value: Expression
 
 
-class Call(NamedTuple):
+class Call(RecursiveTuple):
     function: Expression
     arguments: tuple[Expression, ...]
     keywords: tuple[Keyword, ...]
     at: int
 
 
-class Binary(NamedTuple):
+class Binary(RecursiveTuple):
     operator: str
     left: Expression
     right: Expression
     at: int
 
 
-class Unary(NamedTuple):
+class Unary(RecursiveTuple):
     operator: str
     operand: Expression
 
 
-class Not(NamedTuple):
+class Not(RecursiveTuple):
     operand: Expression
 
 
-class BoolOp(NamedTuple):
+class BoolOp(RecursiveTuple):
     is_and: bool
     left: Expression
     right: Expression
     at: int
 
 
-class Compare(NamedTuple):
+class Compare(RecursiveTuple):
     operator: str
     left: Expression
     right: Expression
     at: int
 
 
-class Conditional(NamedTuple):
+class Conditional(RecursiveTuple):
     test: Expression
     body: Expression
     orelse: Expression
     at: int
 
 
-class Display(NamedTuple):
+class Display(RecursiveTuple):
     kind: Literal["tuple", "list", "set"]
     elements: tuple[Expression, ...]
     at: int
 
 
-class Pair(NamedTuple):
+class Pair(RecursiveTuple):
     """An entry of a dict display, or `**value` if it has no key."""
 
     key: Expression | None
     value: Expression
 
 
-class DictDisplay(NamedTuple):
+class DictDisplay(RecursiveTuple):
     pairs: tuple[Pair, ...]
     at: int
 
 
-class Comprehension(NamedTuple):
+class Comprehension(RecursiveTuple):
     """The loops and tests that a comprehension abbreviates. The innermost step is a `Collect`."""
 
     kind: Literal["list", "set", "dict", "generator"]
@@ -124,22 +125,22 @@ class Comprehension(NamedTuple):
     names: tuple[str, ...]
 
 
-class Lambda(NamedTuple):
+class Lambda(RecursiveTuple):
     function: str
 
 
-class Walrus(NamedTuple):
+class Walrus(RecursiveTuple):
     name: str
     value: Expression
 
 
-class Yield(NamedTuple):
+class Yield(RecursiveTuple):
     value: Expression | None
     is_from: bool
     at: int
 
 
-class Text(NamedTuple):
+class Text(RecursiveTuple):
     """A formatted string. With no parts it is a value that the analysis need not know."""
 
     parts: tuple[Expression, ...]
@@ -151,53 +152,53 @@ Expression: TypeAlias = (
 )  # fmt: skip
 
 
-class Evaluate(NamedTuple):
+class Evaluate(RecursiveTuple):
     value: Expression
 
 
-class Assign(NamedTuple):
+class Assign(RecursiveTuple):
     targets: tuple[Expression, ...]
     value: Expression
     annotation: Expression | None
     at: int
 
 
-class Augment(NamedTuple):
+class Augment(RecursiveTuple):
     target: Expression
     operator: str
     value: Expression
     at: int
 
 
-class Return(NamedTuple):
+class Return(RecursiveTuple):
     value: Expression | None
     at: int
 
 
-class Raise(NamedTuple):
+class Raise(RecursiveTuple):
     exception: str
     """The last name of the exception, or nothing for a bare `raise`."""
     at: int
 
 
-class Assert(NamedTuple):
+class Assert(RecursiveTuple):
     test: Expression
     at: int
 
 
-class Jump(NamedTuple):
+class Jump(RecursiveTuple):
     kind: Literal["break", "continue"]
     at: int
 
 
-class If(NamedTuple):
+class If(RecursiveTuple):
     test: Expression
     body: Block
     orelse: Block
     at: int
 
 
-class LoopInfo(NamedTuple):
+class LoopInfo(RecursiveTuple):
     header: int | None
     """From the keyword to the colon. A comprehension has none."""
     assigned: tuple[str, ...]
@@ -205,7 +206,7 @@ class LoopInfo(NamedTuple):
     is_async: bool
 
 
-class While(NamedTuple):
+class While(RecursiveTuple):
     test: Expression
     body: Block
     orelse: Block
@@ -213,7 +214,7 @@ class While(NamedTuple):
     at: int
 
 
-class For(NamedTuple):
+class For(RecursiveTuple):
     target: Expression
     iterable: Expression
     body: Block
@@ -222,7 +223,7 @@ class For(NamedTuple):
     at: int
 
 
-class With(NamedTuple):
+class With(RecursiveTuple):
     """One manager. Several become nested statements."""
 
     manager: Expression
@@ -231,21 +232,21 @@ class With(NamedTuple):
     at: int
 
 
-class Handler(NamedTuple):
+class Handler(RecursiveTuple):
     exceptions: tuple[str, ...]
     name: str | None
     body: Block
     at: int
 
 
-class Try(NamedTuple):
+class Try(RecursiveTuple):
     body: Block
     handlers: tuple[Handler, ...]
     orelse: Block
     final: Block
 
 
-class Define(NamedTuple):
+class Define(RecursiveTuple):
     """A `def` or `class` statement, and the binding that it makes."""
 
     name: str
@@ -253,7 +254,7 @@ class Define(NamedTuple):
     is_class: bool
 
 
-class Import(NamedTuple):
+class Import(RecursiveTuple):
     """One name that an import statement binds, and that binding."""
 
     name: str
@@ -262,7 +263,7 @@ class Import(NamedTuple):
     member: str | None
 
 
-class Collect(NamedTuple):
+class Collect(RecursiveTuple):
     key: Expression | None
     value: Expression
     at: int
@@ -275,14 +276,14 @@ Statement: TypeAlias = (
 Block: TypeAlias = tuple[Statement, ...]
 
 
-class Parameter(NamedTuple):
+class Parameter(RecursiveTuple):
     name: str
     kind: Literal["positional", "keyword", "*", "**"]
     default: Expression | None
     annotation: Expression | None
 
 
-class Function(NamedTuple):
+class Function(RecursiveTuple):
     """The code of a `def`, a lambda or a module's top level. Its node 0 is its name."""
 
     parameters: tuple[Parameter, ...]
@@ -295,7 +296,7 @@ class Function(NamedTuple):
     """Local names that nested functions mention."""
 
 
-class Outline(NamedTuple):
+class Outline(RecursiveTuple):
     """What other code can know of a function without loading its body."""
 
     name: str
@@ -311,12 +312,12 @@ class Outline(NamedTuple):
     """The attribute names that it assigns."""
 
 
-class Field(NamedTuple):
+class Field(RecursiveTuple):
     value: Expression | None
     annotation: Expression | None
 
 
-class Class(NamedTuple):
+class Class(RecursiveTuple):
     """A class statement. Its node 0 is its name."""
 
     name: str
@@ -327,7 +328,7 @@ class Class(NamedTuple):
     fields: dict[str, Field]
 
 
-class Module(NamedTuple):
+class Module(RecursiveTuple):
     """One file. A key is a qualified name, numbered from its second use on."""
 
     outlines: dict[str, Outline]
@@ -345,7 +346,7 @@ class Module(NamedTuple):
     """String literals that look like the path of a config file."""
 
 
-class Layout(NamedTuple):
+class Layout(RecursiveTuple):
     """Where things are in one file."""
 
     spans: dict[str, tuple[Span, ...]]
