@@ -66,8 +66,8 @@ class Join:
                 (name, self._entry(ours.get(name), theirs.get(name), depth))
                 for name in {**ours, **theirs}
             )[:MAX_ITEMS]
-        elems = [join_all([*(each.items or ()), *filter(None, [each.elem])]) for each in (a, b)]
-        return None, entries, self._optional(*elems, depth), self._optional(a.key, b.key, depth)
+        x, y = (join_all([*(each.items or ()), *filter(None, [each.elem])]) for each in (a, b))
+        return None, entries, self._optional(x, y, depth), self._optional(a.key, b.key, depth)
 
     def _optional(self, a: Value | None, b: Value | None, depth: int) -> Value | None:
         return a or b if a is None or b is None else PLAIN_JOIN.values(a, b, depth)

@@ -71,7 +71,7 @@ def true_ranks(sample: Sample | None) -> int | None:
 
 
 def table_of(ranks: int) -> Table:
-    return tuple(ranks >> rank & 1 for rank in RANK)
+    return tuple(ranks >> rank & 1 for rank in range(RANKS))
 
 
 def join(a: Sample | None, b: Sample | None) -> Sample | None:

@@ -54,7 +54,7 @@ class Value(RecursiveTuple):
     adds what is looked up), `loader`, `raw` (a sample that is not collated), `unwrapped`,
     `tokenized`, `leaf` (a new tensor that asks for gradients), `cut` (a loss that some ranks lack),
     `by-pass` (another object in the last pass of a loop), `rank`, `size`, `world`, `instant` (that
-    very number), `text` (annotated as a string), `share` (a piece that can be shorter than the others)."""
+    very number), `text` (annotated as a string), `share` (a piece that can be the shorter one)."""
     pull: Effects = ()
     """What taking one item from a stream does."""
 

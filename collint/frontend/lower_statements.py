@@ -135,8 +135,8 @@ class StatementLowerer(ExpressionLowerer):
 
     def _on_With(self, node: cst.With) -> Lowered:
         items = [
-            (self.expression(item.item), item.asname and self.target(item.asname.name), item.item)
-            for item in node.items
+            (self.expression(i.item), self.target(i.asname.name) if i.asname else None, i.item)
+            for i in node.items
         ]
         body = self.body(node)
         for manager, target, place in reversed(items):
@@ -150,7 +150,7 @@ class StatementLowerer(ExpressionLowerer):
             caught: list[cst.CSTNode] = [] if handler.type is None else [handler.type]
             if isinstance(handler.type, cst.Tuple):
                 caught = [element.value for element in handler.type.elements]
-            name = handler.name and dotted(handler.name.name)
+            name = dotted(handler.name.name) if handler.name else None
             self.scope.assigned += [name] if name else []
             at = self.number((handler, handler.body))
             handlers.append(n.Handler(tuple(map(last_name, caught)), name, self.body(handler), at))

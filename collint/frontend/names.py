@@ -56,7 +56,7 @@ def has_call(node: object) -> bool:
 
 
 def set_before_use(loop: n.For | n.While) -> frozenset[str]:
-    """The names for which no pass reads what the last one left: it sets them first, or only adds."""
+    """The names whose old value no pass reads: it sets them first, or only adds to them."""
     first: dict[str, bool] = {}
     added = set()
 

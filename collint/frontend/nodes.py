@@ -7,7 +7,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from collint.frontend.records import RecursiveTuple
 from collint.report import Span
@@ -48,7 +48,7 @@ class Starred(RecursiveTuple):
     value: Expression
 
 
-class Keyword(RecursiveTuple):
+class Keyword(NamedTuple):
     """A keyword argument, or `**value` if it has no name."""
 
     name: str | None
@@ -105,7 +105,7 @@ class Display(RecursiveTuple):
     at: int
 
 
-class Pair(RecursiveTuple):
+class Pair(NamedTuple):
     """An entry of a dict display, or `**value` if it has no key."""
 
     key: Expression | None

@@ -5,14 +5,16 @@ MEANINGFUL = frozenset(
     rank data clock unknown is-main not-main index size agreed fitted share token output
     scalar number text tensor mask list dict set stream nullable length order even endless loader
     subgroup world rng module buffers decoder ddp fsdp1 fsdp2 zero3 tensor-parallel children
-    reshards keeps assumed sharded wrapped gathering alone staggered joined gathered lockstep no-sync
+    reshards keeps assumed sharded wrapped gathering alone staggered joined gathered lockstep
+    no-sync
     no-grad zero3-config torch-local numpy-local python-local local-rng
     """.split()  # noqa: SIM905
 )
 
 IGNORED = frozenset(
     """
-    count exhausted failed axis stage member implied filed guess none absent chosen by-rank raw width
+    count exhausted failed axis stage member implied filed guess none absent chosen by-rank raw
+    width
     limit remainder ragged gap instant defaulting lazy shape maybe-key inputs keyed micro generator
     data-group mesh auto-sync engine grad others in-signal zero3-config-kept seeded varying
     qualifiers cause content structure varies arithmetic polarity container extent wrapping

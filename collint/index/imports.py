@@ -95,7 +95,7 @@ class Imports:
     def absolute(self, dotted: str, importer: Module | None = None) -> tuple[Module | None, int]:
         """The project's module for as much of a dotted name as can be found, and how many parts."""
         folder = dirname(importer.path) if importer else ""
-        top = importer and importer.tree.outlines.get(nodes.TOP_LEVEL)
+        top = importer.tree.outlines.get(nodes.TOP_LEVEL) if importer else None
         key = (dotted, folder, top is None or {"sys", "path"} <= top.mentions)
         if key not in self._absolute:
             first, *rest = dotted.split(".")

@@ -70,7 +70,7 @@ def read_entry(table: object) -> dict[str, Any]:
     """The fields of a `Spec`. Raises `ValueError`."""
     if not isinstance(table, dict):
         raise ValueError('expected a table such as { collective = "barrier" }')
-    values = {}
+    values: dict[str, Any] = {}
     for key, value in table.items():
         if key not in _KEYS:
             raise unknown_word("key", key, _KEYS)

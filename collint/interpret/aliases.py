@@ -58,7 +58,7 @@ def write_back(frame: Frame, actual: Value, before: Value, after: Value) -> None
         return
     ours, theirs, given = (list(each.parts()) for each in (before, after, actual))
     is_same_shell = before._replace(items=after.items, entries=after.entries, elem=after.elem)
-    if not mutate(frame, actual, after.fresh()) or is_same_shell == after:
-        if len(ours) == len(theirs) == len(given):
-            for part in zip(given, ours, theirs, strict=True):
-                write_back(frame, *part)
+    is_done = mutate(frame, actual, after.fresh()) and is_same_shell != after
+    if not is_done and len(ours) == len(theirs) == len(given):
+        for part in zip(given, ours, theirs, strict=True):
+            write_back(frame, *part)

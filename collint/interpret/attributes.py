@@ -69,7 +69,7 @@ def _of_reference(
         symbol = program.member(ref, name)
         if symbol is None and isinstance(ref, Module):
             return v.opaque(names.stand_in_for(frame, ref, name))
-        return symbol and names.of_symbol(frame, symbol, site)
+        return names.of_symbol(frame, symbol, site) if symbol else None
     if isinstance(ref, Class):
         return members.of_class(frame, ref, name, site, owner, None)
     if isinstance(ref, Super):
@@ -79,7 +79,8 @@ def _of_reference(
     if isinstance(ref, Record) and owner.items is not None:
         if name in ref.names and len(owner.items) == len(ref.names):
             return owner.items[ref.names.index(name)]
-        return ref.cls and members.of_class(frame, ref.cls, name, site, v.reference(ref.cls), owner)
+        if ref.cls is not None:
+            return members.of_class(frame, ref.cls, name, site, v.reference(ref.cls), owner)
     if name == "__name__" and isinstance(ref, Function | Closure):
         return v.literal(ref.name if isinstance(ref, Function) else ref.function.name)
     return None
@@ -112,7 +113,7 @@ def _of_object(
 
 def _by_getattr(frame: Frame, owner: Value, obj: Object, name: str, site: Site) -> Value | None:
     result = call_method(frame, owner, "__getattr__", site, v.literal(name))
-    return result if result.refs and not is_opaque(result) or result.sharding else None
+    return result if (result.refs and not is_opaque(result)) or result.sharding else None
 
 
 def _of_anything(frame: Frame, owner: Value, name: str, site: Site, is_called: bool) -> Value:
@@ -152,7 +153,7 @@ def _applies(frame: Frame, spec: Spec, owner: Value, site: Site, is_called: bool
 
 
 def _is_submodule(frame: Frame, owner: Value, part: Value, name: str) -> bool:
-    """Whether `owner.name(...)` calls something that the owner holds, and not one of its methods."""
+    """Whether `owner.name(...)` calls something that the owner holds, and not a method."""
     if any(
         isinstance(obj.cls, Class) and not frame.machine.program.has_unknown_base(obj.cls)
         for obj in owner.objects

@@ -161,9 +161,9 @@ def _is_none(value: Value) -> Value:
 
 def _contains(container: Value, item: Value, site: Site) -> Value:
     name = item.constant
-    if name is not OTHER and container.kind != v.TEXT and not container.items:
-        if found := _has_key(container, name, site):
-            return found
+    is_lookup = name is not OTHER and container.kind != v.TEXT and not container.items
+    if is_lookup and (found := _has_key(container, name, site)):
+        return found
     members = [each.constant for each in container.exact_items or ()]
     if container.kind == v.SET and container.elem and container.extent.sample is not None:
         members = list(container.elem.literals)

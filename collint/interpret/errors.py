@@ -10,7 +10,7 @@ from collint.domain.effects import Choice, Effects, Finally
 from collint.domain.guards import Guard
 from collint.domain.join import PLAIN_JOIN
 from collint.domain.merging import Test, merger
-from collint.domain.samples import RANKS
+from collint.domain.samples import RANKS, Sample
 from collint.domain.variation import UNIFORM, UNKNOWN
 from collint.frontend import nodes as n
 from collint.interpret import names
@@ -63,7 +63,7 @@ def require(frame: Frame, node: n.Expression, test: Test, *, holds: bool) -> Non
 
 
 def _divides(frame: Frame, whole: n.Expression, parts: n.Expression) -> None:
-    sizes = []
+    sizes: list[Sample | None] = []
     frame.capture(lambda: sizes.extend(sample_of(frame.evaluate(each)) for each in (whole, parts)))
     if isinstance(sizes[1], int) and sizes[1] % RANKS == 0:
         frame.write((PROCESS, DIVIDES.format(sizes[0])), v.TRUE)

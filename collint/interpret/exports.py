@@ -61,7 +61,7 @@ def _key(owner: Class | Module, name: str) -> Key:
 
 
 def portable(value: Value, *, is_part: bool = False) -> Value:
-    """What does not depend on when the value is read: its class, its wrapping, a rank or a split."""
+    """What holds whenever the value is read: its class, its wrapping, a rank or a split."""
     refs = tuple(dict.fromkeys(filter(None, map(_portable_reference, value.refs))))
     is_rank = value.content.cause == "rank" and value.kind == v.NUMBER
     is_split = value.kind == v.STREAM and value.extent.length.varies

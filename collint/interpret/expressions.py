@@ -99,15 +99,16 @@ def get_item(frame: Frame, owner: Value, key: Value, site: Site) -> Value:
         return call_method(frame, owner._replace(refs=tuple(known)), "__getitem__", site, key)
     owner = join_all(filter(None, (frame.load((obj, BASE)) for obj in known))) or owner
     name = key.constant
-    if isinstance(name, str) and owner.entry(name) is None and len(owner.objects) == 1:
-        if (stored := frame.load((owner.objects[0], name))) is not None:
-            return stored
+    is_field = isinstance(name, str) and owner.entry(name) is None and len(owner.objects) == 1
+    if is_field and (stored := frame.load((owner.objects[0], str(name)))) is not None:
+        return stored
     item = item_of(frame, owner, key, site)
     return guessed(frame, item, name, site) if isinstance(name, str) and is_opaque(item) else item
 
 
 def _slice(frame: Frame, node: n.Slice) -> Value:
-    start, stop, step = (v.NONE if each is None else frame.evaluate(each) for each in node)
+    bounds = (node.start, node.stop, node.step)
+    start, stop, step = (v.NONE if each is None else frame.evaluate(each) for each in bounds)
     return make_slice(start, stop, step)
 
 

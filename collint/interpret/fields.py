@@ -1,4 +1,4 @@
-"""Reads an object's fields. For one made out of sight, they come from its constructor and exports."""
+"""Reads an object's fields. For one made out of sight, its constructor and exports say."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def _exported(
     facts = [fact for each in family if (fact := machine.exports.get(each, name)) is not None]
     for fact in facts:
         known = revived(frame, fact, obj.child(name))
-        if value is None or is_opaque(value) and not value.sharding:
+        if value is None or (is_opaque(value) and not value.sharding):
             value = known
         elif value.kind == known.kind or not known.refs:
             value = join(value, known._replace(refs=() if value.refs else known.refs))

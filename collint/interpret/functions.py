@@ -86,7 +86,7 @@ def _summarise(caller: Frame, closure: Closure, arguments: Arguments, context: i
     changes = tuple(
         (index, old, new)
         for index, (old, new) in enumerate(zip(given.items or (), after, strict=False))
-        if new is not old and new.content != old.content or new.kind >= v.TUPLE and new != old
+        if (new is not old and new.content != old.content) or (new.kind >= v.TUPLE and new != old)
     )
     is_fresh = (
         is_opaque(result) and result.refs[0] in frame.made and not result.objects[0].is_touched
@@ -121,7 +121,7 @@ def _enter(frame: Frame, function: Function, scope: Object | None, arguments: Ar
 
 
 def _finish(frame: Frame) -> Value:
-    """Merge all the ways out. A function that never returns is taken to return something unknown."""
+    """Merge all the ways out. A function that never returns gives something unknown."""
     returns = [each for each in frame.pending if each.kind == "return"]
     result = v.NONE if frame.alive else None
     for each in reversed(returns):

@@ -71,7 +71,7 @@ def _declared_fields(frame: Frame, cls: Class) -> Iterator[tuple[str, tuple[Clas
 
 
 def _field_values(call: Call, cls: Class) -> Iterator[tuple[str, Value]]:
-    """The fields of a dataclass or the like. A default that unknown arguments may replace is left out."""
+    """The fields of a dataclass or the like, less defaults that unknown arguments may replace."""
     is_open = call.more_keywords is not None or call.more_args is not None
     for index, (name, (owner, field)) in enumerate(dict(_declared_fields(call.frame, cls)).items()):
         given = call.get(name, index)

@@ -41,7 +41,7 @@ def repeat(
     item: Value | None = None,
     unread: frozenset[str] = frozenset(),
 ) -> Test:
-    """Run `step` any number of times, and emit `loop` with its effects. Returns the test of a break.
+    """Run `step` any number of times, and emit `loop` round it. Returns the test of a break.
 
     The loop is taken to run at least once. `item` is what each pass gets, and may change in place.
     No pass reads what the one before left in the variables of `unread`.

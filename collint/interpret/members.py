@@ -121,7 +121,7 @@ def _bound(
 ) -> Value:
     machine, decorators = frame.machine, method.outline.decorators
     owner = method.owner
-    value = plain = v.reference(Closure(method, owner and machine.class_scopes.get(owner)))
+    value = plain = v.reference(Closure(method, machine.class_scopes.get(owner) if owner else None))
     if is_decorated(method):
         value = once(machine, plain.refs, method, lambda inner: decorated(inner, method, plain))
     receiver = class_value if "classmethod" in decorators else instance

@@ -158,7 +158,7 @@ def backward(call: Call, loss: Value, model: Shardings = ()) -> None:
 
 
 def _assumed(frame: Frame, traced: Graph) -> Shardings:
-    """A loss that cannot be traced to its model is taken to be that of one which the project wraps."""
+    """A loss that cannot be traced to its model is taken to come from one that is wrapped."""
     if frame.machine.script is not None and traced.modules and not traced.modules & UNTRACED:
         return ()
     nearby = wrappings_nearby(frame)

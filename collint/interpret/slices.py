@@ -41,8 +41,9 @@ def sliced(
 ) -> Value:
     bounds = [each.constant for each in (start, stop, step)]
     items = value.exact_items
-    if items is not None and all(each is None or isinstance(each, int) for each in bounds):
-        kept = items[slice(*bounds)] if bounds[2] != 0 else ()
+    indices = [each for each in bounds if each is None or isinstance(each, int)]
+    if items is not None and indices == bounds:
+        kept = items[slice(*indices)] if bounds[2] != 0 else ()
         return v.sequence(kept, value.kind)
     if value.kind == v.TEXT:
         return v.derived((value, start, stop), v.TEXT)
@@ -89,7 +90,7 @@ def slice_extent(
 
 
 def capped(value: Value, limit: Value, site: Site) -> Extent:
-    """At most `limit` items. Only a limit that the ranks worked out together makes lengths equal."""
+    """At most `limit` items. Only a limit that the ranks have agreed makes lengths equal."""
     whole, bound = value.extent, sample_of(limit)
     if limit.content.varies or limit.content.traits & variation.GAP:
         return containers.extent_of(limit, site, "it is cut to this length")._replace(

@@ -51,6 +51,8 @@ class Summary(NamedTuple):
 
 def recall(frame: Frame, key: Key, context: int, site: Site) -> Summary | None:
     machine = frame.machine
+    last: Summary
+    summary: Summary
     if context in machine.latest:
         # In a loop, the same call mostly comes again with the same facts and other evidence.
         earlier, last = machine.latest[context]

@@ -1,4 +1,4 @@
-"""Flags by which a callback tells its framework to stop, save or evaluate. Ranks do not share them."""
+"""Each rank's own flags, by which a callback tells its framework to stop, save or evaluate."""
 
 from __future__ import annotations
 

@@ -43,10 +43,8 @@ def difference(a: Stretch, b: Stretch, variation: Variation) -> Difference | Non
     a, b = at_risk(a, variation), at_risk(b, variation)
     found = [_surplus(a, b, variation, in_first=True), _surplus(b, a, variation, in_first=False)]
     best = min(filter(None, found), key=lambda d: (d.floor, d.reaches[0].doubt[:3]), default=None)
-    if (
-        best is not None
-        or a.counts == b.counts
-        and (a.order is None or b.order is None or a.order == b.order)
+    if best is not None or (
+        a.counts == b.counts and (a.order is None or b.order is None or a.order == b.order)
     ):
         return best
     seen = [each for each in a.reaches if each.operation.kind != UNSEEN]

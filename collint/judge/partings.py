@@ -1,4 +1,4 @@
-"""A parting: a place where ranks can go different ways, with the collectives that this puts at risk."""
+"""A parting: a place where ranks can go different ways, with the collectives at risk."""
 
 from __future__ import annotations
 

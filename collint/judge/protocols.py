@@ -1,4 +1,4 @@
-"""Partings that make up for each other: taking turns, stand-in calls and padding to an agreed count."""
+"""Partings that make up for each other: taking turns, stand-in calls and agreed padding."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def _share_a_collective(a: Parting, b: Parting) -> bool:
 
 def issuers(parting: Parting) -> int | None:
     """The ranks of the sample job that issue the collectives."""
-    ranks = parting.choice and parting.choice.ranks
+    ranks = parting.choice.ranks if parting.choice else None
     if ranks is None:
         return None
     return ranks if parting.issued_if else EVERYONE & ~ranks

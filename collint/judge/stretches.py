@@ -149,7 +149,7 @@ def maybe(stretch: Stretch) -> Stretch:
 
 def repeated(body: Stretch) -> Stretch:
     """Any number of passes."""
-    counts = {key: (0.0, inf) for key in body.counts}
+    counts = dict.fromkeys(body.counts, (0.0, inf))
     exits = tuple(each for each in body.exits if each.kind in ("return", "exit"))
     return Stretch(maybe(body).reaches, counts, None if counts else (), exits)
 

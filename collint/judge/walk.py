@@ -206,7 +206,7 @@ class Judge:
     def _own(self, choice: Choice, ahead: Ahead) -> Parting | None:
         a, b = self._arms(choice)
         variation = choice.variation
-        if a.fails or b.fails or choice.condition.final is not None and variation.cause != "rank":
+        if a.fails or b.fails or (choice.condition.final is not None and variation.cause != "rank"):
             return None
         if variation.traits & EXHAUSTED and any(
             "vote" in each.tags for each in ahead.passes.reaches
@@ -297,7 +297,7 @@ class Judge:
         return found
 
     def _stops_together(self, loop: Loop, after: Stretch) -> bool:
-        """Whether the ranks tell each other that one has run out, or stop at a count that they share."""
+        """Whether the ranks tell each other that one has run out, or stop at a shared count."""
         body = self.stretch(loop.body)
         if any("vote" in each.tags for each in body.reaches):
             return True
@@ -366,7 +366,7 @@ def _of_operation(operation: Operation) -> Iterator[Parting]:
 
 def _leaves_one_rank(parting: Parting) -> bool:
     """After this exit only one rank is left, so that nothing later is a parting of its own."""
-    ranks = parting.choice and parting.choice.ranks
+    ranks = parting.choice.ranks if parting.choice else None
     if parting.kind != "exit" or ranks is None or not parting.is_finding:
         return False
     return (ranks if parting.issued_if else EVERYONE & ~ranks).bit_count() == 1

@@ -11,5 +11,5 @@ from collint.interpret.frame import Note
 
 def of_launches(program: Program) -> Iterator[Note]:
     for each in program.launches.malformed():
-        description = f"this config seems to choose a wrapping, but does not parse: {each.message}"
+        description = f"this config seems to choose a wrapping, but does not parse: {each.reason}"
         yield Note("blind-spot", Site(each.path, "", each.line), description)

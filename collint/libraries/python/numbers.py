@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from collint.domain import graph, samples, variation
 from collint.domain import values as v
@@ -16,7 +17,13 @@ from collint.interpret.iteration import consume, length
 from collint.interpret.truth import flag_of, truth
 from collint.libraries.registry import handler
 
-_ROUNDINGS = {"int": int, "ceil": math.ceil, "floor": math.floor, "round": round, "abs": abs}
+_ROUNDINGS: dict[str, Callable[[float], float]] = {
+    "int": int,
+    "ceil": math.ceil,
+    "floor": math.floor,
+    "round": round,
+    "abs": abs,
+}
 
 
 @handler

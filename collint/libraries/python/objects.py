@@ -74,7 +74,7 @@ def do_type(call: Call) -> Value:
 def do_super(call: Call) -> Value:
     frame = call.frame
     function = frame.function
-    owner = function and function.owner
+    owner = function.owner if function else None
     if call.args:
         owner = next((ref for ref in call.args[0].refs if isinstance(ref, Class)), owner)
     if function is None or owner is None or not function.code.parameters:

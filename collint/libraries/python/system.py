@@ -137,7 +137,7 @@ def do_thread(call: Call) -> Value:
 def call_with(
     call: Call, target: Value, args: Value | None, kwargs: Value | None, *first: Value
 ) -> Value:
-    """Call `target(*first, *args, **kwargs)`. Whether it ever returns is not the caller's concern."""
+    """Call `target(*first, *args, **kwargs)`. The caller goes on, whether it returns or not."""
     known = args.exact_items if args else ()
     inner = Call(call.frame, call.site, call.name, [*first, *(known or ())])
     if args is not None and known is None:

@@ -98,7 +98,7 @@ def do_submodules(call: Call) -> Value:
 
 @handler
 def do_direct_forward(call: Call) -> Value:
-    """`forward` is what a wrapper overrides. It skips the hooks of a module that is sharded in place."""
+    """A wrapper overrides `forward`. It skips the hooks of a module that is sharded in place."""
     module = call.subject
     inner = call.with_args(call.args)
     if call.name == "__call__" or module.sharding:
