@@ -18,6 +18,7 @@ from collint.interpret.errors import DATA, MEMORY
 from collint.interpret.frame import PROCESS, Frame
 from collint.interpret.wrapping import shardings_of, wrappings_nearby
 
+TRAINING = (PROCESS, "<training mode>")
 _REDUCING = ("ddp", "fsdp1", "fsdp2", "zero3")
 
 
@@ -62,11 +63,19 @@ def forward_operations(call: Call, found: Shardings) -> list[Operation]:
             tags += ["once"] if "no-grad" in modes or "no-sync" in modes else []
             tags += ["buffers"]
         elif each.strategy == "sync-batch-norm":
-            if "no-grad" in modes:
+            if not _may_be_training(call.frame):
                 continue
             each = each._replace(assumption=each.assumption or "the model is in training mode")
         operations.append(model_operation(call, FORWARD, each, *tags))
     return operations
+
+
+def _may_be_training(frame: Frame) -> bool:
+    """Where its mode is not seen, a model that runs without gradients is taken to be in eval mode."""
+    mode = frame.read(TRAINING)
+    if mode is not None and isinstance(mode.constant, bool):
+        return mode.constant
+    return "no-grad" not in frame.modes or (mode is None and frame.machine.script is not None)
 
 
 def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None) -> Value:

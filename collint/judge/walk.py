@@ -42,6 +42,7 @@ from collint.judge.stretches import NOTHING, Reach, Stretch
 _DEPTH = {"continue": 1, "break": 2, "return": 3, "exit": 3}
 """How much of what is ahead each exit skips."""
 _ONCE, _WEAK = frozenset({"once"}), frozenset({"weak"})
+_LAST = "last"
 Judged = tuple[Stretch, list[Parting]]
 
 
@@ -172,7 +173,8 @@ class Judge:
             case Operation():
                 return list(_of_operation(effect))
             case Invoke():
-                return [each._replace(via=effect.site) for each in self._function(effect.body)[1]]
+                found = self._function(effect.body)[1]
+                return [_in_caller(each, ahead)._replace(via=effect.site) for each in found]
             case Choice():
                 return self._choice(effect, ahead)
             case Loop():
@@ -237,7 +239,7 @@ class Judge:
             return None
         is_skipped = leaving is not None and (leaver is a) != found.in_first
         kind: Kind = "handler" if choice.role == "handler" else "exit" if is_skipped else "branch"
-        floor = found.floor
+        floor, detail = found.floor, ""
         if is_skipped and ahead.loop and found.reaches[0].operation.kind == "new_group":
             floor = max(floor, Certainty.WEAK)  # Nobody waits for the groups that it is not in.
         if choice.condition.unanimous == found.in_first:
@@ -249,7 +251,7 @@ class Judge:
             and not variation.traits & EXHAUSTED
             and not (ahead.rest.reaches or ahead.loop or ahead.beyond.reaches)
         ):
-            floor = Certainty.UNPROVEN
+            floor, detail = Certainty.UNPROVEN, _LAST if floor <= Certainty.ASSUMED else ""
         instead = found.instead
         if is_skipped and leaving and leaving.kind == "break":
             instead = instead or next(iter(ahead.beyond.reaches), None)
@@ -265,6 +267,7 @@ class Judge:
             leaving if is_skipped else None,
             found.in_first,
             instead,
+            detail,
         )
 
     def _loop(self, loop: Loop, ahead: Ahead) -> list[Parting]:
@@ -326,6 +329,13 @@ class Judge:
                     not is_bounded or any(True for _ in _exit_tests(effect.body))
                 )
         return False
+
+
+def _in_caller(parting: Parting, ahead: Ahead) -> Parting:
+    """A handler that nothing follows in its own function matters once a caller runs it again."""
+    if parting.detail == _LAST and ahead.loop is not None:
+        return parting._replace(floor=Certainty.ASSUMED, detail="")
+    return parting
 
 
 def _exit_tests(effects: Effects) -> Iterator[Choice]:

@@ -15,6 +15,7 @@ from collint.interpret.assignments import hold, set_attribute
 from collint.interpret.calls import Call
 from collint.interpret.collectives import group_of
 from collint.interpret.facets import rank_in
+from collint.interpret.frame import PROCESS
 from collint.interpret.iteration import consume
 from collint.interpret.wrapping import SOME_PART, shardings_of, wrap_in_place
 from collint.libraries.python.objects import do_decorator
@@ -22,6 +23,7 @@ from collint.libraries.python.system import call_with
 from collint.libraries.registry import handler
 
 MODULE = "torch.nn.Module"
+_DEVICE = (PROCESS, "<device>")
 
 
 @handler
@@ -133,6 +135,35 @@ def do_sync_batch_norm(call: Call) -> Value:
         module,
         Sharding("sync-batch-norm", witness, group_of(call.get("process_group"))),
     )
+
+
+@handler
+def do_new_sync_batch_norm(call: Call) -> Value:
+    module = do_module(call)
+    call.keywords["module"] = module
+    return do_sync_batch_norm(call)
+
+
+@handler
+def do_set_mode(call: Call) -> Value:
+    """Only synchronised batch norms communicate in one mode and not in the other."""
+    if any(each.strategy == "sync-batch-norm" for each in shardings_of(call.frame, call.subject)):
+        mode = (call.get("mode") or v.TRUE) if call.name == "train" else v.FALSE
+        call.frame.write(models.TRAINING, mode)
+    return call.subject
+
+
+@handler
+def do_set_device(call: Call) -> Value:
+    device = call.get("device") or v.PLAIN
+    is_rank = "rank" in device.notes
+    call.frame.write(_DEVICE, device if is_rank else v.FLAG)
+    return v.NONE
+
+
+@handler
+def do_current_device(call: Call) -> Value:
+    return call.frame.read(_DEVICE) or v.FLAG
 
 
 @handler

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collint.domain import groups, samples, variation
 from collint.domain import values as v
+from collint.domain.constants import ANYTHING
 from collint.domain.effects import Mismatch, Operation
 from collint.domain.extent import Extent
 from collint.domain.groups import WORLD, Group, mesh_group
 from collint.domain.values import Value
 from collint.domain.variation import FITTED, SAME, Variation
 from collint.interpret import collectives, containers
+from collint.interpret.aliases import mutate
 from collint.interpret.calls import Call
 from collint.interpret.collectives import group_of
 from collint.interpret.facets import rank_in, size_of_group
@@ -97,6 +99,27 @@ def do_axis_rank(call: Call) -> Value:
     return rank_in(
         call.frame, _along(call), call.site, "this is the rank's place along an axis of the mesh"
     )
+
+
+@handler
+def do_coordinate(call: Call) -> Value:
+    names = next((ref.names for ref in call.subject.refs if isinstance(ref, groups.Group)), ())
+    note = "this is the rank's place along an axis of the mesh"
+    places = [rank_in(call.frame, groups.mesh_group(name), call.site, note) for name in names]
+    return v.sequence(places) if places else v.many(do_axis_rank(call))
+
+
+@handler
+def do_scatter_objects(call: Call) -> Value:
+    """An object may be a list, and each rank's of its own length."""
+    box, parts = (call.get(name) or v.PLAIN for name in call.spec.params[:2])
+    part = containers.any_value(parts)
+    own = collectives.scattered(call, part._replace(literals=ANYTHING))
+    if part.kind in v.SEQUENCES and not part.extent.length.traits & FITTED:
+        length = v.contents(own).assuming("the parts differ in length")
+        own = own._replace(extent=own.extent if part.exact_items else Extent(length))
+    mutate(call.frame, box, v.sequence([own]))
+    return v.NONE
 
 
 @handler

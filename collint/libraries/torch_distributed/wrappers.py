@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collint.domain import values as v
-from collint.domain.extent import SOME
-from collint.domain.groups import SOME_MODEL_GROUP, WORLD, Group
+from collint.domain import variation
+from collint.domain.extent import SOME, Extent
+from collint.domain.groups import SOME_MODEL_GROUP, WORLD, Group, mesh_group
 from collint.domain.objects import Object
 from collint.domain.sharding import Sharding
 from collint.domain.values import Value
@@ -168,7 +169,33 @@ def do_state_dict(call: Call) -> Value:
 
 @handler
 def do_state_dict_options(call: Call) -> Value:
-    return call.new(None, {"full_state_dict": call.get("full_state_dict", 0) or v.FALSE})
+    names = ("full_state_dict", "cpu_offload", "broadcast_from_rank0")
+    return call.new(None, {name: call.get(name) or v.FALSE for name in names})
+
+
+@handler
+def do_set_state_dict(call: Call) -> Value:
+    frame, options = call.frame, call.given("options")
+    found = shardings_of(frame, call.get("model") or v.PLAIN)
+    if (fsdp := next((each for each in found if each.strategy == "fsdp1"), None)) is not None:
+        collectives.emit(call, "broadcast", sharding=fsdp)
+    elif options and (asked := call.field("broadcast_from_rank0", options)):
+        branch(frame, truth(frame, asked, call.site), lambda: collectives.emit(call, "broadcast"))
+    return v.PLAIN
+
+
+@handler
+def do_distribute_tensor(call: Call) -> Value:
+    """With `src_data_rank=None`, each rank takes its part from its own copy."""
+    if call.constant("src_data_rank", 0) is not None:
+        collectives.emit(call, "scatter", data_group(call.get("device_mesh")))
+    return v.derived([call.get("tensor") or v.PLAIN], v.TENSOR)
+
+
+@handler
+def do_pipeline_step(call: Call) -> Value:
+    collectives.emit(call, "pipeline", mesh_group("pp"))
+    return v.derived(call.args)
 
 
 @handler
@@ -200,6 +227,10 @@ def do_full_state_dict(call: Call) -> Value:
         if test.outcome is False
         else Value(kind=v.DICT, elem=v.PLAIN)
     )
+    offloads = call.field("cpu_offload", options) if options else None
+    if is_full.constant is True and offloads is not None and offloads.constant is True:
+        only_main = variation.source("rank", call.site, "only the main rank receives the entries")
+        state = state._replace(extent=Extent(only_main))
     return v.sequence((state, state), v.TUPLE) if call.name == "get_state_dict" else state
 
 
