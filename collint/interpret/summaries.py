@@ -7,7 +7,7 @@ many, a call with arguments of the same outline borrows one, and what is borrowe
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from collint.domain import graph, variation
 from collint.domain import values as v
@@ -51,15 +51,13 @@ class Summary(NamedTuple):
 
 def recall(frame: Frame, key: Key, context: int, site: Site) -> Summary | None:
     machine = frame.machine
-    last: Summary
-    summary: Summary
     if context in machine.latest:
         # In a loop, the same call mostly comes again with the same facts and other evidence.
-        earlier, last = machine.latest[context]
+        earlier, last = cast("tuple[Key, Summary]", machine.latest[context])
         is_same = earlier[:-1] == key[:-1] and all(map(is_interchangeable, earlier[-1], key[-1]))
         if is_same and _reads_alike(frame, last):
             return last
-    for summary in machine.summaries.get(key, ()):
+    for summary in cast("list[Summary]", machine.summaries.get(key, [])):
         if (not summary.built or summary.context == context) and _reads_alike(frame, summary):
             return summary
     if machine.context_counts[key.function] < MAX_EXACT_CONTEXTS:
