@@ -40,6 +40,10 @@ MAX_CALL_DEPTH = 40
 MAX_STATEMENTS = 120_000
 """Statements interpreted for one entry point, which take a few seconds."""
 
+MAX_STATEMENTS_IN_FULL = 200
+"""Statements of one entry point after which the plain layers of a model are no longer followed. A
+short script is read in full, since only then can it be told which of them a loss depends on."""
+
 MAX_OVERRIDES = 6
 """Subclasses that stand in for an abstract method. With more, the call is not followed."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import ChainMap, Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from collint.domain import values as v
@@ -16,6 +17,7 @@ from collint.domain.values import Value
 from collint.domain.variation import Variation
 from collint.domain.witness import Site
 from collint.frontend import nodes
+from collint.index.layers import Layers, layers_of
 from collint.index.program import Program
 from collint.index.symbols import Class, Function, Module
 from collint.interpret.exports import Exports
@@ -113,6 +115,10 @@ class Machine:
     """For each loop, the names that no pass reads before it sets them, and those in its header."""
     fuel: int = 0
     bits: int = 1
+
+    @cached_property
+    def layers(self) -> Layers:
+        return layers_of(self.program)
 
     def context(self, *key: object) -> int:
         return self.contexts.setdefault(key, len(self.contexts) + 1)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from collint.domain import values as v
+from collint.domain.budgets import MAX_STATEMENTS, MAX_STATEMENTS_IN_FULL
 from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.frontend import nodes as n
@@ -30,6 +31,12 @@ def construct(call: Call, cls: Class) -> Value:
         return v.mapping(call.keywords.items())
     if any(name.startswith("enum.") for name in bases):
         return call.at(0)
+    if frame.machine.fuel < MAX_STATEMENTS - MAX_STATEMENTS_IN_FULL and _is_in_a_layer(frame):
+        traits = frame.machine.layers.traits(cls)
+        if traits.is_plain:
+            layer = call.new("torch.nn.Module")
+            layer.objects[0].has_buffers = traits.has_buffers
+            return layer
     obj = frame.new_object(call.site, cls.name, cls)
     obj.is_built = True
     value = v.reference(obj)
@@ -43,6 +50,16 @@ def construct(call: Call, cls: Class) -> Value:
     else:
         initialise_base(call, obj, cls)
     return value
+
+
+def _is_in_a_layer(frame: Frame | None) -> bool:
+    """Whether a module's constructor is running, so that what is made now is one of its parts."""
+    while frame is not None:
+        owner = frame.function and frame.function.name == "__init__" and frame.function.owner
+        if owner and frame.machine.program.is_module(owner):
+            return True
+        frame = frame.caller
+    return False
 
 
 def initialise_base(call: Call, obj: Object, after: Class) -> Value:
