@@ -60,7 +60,7 @@ SOURCES = {
     "crlf": SYNTAX.replace("\n", "\r\n"),
     "tabs": SYNTAX.replace("    ", "\t"),
     "no final newline": SYNTAX + "last = call(1)",
-    "own source": (ROOT / "collint/frontend/statements.py").read_text(encoding="utf-8"),
+    "own source": (ROOT / "collint/frontend/lower_statements.py").read_text(encoding="utf-8"),
     "a trainer": (ROOT / "fixtures/hangs/stream_skips_by_rank.py").read_text(encoding="utf-8"),
 }
 

@@ -91,7 +91,7 @@ def _analyse(
         (suppressed if is_hidden else findings).append(finding)
     listed = (Recognised(*each) for each in collint_rules.unproven(solution, files, found))
     unproven = tuple(each for each in listed if not is_settled(each.path, each.line))
-    sightings, unfinished = [], set()
+    sightings, unfinished = [], set[tuple[str, str]]()
     for kind, site, description in solution.notes:
         if kind in (BLIND_SPOT, "unfinished"):
             if site.path in comments and is_settled(site.path, files.span(site)[0]):
@@ -114,7 +114,7 @@ def _analyse(
         tuple(suppressed),
         unproven,
         tuple(sightings),
-        len(unfinished),
+        len(unfinished | {site[:2] for site, _ in solution.faults}),
         solution.unmatched,
         tuple(sorted(faults)),
     )

@@ -110,15 +110,15 @@ def test_progress_can_cancel_a_parallel_run(project):
 
 
 def test_a_fault_in_one_function_spares_the_rest(project, monkeypatch):
-    from collint.analysis.interpreter import bodies
+    from collint.interpret import entries
 
-    def interpret(engine, context, original=bodies.interpret):
-        if context.closure.function.code.name == "odd":
+    def run_function(machine, function, original=entries.run_function):
+        if function.name == "odd":
             raise KeyError("slip")
-        return original(engine, context)
+        return original(machine, function)
 
-    monkeypatch.setattr(bodies, "interpret", interpret)
-    Path("other.py").write_text("x = 1\n\n\ndef odd():\n    pass\n")
+    monkeypatch.setattr(entries, "run_function", run_function)
+    Path("other.py").write_text("import torch\n\n\ndef odd():\n    torch.distributed.barrier()\n")
     with pytest.warns(UserWarning, match=r"other\.py:4: this function is unchecked.*slip"):
         report = collint.check(cache=False)
     assert [each.code for each in report.findings] == ["CLD101"]

@@ -112,11 +112,11 @@ def test_declarations_that_add_findings(empty, declaration):
 
 
 def test_declarations_that_remove_findings(project):
-    vote = "flag = torch.tensor(dist.get_rank())\n    vendor_comm.agree(flag)\n    if flag.item()"
-    guard = RANK_GUARD.replace("if dist.get_rank()", vote)
-    project.write({"job.py": "import torch, vendor_comm\n" + guard})
+    vote = "flag = dist.get_rank() == 0\n    agree(flag)\n    if flag"
+    guard = RANK_GUARD.replace("if dist.get_rank() == 0", vote)
+    project.write({"job.py": "from comm import agree\n" + guard, "comm.py": "def agree(x): ...\n"})
     assert len(project.found()) == 2
-    declarations = 'even-loaders = ["data.Records"]\nsynchronisers = ["vendor_comm.agree"]'
+    declarations = 'even-loaders = ["data.Records"]\nsynchronisers = ["comm.agree"]'
     project.write({"collint.toml": declarations})
     assert project.found() == []
 
@@ -145,7 +145,8 @@ def test_uneven_data_chooses_the_fix(project):
     project.write(
         {"train.py": evaluation.replace("(model)", "(model, reshard_after_forward=True)")}
     )
-    assert "synced_iter" in project.run("fix").out
+    project.write({"collint.toml": 'uneven-data = "truncate"'})
+    assert "synced_iter" in project.run("fix", "--unsafe-fixes").out
     project.write({"collint.toml": 'uneven-data = "finish"'})
     assert "with lockstep(model" in project.run("fix", "--unsafe-fixes").out
 

@@ -93,8 +93,24 @@ def test_the_fix_removes_only_what_is_unused(project, before, after):
 
 
 def test_a_comment_is_not_removed_because_another_file_is_broken(project):
-    text = TRAIN.replace(LOOP, f"{LOOP}  {IGNORE}")
+    text = TRAIN.replace("barrier()", f"barrier()  {IGNORE}")
     project.write({"train.py": text, "data.py": BROKEN})
     assert project.report("train.py")["findings"][0]["fix"]["safety"] == "unsafe"
     project.run("fix", "--apply")
     assert (project.root / "train.py").read_text() == text
+
+
+def test_a_comment_settles_an_unproven_loop(project):
+    project.write({"data.py": "from vendor import Records\n"})
+    assert "lists 1 unproven loop," in project.run("check").out
+    project.write({"train.py": TRAIN.replace(LOOP, f"{LOOP}  {IGNORE}")})
+    result = project.run("check")
+    assert result.status == 0 and "unproven" not in result.out
+    assert "train.py:14" not in project.run("inspect").out
+
+
+def test_a_notebook_is_a_blind_spot_until_it_is_excluded(project):
+    project.write({"lab/try.ipynb": "{}"})
+    assert "and 1 blind spot." in project.run("check").out
+    assert "lab/try.ipynb:1" in project.run("inspect").out
+    assert "blind spot" not in project.run("check", "--exclude", "lab").out

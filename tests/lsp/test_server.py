@@ -8,7 +8,7 @@ from .editor import EVEN_DATA, LOOP_LINE, TRAIN, UNEVEN_DATA, until
 
 pytestmark = pytest.mark.asyncio
 
-FIXED = TRAIN.replace("in batches()", "in synced_iter(batches())").replace(
+FIXED = TRAIN.replace("in batches()", "in synced_iter(batches(), model=model)").replace(
     "from data", "from collint_runtime import synced_iter\nfrom data"
 )
 
