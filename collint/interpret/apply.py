@@ -46,7 +46,7 @@ def needed(call: Call, spec: Spec, subject: Value | None) -> list[Sharding]:
 
 def apply_spec(call: Call, spec: Spec, assumption: str = "") -> Value:
     call.spec = spec
-    frame, group = call.frame, collectives.group_of(call.get(spec.group))
+    frame, group = call.frame, collectives.group_for(call)
     if "staggered" in spec.facets:
         return _staggered(call, group, assumption)
     if spec.collective:

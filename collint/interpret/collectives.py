@@ -28,6 +28,14 @@ def group_of(value: Value | None) -> Group:
     return Group(frozenset(f"group:{name}" for name in names[:1]), "other")
 
 
+def group_for(call: Call) -> Group:
+    """The group that a call is given, or else the one along the axes that its spec names."""
+    given = call.given(call.spec.group)
+    if given is None and call.spec.axis:
+        return groups.mesh_group(*call.spec.axis.split())
+    return group_of(given)
+
+
 def emit(
     call: Call,
     kind: str,

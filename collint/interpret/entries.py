@@ -12,7 +12,8 @@ from collint.domain.effects import Effects
 from collint.domain.join import join
 from collint.domain.objects import Object
 from collint.domain.values import Value
-from collint.index.symbols import Class, Function
+from collint.frontend import nodes
+from collint.index.symbols import Class, External, Function
 from collint.interpret import names
 from collint.interpret.calls import Call
 from collint.interpret.decorators import PROPERTIES
@@ -160,6 +161,8 @@ def _call_method(frame: Frame, obj: Object, method: Function, callee: Value) -> 
     specs = (program.specs.member(section, method.name) for section in program.sections(obj.cls))
     spec = next((each for each in specs if each and (each.hook or each.driver)), None)
     if spec is None:
+        for word in _words_of_decorators(frame, obj.cls):
+            call.args = [hook_argument(call, word, each) for each in call.args]
         return call.run(callee)
     for index, (word, value) in enumerate(zip(spec.hook, call.args, strict=False)):
         call.args[index] = hook_argument(call, word, value)
@@ -168,6 +171,15 @@ def _call_method(frame: Frame, obj: Object, method: Function, callee: Value) -> 
     driver = call.with_args((callee, *call.args))
     driver.spec, driver.receiver = spec, v.reference(obj)
     return frame.machine.semantics.handlers[spec.driver](driver)
+
+
+def _words_of_decorators(frame: Frame, cls: Class) -> Iterator[str]:
+    """The `hook` of a class decorator describes every argument of the class's methods."""
+    for node in cls.code.decorators:
+        named = node.function if isinstance(node, nodes.Call) else node
+        symbol = frame.machine.program.static(cls.module, named)
+        if isinstance(symbol, External) and symbol.spec is not None:
+            yield from symbol.spec.hook
 
 
 def hook_argument(call: Call, word: str, unknown: Value) -> Value:

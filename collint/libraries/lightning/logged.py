@@ -29,7 +29,15 @@ from collint.libraries.torchmetrics.metrics import gathers_on_compute
 _LOGGED, _WATCHED = (PROCESS, "<logged>"), (PROCESS, "<monitored>")
 _FILENAME = "<filename>"
 _ONCE = frozenset({"once"})
-_PARAMETERS = ("prog_bar", "logger", "on_step", "on_epoch", "reduce_fx", "enable_graph", "sync_dist")
+_PARAMETERS = (
+    "prog_bar",
+    "logger",
+    "on_step",
+    "on_epoch",
+    "reduce_fx",
+    "enable_graph",
+    "sync_dist",
+)
 
 
 def _is_per_batch(hook: str) -> bool:
@@ -41,7 +49,7 @@ def _is_training(hook: str) -> bool:
 
 
 def _pending(hook: str) -> str:
-    """The cell, and the fact about a module, that says that a reduction waits for the epoch's end."""
+    """The name of the fact that a reduction waits for the end of the epoch."""
     return f"<unreduced {'training' if _is_training(hook) else 'evaluation'}>"
 
 
@@ -101,7 +109,9 @@ def _monitored(call: Call, name: Value, value: Value) -> None:
     if filename is None:
         return
     act = Call(call.frame, call.site, f"the callback that monitors {key!r}")
-    assumption = "some rank never logs it in an epoch" if _is_per_batch(current_hook(call.frame)) else ""
+    assumption = (
+        "some rank never logs it in an epoch" if _is_per_batch(current_hook(call.frame)) else ""
+    )
     collectives.emit(act, "all_reduce", assumption=assumption, tags=_ONCE)
     template = filename.constant
     if not isinstance(template, str) or f"{{{key}" not in template:

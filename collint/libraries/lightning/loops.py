@@ -76,7 +76,9 @@ def _batch(hooks: Hooks, model: Value, stage: str, batch: Value) -> None:
     hooks.fire(f"on_{stage}_batch_end", output, batch, _STEP_NUMBER)
 
 
-def _over(call: Call, trainer: Value, stage: str, loaders: Value, step: Callable[[Value], object]) -> None:
+def _over(
+    call: Call, trainer: Value, stage: str, loaders: Value, step: Callable[[Value], object]
+) -> None:
     frame = call.frame
     limit = call.field(f"limit_{_short(stage)}_batches", trainer)
     for loader in each_loader(loaders):
@@ -101,10 +103,15 @@ def _epoch(hooks: Hooks, model: Value, stage: str, loaders: Value) -> None:
 
 
 def _evaluate(hooks: Hooks, model: Value, stage: str, loaders: Value) -> None:
+    frame, modes = hooks.call.frame, hooks.call.frame.modes
+    frame.modes |= {"no-grad"}
+    frame.write(models.TRAINING, v.FALSE)
     hooks.fire(f"on_{stage}_start")
     _epoch(hooks, model, stage, loaders)
     hooks.fire(f"on_{stage}_epoch_end")
     hooks.fire(f"on_{stage}_end")
+    frame.write(models.TRAINING, v.FLAG)
+    frame.modes = modes
 
 
 def _loaders(hooks: Hooks, stage: str, given: Value | None) -> Value | None:
@@ -141,9 +148,13 @@ def _hooks_of(call: Call) -> Hooks:
     frame, trainer = call.frame, call.subject
     module = call.given("model") or call.field("lightning_module") or v.PLAIN
     data, second = call.given("datamodule"), call.get("train_dataloaders", 1)
-    if data is None and second is not None and not all(
-        has_method(frame, obj, "__iter__") or obj.cls is None or isinstance(obj.cls, str)
-        for obj in second.objects
+    if (
+        data is None
+        and second is not None
+        and not all(
+            has_method(frame, obj, "__iter__") or obj.cls is None or isinstance(obj.cls, str)
+            for obj in second.objects
+        )
     ):
         data = second
     given = call.field("callbacks") or v.NONE
@@ -210,7 +221,7 @@ def do_lightning_outputs(call: Call) -> Value:
 
 @handler
 def do_lightning_hook(call: Call) -> Value:
-    """Runs a hook whose Trainer is out of sight. A loop is judged at the hook that gives its loader."""
+    """Runs a hook whose Trainer is out of sight. A loop is judged where its loader is returned."""
     frame, name, owner = call.frame, call.spec.member, call.subject
     run = partial(in_hook, frame, name, lambda: call.with_args(call.args[1:]).run(call.args[0]))
     if name == "prepare_data":

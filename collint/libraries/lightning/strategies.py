@@ -13,6 +13,7 @@ from collint.index.launch import Wrapping
 from collint.index.symbols import External
 from collint.interpret.calls import Call
 from collint.interpret.wrapping import shardings_of, wrap_in_place, wrapper, wrappings_nearby
+from collint.libraries.accelerate.plans import from_launch, launches
 from collint.libraries.registry import handler
 from collint.libraries.torch_distributed.groups import MESH
 
@@ -20,7 +21,6 @@ ALONE, WRAPPER = "lightning.Alone", "lightning.Wrapper"
 """The sections for a runner with one process, and for what a strategy puts round a module."""
 _STRATEGY, _PARALLELIZE = "<strategy>", "<parallelize>"
 _KEPT = ("callbacks", "max_steps", *(f"limit_{s}_batches" for s in ("train", "val", "test")))
-_FROM_CONFIG: dict[str, Strategy] = {"zero3": "zero3", "fsdp1": "fsdp1", "fsdp2": "fsdp2"}
 _DEVICE_MESH = Group(variation.WHOLE_JOB, "world", ("data_parallel", "tensor_parallel"), MESH)
 
 
@@ -31,17 +31,16 @@ def _plan(strategy: Strategy, site: Site, note: str, *, finds_unused: bool = Tru
     return plan._replace(reach="all") if strategy == "zero3" else plan
 
 
-def _of_config(found: Wrapping) -> Sharding:
-    strategy = _FROM_CONFIG.get(found.strategy, "ddp")
-    plan = _plan(strategy, Site(found.path, "", found.line), "this config chooses the strategy")
-    if strategy.startswith("fsdp"):
-        plan = plan._replace(reach="parts")
-    return plan._replace(assumption=f"the job runs with {found.path}")
+def _of_config(found: Wrapping, *, is_certain: bool = False) -> Sharding:
+    plan = from_launch(found, is_certain=is_certain)._replace(api=WRAPPER)
+    if plan.strategy == "ddp":
+        return plan._replace(options=frozenset({"find-unused"}))
+    return plan if plan.reach == "all" else plan._replace(reach="parts")
 
 
 def _finds_unused_by_default(call: Call) -> bool:
-    launches, path = call.frame.machine.program.launches, call.frame.module.path
-    return launches.is_pinned_below(path, "pytorch-lightning", "2.0") is not None
+    files, path = call.frame.machine.program.launches, call.frame.module.path
+    return files.is_pinned_below(path, "pytorch-lightning", "2.0") is not None
 
 
 def _deepspeed(call: Call) -> Shardings:
@@ -51,7 +50,7 @@ def _deepspeed(call: Call) -> Shardings:
         stage = ((config.entry("zero_optimization") or v.PLAIN).entry("stage")) or v.PLAIN
     if config is not None and isinstance(config.constant, str):
         named = call.frame.machine.program.launches.named(call.frame.module.path, config.constant)
-        return (_of_config(named)._replace(assumption=""),) if named else ()
+        return (_of_config(named, is_certain=True),) if named else ()
     if OTHER in stage.literals or call.more_keywords:
         return ()
     return (_plan("zero3" if 3 in stage.literals else "ddp", call.site, note),)
@@ -115,8 +114,7 @@ def is_alone(runner: Value) -> bool:
 def _possible_plans(call: Call, *, is_in_sight: bool) -> Shardings:
     """DDP, and the first sharding that a config or other code of the project may choose."""
     frame = call.frame
-    found = frame.machine.program.launches.wrappings(frame.module.path, imported=not is_in_sight)
-    plans = [_of_config(each) for each in found if each.framework == "lightning"]
+    plans = [_of_config(each) for each in launches(call, ("lightning",))]
     if not is_in_sight:
         assumption = "it runs with the strategy that is chosen elsewhere in the project"
         nearby = (each for each in wrappings_nearby(frame) if each.api == WRAPPER)

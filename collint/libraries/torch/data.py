@@ -25,7 +25,9 @@ def as_object(call: Call, stream: Value, fields: dict[str, Value] | None = None)
 
 def own_share(call: Call, source: Value, note: str) -> Value:
     """As many items on each rank, and different ones. A source that is uneven stays so."""
-    local = variation.source("data", call.site, note)
+    rank = (call.get("rank") or v.PLAIN).content
+    axes = rank.axes if rank.varies else variation.WHOLE_JOB
+    local = variation.source("data", call.site, note, axes=axes)
     whole = source.extent.length
     even = (
         Variation(SAME, FITTED)
