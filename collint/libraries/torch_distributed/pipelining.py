@@ -37,6 +37,6 @@ def do_in_pipeline(call: Call) -> Value:
 
 
 @handler
-def do_pipeline_step(call: Call) -> Value:
+def do_schedule_step(call: Call) -> Value:
     collectives.emit(call, f"pipeline {call.spec.member}", _group(call))
     return Value(models.local_input(call))
