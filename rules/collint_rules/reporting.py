@@ -117,6 +117,8 @@ def _remedy(cases: Sequence[Case], scenes: Scenes) -> tuple[Fix | None, str]:
         fix = rule.repair(scenes.of(ways))
     except NoFix as reason:
         return None, f"{rule.advice}; no fix is offered, because {reason}"
+    except Exception as error:  # A defect in a repair must not cost the finding.
+        return None, f"{rule.advice}; no fix is offered, because collint failed: {error!r}"
     if fix.safety == "safe":
         return fix, f"`collint fix` can {fix.description}"
     return fix, f"`collint fix --unsafe-fixes` can {fix.description}; {fix.caveat}"

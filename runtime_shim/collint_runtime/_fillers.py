@@ -12,7 +12,7 @@ from torch import nn
 from ._devices import compute_device
 from ._standins import snapshot
 from ._state import state_kept
-from ._transformers import is_decoder, one_token_forward
+from ._transformers import has_cache, is_decoder, one_token_forward
 from ._watch import layers_of_wrapping
 
 
@@ -82,8 +82,10 @@ class Filler:
 
     def observe(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.modes = Modes.current(self._innermost, self._device)
-        if self.custom is None and not self.feeds_a_token:
-            self.last_call = _copy_call(args, kwargs)
+        if self.custom is None:
+            # A whole sequence may be packed or split over ranks, which one token cannot imitate.
+            is_a_step = self.feeds_a_token and has_cache(args, kwargs)
+            self.last_call = None if is_a_step else _copy_call(args, kwargs)
 
     def run(self) -> None:
         with self.modes.restored(self._innermost, self._device):

@@ -43,6 +43,12 @@ def is_decoder(model: Any) -> bool:
     return reads_tokens and not is_encoder_decoder(inner)
 
 
+def has_cache(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Say whether a decoder's call may be one step of decoding, with state from earlier ones."""
+    given = [*args, *kwargs.values()]
+    return not all(each is None or isinstance(each, (torch.Tensor, int, float)) for each in given)
+
+
 def one_token_forward(decoder: nn.Module) -> None:
     """Visit the same layers as a real step, at the least cost and without touching a cache."""
     device = next(decoder.parameters()).device

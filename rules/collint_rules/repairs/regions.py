@@ -40,6 +40,8 @@ class Region:
 
 def region_of(source: Source, control: Control) -> Region:
     node = source.at(control.span)
+    if node is source.tree:
+        raise NoFix("the ranks part in a decorator")
     if isinstance(node, ast.ExceptHandler):
         return _region(source, control, source.parents[node], None, node.body)
     for child, parent in zip((node, *source.ancestors(node)), source.ancestors(node), strict=False):
