@@ -14,7 +14,8 @@ from collint_rules.repairs.sizes import Origin, sizes_of_loaders
 from collint_rules.repairs.source import Comprehension, Source, walk
 from collint_rules.repairs.voters import Voters, voters_for
 
-_KEYS = "unique|unique_consecutive|keys|items|values|set|dict|defaultdict|Counter|groupby|nonzero"
+_KEYS = "unique|unique_consecutive|set|dict|defaultdict|Counter|groupby|nonzero"
+_OF_A_MODEL = ("forward", "backward", "generate")
 _STEP = r"(\w*optim\w*_)?step"
 _DEFERRED_SYNC = re.compile(
     r"no_sync|no_backward_sync|grad(ient)?_sync|requires_all_reduce|\.accumulate\("
@@ -32,13 +33,15 @@ def truncation(scene: Scene, region: Region) -> Fix:
     if isinstance(loop, ast.For) and scene.collectives_in([loop.iter]):
         raise NoFix("the iterable itself communicates, and would be cut short")
     origin = Origin(source, iterable)
+    if any(map(_holds_keys, origin.expressions)):
+        raise NoFix("the items are keys, which differ too; loop over their sorted union")
+    if not any(each.kind in _OF_A_MODEL for each in scene.collectives_in([loop])) and not trains(scene, loop):
+        raise NoFix("the loop runs no model, so its items may not be batches that can be dropped")
     if not trains(scene, loop) and scene.choices.uneven_data == "auto":
         raise NoFix(
             "stopping early would leave items unscored; use padded_iter, or allow the loss with "
             'uneven-data = "truncate"'
         )
-    if calls(origin.expressions, _KEYS) or any(_is_table(each) for each in origin.expressions):
-        raise NoFix("the items are keys, which differ too; loop over their sorted union")
     if is_over_micro_batches(scene, loop) or _is_part_of_an_item(source, loop, origin):
         raise NoFix("stopping early would drop a part from the middle of the data")
     for use in origin.sizes():
@@ -89,8 +92,10 @@ def is_over_micro_batches(scene: Scene, loop: ast.AST) -> bool:
     return trains(scene, loop) and not calls(inside, _STEP) and bool(outside)
 
 
-def _is_table(node: ast.expr) -> bool:
-    return isinstance(node, ast.Dict | ast.DictComp | ast.Set | ast.SetComp)
+def _holds_keys(node: ast.expr) -> bool:
+    views = [call for call in calls([node], "keys|items|values") if not call.args]
+    is_table = isinstance(node, ast.Dict | ast.DictComp | ast.Set | ast.SetComp)
+    return bool(is_table or views or calls([node], _KEYS))
 
 
 def _is_part_of_an_item(source: Source, loop: ast.AST, origin: Origin) -> bool:
