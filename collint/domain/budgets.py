@@ -28,11 +28,11 @@ MAX_PASSES = 6
 """Passes over a loop before it must be stable. Real loops need two or three."""
 
 MAX_EXACT_CONTEXTS = 6
-"""Summaries of one function, in one unit, before a call with like arguments borrows one. A helper
-with a thousand callers is then interpreted a few times."""
+"""Summaries of one function, for one entry point, before a call with like arguments borrows one. A
+helper with a thousand callers is then interpreted a few times."""
 
 MAX_CONTEXTS = 60
-"""Summaries of one function in one unit. Later calls that can borrow none are not followed."""
+"""Summaries of one function for one entry point. Later calls that can borrow none are unknown."""
 
 MAX_CALL_DEPTH = 40
 """Calls within calls. The deepest real trainers reach about 25."""
@@ -46,6 +46,12 @@ short script is read in full, since only then can it be told which of them a los
 
 MAX_OVERRIDES = 6
 """Subclasses that stand in for an abstract method. With more, the call is not followed."""
+
+MAX_DELEGATIONS = 4
+"""Objects in a row whose `__iter__` returns another such object. A cycle of them ends here."""
+
+MAX_CALLBACKS = 40
+"""Functions handed to unknown code that are run for one entry point. The rest are entry points."""
 
 MAX_REACHES = 24
 """Distinct collectives that the judge remembers for one stretch of code."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collint.domain.values import Value
+from collint.domain.variation import TOKEN
 
 
 def differs(old: Value, new: Value) -> bool:
@@ -19,7 +20,8 @@ def _outline(value: Value) -> tuple[object, ...]:
     content, extent = value.content, value.extent
     levels = (content.level, value.choice.level, extent.length.level, extent.order.level)
     wrappers = (len(value.sharding), len(value.graph.wrappers))
-    return (levels, content.cause, value.literals, len(value.refs), extent.sample == 0, wrappers)
+    origin = (content.cause, content.traits & TOKEN)
+    return (levels, origin, value.literals, len(value.refs), extent.sample == 0, wrappers)
 
 
 def is_interchangeable(a: Value | None, b: Value | None) -> bool:

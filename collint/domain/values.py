@@ -53,8 +53,9 @@ class Value(RecursiveTuple):
     """Any of: `absent` (an item that may not be there, as `choice` says), `defaulting` (a dict that
     adds what is looked up), `loader`, `raw` (a sample that is not collated), `unwrapped`,
     `tokenized`, `leaf` (a new tensor that asks for gradients), `cut` (a loss that some ranks lack),
-    `by-pass` (another object in the last pass of a loop), `rank`, `size`, `world`, `instant` (that
-    very number), `text` (annotated as a string), `share` (a piece that can be the shorter one)."""
+    `by-pass` (another object in the last pass of a loop), `rank`, `size`, `world`, `instant`,
+    `length` (that very number), `text` (annotated as a string), `share` (a piece that can be the
+    shorter one), `field` (of a sample that is not collated)."""
     pull: Effects = ()
     """What taking one item from a stream does."""
 

@@ -6,8 +6,7 @@ MEANINGFUL = frozenset(
     scalar number text tensor mask list dict set stream nullable length order even endless loader
     subgroup world rng module buffers decoder ddp fsdp1 fsdp2 zero3 tensor-parallel children
     reshards keeps assumed sharded wrapped gathering alone staggered joined gathered lockstep
-    no-sync
-    no-grad zero3-config torch-local numpy-local python-local local-rng
+    no-sync instant no-grad zero3-config torch-local numpy-local python-local local-rng
     """.split()  # noqa: SIM905
 )
 
@@ -15,7 +14,7 @@ IGNORED = frozenset(
     """
     count exhausted failed axis stage member implied filed guess none absent chosen by-rank raw
     width
-    limit remainder ragged gap instant defaulting lazy shape maybe-key inputs keyed micro generator
+    limit remainder ragged gap defaulting lazy shape maybe-key inputs keyed micro generator
     data-group mesh auto-sync engine grad others in-signal zero3-config-kept seeded varying
     qualifiers cause content structure varies arithmetic polarity container extent wrapping
     descriptive region-modes sides lasting-modes

@@ -9,7 +9,7 @@ from collint.domain import variation
 from collint.domain.constants import OTHER
 from collint.domain.effects import Effects
 from collint.domain.extent import SOME
-from collint.domain.groups import Group
+from collint.domain.groups import SOME_MODEL_GROUP, Group
 from collint.domain.merging import Test
 from collint.domain.sharding import Sharding
 from collint.domain.values import Value
@@ -77,6 +77,8 @@ def _communicate(call: Call, group: Group, assumption: str) -> None:
     is_weak = spec.weak
     if spec.typed and subject is not None and not shardings_of(frame, subject):
         is_weak = all(s.strategy not in _MAKE_DTENSORS for s in wrappings_nearby(frame))
+        is_weak |= bool(subject.dtype) and not subject.refs  # It was seen being made.
+        group = SOME_MODEL_GROUP
     payload = call.get(spec.payload) if spec.payload else None
     tags = frozenset({"weak"} if is_weak else ()) | (
         {"vote"} if collectives.is_vote(payload) else set()

@@ -10,7 +10,17 @@ from collint.domain.constants import OTHER
 from collint.domain.extent import Extent
 from collint.domain.samples import RANKS, Sample
 from collint.domain.values import Value
-from collint.domain.variation import COUNT, FITTED, GAP, GIVEN, SAME, UNIFORM, Variation
+from collint.domain.variation import (
+    COUNT,
+    FITTED,
+    GAP,
+    GIVEN,
+    LEAST,
+    PASS,
+    SAME,
+    UNIFORM,
+    Variation,
+)
 from collint.domain.witness import Site
 from collint.frontend.limits import MAX_STRING_LENGTH
 from collint.interpret import containers
@@ -91,6 +101,10 @@ def on_numbers(symbol: str, a: Value, b: Value, site: Site) -> Value:
         sample = None
     elif GAP & (a.content.traits | b.content.traits) and content.varies:
         content = content.doubted(site, "it makes up a count that may be agreed")
+    elif symbol == "//" and "length" in a.notes and content.traits & FITTED and not content.varies:
+        content = content.plus(LEAST)
+    elif symbol == "%" and "length" in b.notes and not content.varies and not content.traits & PASS:
+        content = content.plus(FITTED)  # It wraps round the data, as padding does.
     return Value(content, v.NUMBER if is_number or sample is not None else v.ANY, sample=sample)
 
 
@@ -111,6 +125,8 @@ def _operands(symbol: str, a: Value, b: Value) -> tuple[Sample | None, Sample | 
         and samples.is_arbitrary(y)
     ):
         y = 1  # A group of unknown size is the whole of the sample job.
+    if symbol == "//" and y == RANKS and isinstance(x, int) and 0 < x < RANKS:
+        x = samples.SOME_LENGTH  # The real job is small enough to leave each rank something.
     return x, y
 
 
@@ -122,10 +138,19 @@ def _on_containers(symbol: str, a: Value, b: Value, site: Site) -> Value | None:
         return _repeated(listed, count, site)
     if symbol == "|" and a.kind == v.DICT:
         return containers.updated(a, b)
+    if symbol in ("-", "&") and a.kind == v.SET:
+        b = b._replace(kind=v.LIST, items=None, entries=None, elem=_like(a, b))
     if symbol in _SET_OPERATORS:
         both = containers.concatenated(containers.as_list(a), containers.as_list(b), site)
         return containers.as_set(both, site)
     return None
+
+
+def _like(kept: Value, other: Value) -> Value:
+    """A member of what is left of a set. The other operand only decides which."""
+    member = containers.element(kept)
+    deciding = v.contents(containers.element(other))
+    return member._replace(content=variation.join(member.content, deciding))
 
 
 def _repeated(listed: Value, count: Value, site: Site) -> Value:

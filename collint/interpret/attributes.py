@@ -133,6 +133,9 @@ def _of_anything(frame: Frame, owner: Value, name: str, site: Site, is_called: b
         part = v.opaque(owner.objects[0].child(name), owner.content)
     if is_called and not _is_submodule(frame, owner, part, name):
         return _by_name_alone(frame, owner, name)
+    if part.content.traits & variation.PICKED:
+        missing = "it is an attribute of this rank's item, and may be the same in all of them"
+        part = part._replace(content=part.content.doubted(site, missing))
     if name == "module":
         return _perhaps_wrapped(frame, owner, site)
     return guessed(
@@ -149,7 +152,7 @@ def _applies(frame: Frame, spec: Spec, owner: Value, site: Site, is_called: bool
         return bool(not spec.typed or is_data or owner.sharding)
     if spec.needs and not spec.also:
         return bool(needed(Call(frame, site, ""), spec, owner))
-    return is_called or (spec.member == "generate" and bool(shardings_of(frame, owner)))
+    return is_called or (spec.member in _BOUND and bool(shardings_of(frame, owner)))
 
 
 def _is_submodule(frame: Frame, owner: Value, part: Value, name: str) -> bool:
@@ -163,6 +166,8 @@ def _is_submodule(frame: Frame, owner: Value, part: Value, name: str) -> bool:
     return is_listed or any(obj.is_touched for obj in part.objects)
 
 
+_BOUND = ("generate", "forward")
+"""Methods of a wrapped model that are passed round as functions."""
 _SUBMODULES = ("module", "model")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from collint.domain import values as v
-from collint.domain.effects import Choice, Effects, Holders
+from collint.domain.effects import Choice, Effect, Effects, Holders
 from collint.domain.join import Join
 from collint.domain.merging import Split, Test, merger
 from collint.domain.objects import Object
@@ -37,6 +37,9 @@ def branch(
     a, state_a, effects_a = run_arm(frame, test, then)
     frame.restore(before)
     b, state_b, effects_b = run_arm(frame, test, orelse, negate=True)
+    if test.ranks is not None:
+        effects_a = _among(effects_a, test)
+        effects_b = _among(effects_b, test.negated())
     policy = merger(test)
     frame.restore(merge_states(frame, policy, state_a, state_b, before))
     if effects_a or effects_b:
@@ -47,6 +50,22 @@ def branch(
     if a is None or b is None or state_a is None or state_b is None:
         return (a if state_a is not None else None) or b or a
     return policy.values(a, b)
+
+
+def _among(effects: Effects, outer: Test) -> Effects:
+    """Without the tests that all the ranks in an arm pass, as `elif rank > 0` may be."""
+    kept: list[Effect] = []
+    for each in effects:
+        is_implied = (
+            isinstance(each, Choice)
+            and each.ranks is not None
+            and each.ranks == outer.ranks
+            and each.variation.axes == outer.variation.axes
+            and not each.condition.if_true
+            and outer.condition.unanimous is None
+        )
+        kept += each.then if is_implied and isinstance(each, Choice) else (each,)
+    return tuple(kept)
 
 
 def run_arm(

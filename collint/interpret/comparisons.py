@@ -60,7 +60,7 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
     if "instant" in a.notes and b.constant in (0, -1):
         return v.FLAG  # This asks whether the clock has been read.
     content = variation.join(v.contents(a), v.contents(b))
-    if symbol == "==" and a.content.varies and _may_move_together(a, b):
+    if symbol == "==" and (_may_move_together(a, b) or _may_move_together(b, a)):
         content = content.doubted(site, "both sides may change together")
     is_number = v.ANY not in (a.kind, b.kind) or v.TEXT in (a.kind, b.kind)
     flag = Value(content, v.NUMBER if is_number else v.MASK, condition=_condition(symbol, a, b))
@@ -70,6 +70,8 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
 
 
 def _may_move_together(a: Value, b: Value) -> bool:
+    if not a.content.varies:
+        return False
     if b.content.varies:
         return bool(a.content.traits & b.content.traits & COUNT) or a.kind == b.kind == v.TEXT
     return v.TEXT in (a.kind, b.kind) and b.content.level == variation.UNKNOWN

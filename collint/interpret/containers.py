@@ -79,7 +79,7 @@ def length_of(value: Value) -> Value:
     if items is not None and value.kind == v.TUPLE:
         return v.literal(len(items))
     counted = length.plus(COUNT) if length.level >= variation.UNKNOWN else length
-    notes = frozenset({"positive"} if value.extent.has_items else ())
+    notes = frozenset({"length", "positive"} if value.extent.has_items else {"length"})
     return Value(counted, v.NUMBER, sample=size_of(value), notes=notes)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from collint.domain import values as v
 from collint.domain import variation
-from collint.domain.budgets import MAX_STATEMENTS
+from collint.domain.budgets import MAX_CALLBACKS, MAX_STATEMENTS
 from collint.domain.effects import Effects
 from collint.domain.join import join
 from collint.domain.objects import Object
@@ -22,9 +22,6 @@ from collint.interpret.instances import entry_call, run_constructor
 from collint.interpret.iteration import iterable
 from collint.interpret.managers import inside
 from collint.interpret.references import Closure, Managed, Manager, Partial
-
-MAX_CALLBACKS = 40
-"""Functions handed to unknown code that are run for one entry point."""
 
 
 class Run(NamedTuple):
@@ -118,7 +115,13 @@ def run_methods(machine: Machine, cls: Class, methods: Sequence[Function]) -> li
     stored = _stored([frame for frame, _ in first.values()])
     for method, (frame, run) in first.items():
         is_stale = any(cell in frame.reads for cell in stored)
-        runs.append(_run_method(machine, obj, method, stored)[1] if is_stale else run)
+        is_lazy = any(
+            cell in frame.reads and stored[cell].refs for cell in frame.cells.keys() & stored
+        )
+        if not is_stale or is_lazy:  # What makes a field on first use does so in the first run.
+            runs.append(run)
+        if is_stale:
+            runs.append(_run_method(machine, obj, method, stored)[1])
     return [*runs, *_callbacks(machine)]
 
 

@@ -11,9 +11,11 @@ from collint.domain.guards import Guard
 from collint.domain.join import PLAIN_JOIN
 from collint.domain.merging import Test, merger
 from collint.domain.samples import RANKS, Sample
-from collint.domain.variation import UNIFORM, UNKNOWN
+from collint.domain.variation import FITTED, SYNCED, UNIFORM, UNKNOWN
+from collint.domain.witness import Site
 from collint.frontend import nodes as n
 from collint.interpret import names
+from collint.interpret.aliases import mutate
 from collint.interpret.arithmetic import sample_of
 from collint.interpret.branches import holders, merge_states, run_arm
 from collint.interpret.frame import PROCESS, Frame, Pending, State
@@ -42,6 +44,8 @@ def run_assert(frame: Frame, node: n.Assert) -> None:
     if test.outcome is False and isinstance(node.test, n.Const):
         frame.leave("raise", site)
         return
+    if test.variation.varies:
+        frame.may_raise(frozenset({"AssertionError"}), test.variation, site)
     require(frame, node.test, test, holds=True)
 
 
@@ -51,6 +55,8 @@ def require(frame: Frame, node: n.Expression, test: Test, *, holds: bool) -> Non
     refused: Guard = test.condition.if_false if holds else test.condition.if_true
     if len(refused) > 1:
         frame.machine.excluded.add(refused)
+    if _compares_counts(node, test):
+        _doubt_lengths(frame, test.site)
     match node:
         case n.Compare(operator, n.Binary("%", whole, parts), n.Const(0)) if (
             operator == "=="
@@ -60,6 +66,20 @@ def require(frame: Frame, node: n.Expression, test: Test, *, holds: bool) -> Non
             _divides(frame, whole, parts)
         case n.Not(operand):
             require(frame, operand, test.negated(), holds=not holds)
+
+
+def _compares_counts(node: n.Expression, test: Test) -> bool:
+    """Whether it may check that the counts which the ranks have exchanged are equal."""
+    is_equality = isinstance(node, n.Compare) and node.operator in ("==", "!=", ">")
+    is_exchanged = test.variation.traits & (SYNCED | FITTED) == SYNCED | FITTED
+    return is_equality and is_exchanged and n.Const(0) not in node
+
+
+def _doubt_lengths(frame: Frame, site: Site) -> None:
+    for value in list(frame.variables.values()):
+        if value.extent.length.varies:
+            length = value.extent.length.doubted(site, "this may refuse lengths that differ")
+            mutate(frame, value, value._replace(extent=value.extent._replace(length=length)))
 
 
 def _divides(frame: Frame, whole: n.Expression, parts: n.Expression) -> None:

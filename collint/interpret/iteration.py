@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from collint.domain import values as v
 from collint.domain import variation
+from collint.domain.budgets import MAX_DELEGATIONS
 from collint.domain.extent import ENDLESS, Extent
 from collint.domain.join import join_all
 from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.domain.variation import EXHAUSTED, GIVEN, UNIFORM
 from collint.domain.witness import Site
-from collint.index.symbols import Class
+from collint.index.symbols import Class, External
 from collint.interpret import containers
 from collint.interpret.calls import call_method
 from collint.interpret.frame import BASE, Frame, Producer
-
-MAX_DELEGATIONS = 4
-"""Objects whose `__iter__` returns another such object."""
 
 
 def has_method(frame: Frame, obj: Object, name: str) -> bool:
@@ -48,6 +46,9 @@ def _of_object(frame: Frame, value: Value, obj: Object, site: Site, depth: int) 
     one = value._replace(refs=(obj,))
     if value.kind == v.STREAM and value.elem is not None:
         return value._replace(refs=())  # A declaration or a library has said what it yields.
+    base = frame.load((obj, BASE))
+    if base is not None and _is_shadowed(frame, obj):
+        return base
     for name in ("__iter__", "__aiter__"):
         if has_method(frame, obj, name):
             found = call_method(frame, one, name, site)
@@ -55,13 +56,24 @@ def _of_object(frame: Frame, value: Value, obj: Object, site: Site, depth: int) 
                 return _noted(frame, obj, iterable(frame, found, site, depth + 1))
     if has_method(frame, obj, "__next__"):
         return _noted(frame, obj, _by_next(frame, one, site))
-    if (base := frame.load((obj, BASE))) is not None:
+    if base is not None:
         return base
     if has_method(frame, obj, "__getitem__"):
         return v.many(
             call_method(frame, one, "__getitem__", site, v.FLAG), _extent(frame, one, site)
         )
     return one
+
+
+def _is_shadowed(frame: Frame, obj: Object) -> bool:
+    """Whether a library's class comes ahead of the mixin that defines `__iter__`."""
+    lineage = frame.machine.program.lineage(obj.cls) if isinstance(obj.cls, Class) else ()
+    for each in lineage:
+        if isinstance(each, Class) and "__iter__" in each.methods:
+            return False
+        if isinstance(each, External) and each.spec is not None:
+            return True
+    return False
 
 
 def _noted(frame: Frame, obj: Object, items: Value) -> Value:

@@ -20,6 +20,7 @@ from collint.interpret.branches import branch
 from collint.interpret.frame import Frame
 from collint.interpret.iteration import iterable
 from collint.interpret.loops import repeat
+from collint.interpret.references import objects_in
 from collint.interpret.truth import narrow, test_of
 
 COLLECTED = "<collected>"
@@ -33,15 +34,22 @@ def loop_over(source: Value, template: Loop) -> Loop:
         "loader": "loader" in source.notes,
         "data": v.contents(item).cause == "data",
         "strings": item.kind == v.TEXT,
-        "layers": bool(source.sharding) or any(obj.is_touched for obj in item.objects),
+        "layers": bool(source.sharding) or any(obj.is_touched for obj in objects_in(item)),
     }
     names = frozenset(obj.name for obj in source.objects)
     return template._replace(
-        trips=extent.length,
+        trips=variation.join(extent.length, _ragged(source)),
         order=extent.order,
         tags=template.tags | {tag for tag, holds in tags.items() if holds},
         names=template.names | names,
     )
+
+
+def _ragged(source: Value) -> variation.Variation:
+    """Nothing has padded a field of one sample."""
+    if "field" not in source.notes or not source.content.varies:
+        return UNIFORM
+    return source.content.assuming("its length differs between samples")
 
 
 def run_for(frame: Frame, node: n.For) -> None:

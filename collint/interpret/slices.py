@@ -54,6 +54,8 @@ def sliced(
     result = value._replace(extent=extent)
     if not is_tensor:
         item = containers.element(value) if value.kind != v.ANY else part_of(value)
+        if item.kind == v.DICT and step.constant not in (None, 1, -1):
+            item = item.fresh()  # What is done to these is not done to the others.
         result = v.many(item, extent)._replace(notes=value.notes & {"loader"})
     if start.content.varies:
         own = start.content.through(site, "each rank takes its own part", "data")

@@ -55,7 +55,7 @@ def field_of(value: Value, name: str) -> Value:
     found = part_of(value, name)
     if "tokenized" in value.notes:
         return found._replace(extent=value.extent)
-    return found
+    return found.noted("field") if "raw" in value.notes else found
 
 
 def _by_name(elem: Value, name: object, table: Value, site: Site) -> Value:
@@ -119,7 +119,7 @@ def picked(item: Value, container: Value, key: Value, site: Site) -> Value:
         uneven = index.through(site, "the last pieces can be shorter", "data").minus(FITTED)
         share = item._replace(extent=shape._replace(length=variation.join(shape.length, uneven)))
         return localised(share.without("share"), local)
-    if container.kind in v.TENSORS:
+    if container.kind in v.TENSORS or (container.kind == v.DICT and item.kind in v.TENSORS):
         return item._replace(content=variation.join(item.content, local))
     if shape.sample is None or item.kind == v.DICT:
         ragged = local.assuming("its items differ in length")

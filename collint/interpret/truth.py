@@ -113,6 +113,8 @@ def _of_content(value: Value, site: Site) -> Variation:
     if value.kind == v.ANY and content.cause == "data" and OTHER in value.literals:
         if value.choice.level >= UNKNOWN:
             return UNIFORM
+        if "field" in value.notes:
+            return content.assuming("it is empty or false in only some samples")
         return content.doubted(site, "it may be a flag of this rank's, or something never empty")
     return content
 

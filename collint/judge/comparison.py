@@ -71,7 +71,10 @@ def _surplus(
         return None
     reaches, floor = ranked(extra, variation)
     is_served = any(each.operation.kind == "broadcast" and "serving" in each.tags for each in extra)
-    if is_served or any(_may_stand_in(each, reaches[0]) for each in theirs.reaches):
+    is_steered = not any(each.always for each in extra) and all(
+        any(kind.startswith("broadcast") for kind, _ in side.counts) for side in (ours, theirs)
+    )  # What one side broadcasts may tell the other what to do.
+    if is_served or is_steered or any(_may_stand_in(each, reaches[0]) for each in theirs.reaches):
         floor = Certainty.UNPROVEN
     return Difference(
         reaches, in_first, floor, next((r for r in theirs.reaches if r.key != reaches[0].key), None)

@@ -28,6 +28,7 @@ from collint.domain.variation import (
     FITTED,
     GAP,
     GIVEN,
+    LEAST,
     PASS,
     SYNCED,
     UNKNOWN,
@@ -113,6 +114,8 @@ class Judge:
     def _arms(self, choice: Choice) -> tuple[Stretch, Stretch]:
         condition = choice.condition
         tags = _WEAK if choice.role == "cache" else _ONCE if condition.final else frozenset()
+        if _is_within_every_share(choice.variation):
+            tags |= {"joined"}
         return (
             s.under(self.stretch(choice.then), condition.if_true, tags),
             s.under(
@@ -203,6 +206,8 @@ class Judge:
                         continue
                     inner = inner._replace(reached_by_all=False)
                 found.append(inner)
+        if own and any(_only_guards(own, each) for each in found[1:]):
+            return found[1:]
         return found
 
     def _own(self, choice: Choice, ahead: Ahead) -> Parting | None:
@@ -307,6 +312,8 @@ class Judge:
         answers = any(each.operation.kind == "all_reduce" for each in after.reaches[:1])
         for choice in _exit_tests(loop.body):
             traits = choice.variation.traits
+            if _is_within_every_share(choice.variation):
+                return True
             if (
                 not choice.variation.varies
                 and traits & FITTED
@@ -336,6 +343,11 @@ def _in_caller(parting: Parting, ahead: Ahead) -> Parting:
     if parting.detail == _LAST and ahead.loop is not None:
         return parting._replace(floor=Certainty.ASSUMED, detail="")
     return parting
+
+
+def _is_within_every_share(test: Variation) -> bool:
+    """Whether a test holds the number of the pass against a count that every rank reaches."""
+    return not test.varies and test.traits & (LEAST | PASS) == LEAST | PASS
 
 
 def _exit_tests(effects: Effects) -> Iterator[Choice]:
@@ -387,6 +399,13 @@ def _follows_from(inner: Parting, loop: Parting) -> bool:
     ours, theirs = inner.variation, loop.variation
     is_positional = loop.kind == "order" or ours.traits & (COUNT | PASS | EXHAUSTED)
     return inner.kind != "length" and ours.witness[:1] == theirs.witness[:1] and bool(is_positional)
+
+
+def _only_guards(test: Parting, loop: Parting) -> bool:
+    """`if items:` round an uneven loop over them adds nothing to that loop."""
+    inside = {each.operation.site for each in loop.reaches}
+    is_covered = all(each.operation.site in inside for each in test.reaches)
+    return loop.kind == "length" and loop.is_finding and is_covered and _follows_from(test, loop)
 
 
 def _is_within(inner: Parting, outer: Parting) -> bool:

@@ -58,6 +58,7 @@ def run_unit(program: Program, semantics: Semantics, unit: Unit, table: Table) -
     faults = []
     for owner, names in unit.entries:
         functions = [program.modules[path].functions[key] for path, key in names]
+        machine.context_counts.clear()  # What one entry point spends costs no other anything.
         try:
             runs += _run(machine, module.classes.get(owner), functions)
         except MemoryError:

@@ -86,5 +86,5 @@ def read(project):
 def comments(texts, keyword):
     for path, text in texts.items():
         for number, line in enumerate(text.splitlines(), 1):
-            if match := re.search(rf"# {keyword}: (.+)", line):
+            if match := re.search(rf"# {keyword}(?:: (.+))?$", line):
                 yield path, number, match[1]

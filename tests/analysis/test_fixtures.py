@@ -1,7 +1,8 @@
 """Each file or folder in fixtures/ is a project that states what must be found in it.
 
-`# expect: CLD101` asks for that finding on its line, and any other finding fails. Where two rules
-fit, it names both. `reveal_type(x)  # reveal: length varies` asks for that much of its description.
+`# expect: CLD101` asks for that finding on its line, and any other finding fails.
+`# unproven` asks that `inspect` lists the line.
+`reveal_type(x)  # reveal: length varies` asks for that much of the value's description.
 """
 
 import pytest
@@ -17,9 +18,12 @@ def test_a_project_gives_what_it_states(project):
     assert {(each.path, each.line) for each in analysis.findings} == set(expected)
     assert expected or project.parent.name != "hangs"
     for each in analysis.findings:
-        assert each.code in expected[each.path, each.line]
+        assert each.code == expected[each.path, each.line]
         assert len({link.topic for link in each.evidence}) >= 2, "a cause and a collective"
         assert each.help
+
+    listed = {entry[1:3] for entry in analysis.unproven}
+    assert {(path, line) for path, line, _ in comments(texts, "unproven")} <= listed
 
     revealed = {note[1:3]: note[3] for note in analysis.notes if note[0] == "reveal"}
     for path, line, claim in comments(texts, "reveal"):

@@ -112,7 +112,8 @@ def do_zip(call: Call) -> Value:
     extent = finite[0] if finite else ENDLESS
     for other in finite[1:]:
         extent = extents.join(extent, other)
-    if call.name == "zip" and any(not e.length.varies and e.length.traits & SYNCED for e in finite):
+    is_agreed = any(not e.length.varies and e.length.traits & SYNCED for e in finite)
+    if is_agreed and call.name != "product":
         extent = Extent(variation.AGREED.plus(FITTED))
     item = v.sequence((containers.element(each) for each in sources), v.TUPLE)
     notes = frozenset().union(*(each.notes for each in sources))
@@ -128,9 +129,12 @@ def in_order(call: Call, listed: Value) -> Value:
     """A key that only tells two kinds apart leaves the order within each kind as it was."""
     order = UNIFORM
     if (key := call.given("key")) is not None:
-        rank = call.invoke(key, containers.element(listed))
+        item = containers.element(listed)
+        rank = call.invoke(key, item)
         is_coarse = rank.kind == v.NUMBER and listed.extent.order.varies
         order = listed.extent.order.assuming("the sort key has ties") if is_coarse else UNIFORM
+        if item.kind == v.TEXT and not item.content.varies and v.contents(rank).varies:
+            order = v.contents(rank).through(call.site, "each rank sorts by its own values")
     return listed._replace(extent=listed.extent._replace(order=order))
 
 

@@ -74,6 +74,14 @@ def do_text(call: Call) -> Value:
 
 
 @handler
+def do_affix(call: Call) -> Value:
+    content = v.derived(call.operands).content
+    if content.cause == "rank":
+        content = content.doubted(call.site, "the rank is only a part of this string")
+    return Value(content, v.NUMBER)
+
+
+@handler
 def do_fold(call: Call) -> Value:
     """`sum`, `any`, `all`, `min` and `max`."""
     if len(call.args) > 1 and call.name in ("min", "max"):

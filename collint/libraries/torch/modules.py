@@ -122,6 +122,18 @@ def do_checkpoint(call: Call) -> Value:
 
 
 @handler
+def do_apply_function(call: Call) -> Value:
+    """`apply` runs the `forward` of an autograd function."""
+    frame, cls = call.frame, call.subject
+    methods = [frame.machine.program.method(r, "forward") for r in cls.refs if isinstance(r, Class)]
+    if len(methods) != 1 or methods[0] is None:
+        return v.derived(call.args, v.TENSOR)
+    owner = methods[0].owner
+    context = [] if owner and "setup_context" in owner.methods else [call.new()]
+    return call.with_args([*context, *call.args]).run(v.reference(methods[0]))
+
+
+@handler
 def do_sync_batch_norm(call: Call) -> Value:
     module = call.get("module") or v.PLAIN
     if module.objects and all(

@@ -275,7 +275,9 @@ def do_tolist(call: Call) -> Value:
 def do_split(call: Call) -> Value:
     value = call.subject
     if value.kind == v.TEXT or any(each.kind == v.TEXT for each in call.others):
-        local = value.content.doubted(call.site, "how many parts this text has is not known")
+        local = value.content.assuming("the texts have different numbers of parts")
+        if local.cause != "data":
+            local = local.doubted(call.site, "how many parts this text has is not known")
         return v.many(
             Value(value.content, v.TEXT), Extent(local if local.level >= UNKNOWN else UNIFORM)
         )

@@ -18,7 +18,7 @@ from collint.interpret.collectives import group_of
 from collint.interpret.frame import PROCESS
 from collint.interpret.references import Manager
 from collint.interpret.truth import truth
-from collint.interpret.wrapping import shardings_of, wrap_in_place, wrapper
+from collint.interpret.wrapping import in_place, shardings_of, wrap_in_place, wrapper
 from collint.libraries.registry import handler
 
 DDP = "torch.nn.parallel.DistributedDataParallel"
@@ -92,7 +92,7 @@ def do_fully_shard(call: Call) -> Value:
         and not call.more_keywords
     )
     keeps = reshards is False or (
-        not call.given("reshard_after_forward") and is_root and _is_whole_model(module)
+        not call.given("reshard_after_forward") and is_root and _is_whole_model(call, module)
     )
     witness = (
         Step(
@@ -113,9 +113,9 @@ def _is_layer_of(obj: Object) -> bool:
     )
 
 
-def _is_whole_model(module: Value) -> bool:
-    """Only an object that was seen being made is known to have no sharded parts but those seen."""
-    return all(obj.is_built for obj in module.objects)
+def _is_whole_model(call: Call, module: Value) -> bool:
+    """Whether it has no sharded parts but those seen: it was made, or they were sharded, here."""
+    return all(obj.is_built for obj in module.objects) or bool(in_place(call.frame, module))
 
 
 @handler
