@@ -57,7 +57,8 @@ def _by_place(partings: Iterable[Parting], files: Files) -> dict[tuple[str, int]
 def _preference(case: Case) -> tuple[object, ...]:
     rule, parting, span = case
     story = list(steps(parting, rule.topics))
-    strength = (parting.certainty, rule.precedence, len(parting.reach.trail), span, len(story))
+    first = (parting.certainty, parting.kind == "graph", rule.precedence)  # A forward hangs sooner.
+    strength = (*first, len(parting.reach.trail), span, len(story))
     return (*strength, [step.note for _, step in story], story, _message(case))
 
 

@@ -15,7 +15,8 @@ from collint.solve.rounds import solve
 FIXTURES = Path(__file__).resolve().parents[2] / "fixtures"
 PROJECTS = sorted(
     path
-    for path in FIXTURES.glob("*/*")
+    for folder in ("cases", "hangs", "safe", "tutorials")
+    for path in (FIXTURES / folder).iterdir()
     if path.suffix == ".py" or (path.is_dir() and path.name != "__pycache__")
 )
 tree_of, layout_of = cache(parse), cache(locate)
