@@ -44,7 +44,7 @@ def test_entries_survive_moved_and_reformatted_lines(adopted):
 
 
 def test_a_second_identical_finding_is_new(adopted):
-    again = f"{LOOP}\n        model(batch)\n    dist.barrier()\n{LOOP}"
+    again = f"{LOOP}\n        model(batch).sum().backward()\n    dist.barrier()\n{LOOP}"
     adopted.write({"train.py": TRAIN.replace(LOOP, again)})
     assert adopted.found() == [("train.py", 17, "CLD101")]
     adopted.run("check", "--update-baseline")

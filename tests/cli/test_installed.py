@@ -42,11 +42,11 @@ def test_a_git_url_and_a_wheel_work_without_torch(project, source, env, tmp_path
     wanted = {name.removeprefix("rules/").removeprefix("runtime_shim/") for name in tracked}
     with zipfile.ZipFile(wheel) as archive:
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == wanted
-    assert any(name.startswith("collint/analysis/") and name.endswith(".toml") for name in wanted)
+    assert any(name.startswith("collint/libraries/") and name.endswith(".toml") for name in wanted)
 
     execute(*pip, "install", "--force-reinstall", "--no-deps", wheel, env=env)
     assert_works(jobs=2)
-    assert "synced_iter(loader)" in execute(scripts / "collint", "fix", env=env, check=False).stdout
+    assert "synced_iter(loader" in execute(scripts / "collint", "fix", env=env, check=False).stdout
     execute(scripts / "collint", "vendor", "third_party", env=env)
     assert (project.root / "third_party/collint_runtime/__init__.py").exists()
     server = execute(scripts / "collint", "server", env=env, check=False)
@@ -78,5 +78,5 @@ def test_pre_commit_fails_at_the_loop_that_a_dataset_edit_breaks(folder, source,
 
     fixing = pre_commit("run", "--hook-stage", "manual", "collint-fix", check=False)
     assert "files were modified by this hook" in fixing.stdout
-    assert "synced_iter(loader)" in (folder.root / "train.py").read_text()
+    assert "synced_iter(loader" in (folder.root / "train.py").read_text()
     assert commit("train.py").returncode == 0

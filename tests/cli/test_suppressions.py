@@ -22,7 +22,7 @@ def codes(project, loop):
         f"    for batch in (\n        loader\n    ):  {IGNORE}",
         f"    for batch in (\n        loader\n        {IGNORE}\n    ):",
         f"    {IGNORE}\n    for (\n        batch\n    ) in loader:",
-        f"    [\n        model(batch)  {IGNORE}\n        for batch in loader\n    ]\n    if 0:",
+        f"    [\n        model(x).backward()  {IGNORE}\n        for x in loader\n    ]\n    if 0:",
         f"{LOOP}  #collint:ignore[ cld101 ]",
         f"{LOOP}  # type: ignore[misc]  {IGNORE}  # pragma: no cover",
         f"{LOOP}  # noqa: CLD101",
