@@ -92,3 +92,13 @@ def _portable_reference(ref: Hashable) -> Hashable | None:
     if isinstance(ref.cls, Class):
         return InstanceOf(ref.cls.module.path, ref.cls.key)
     return InstanceOf("", ref.cls) if isinstance(ref.cls, str) else None
+
+
+def is_telling(fact: Value | None) -> bool:
+    """Whether a fact is worth running a unit again for. The class of a field alone is not."""
+    if fact is None:
+        return False
+    is_local = fact.content.varies or fact.extent.length.varies
+    return bool(
+        is_local or fact.sharding or fact.elem or any(isinstance(r, Group) for r in fact.refs)
+    )

@@ -20,7 +20,7 @@ def read_field(frame: Frame, obj: Object, cls: Class, name: str, site: Site) -> 
     if obj.is_built:
         value = frame.load(cell)
         if value is None:
-            return _exported(frame, obj, cls, name, None)
+            return None if machine.script else _exported(frame, obj, cls, name, None)
         return weakened(value, obj.child(name)) if obj.is_open and value.kind < v.TUPLE else value
     initialise_outside(frame, obj)
     if cell not in machine.prepared and obj not in machine.initialising:

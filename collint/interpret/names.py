@@ -86,7 +86,7 @@ def _global(frame: Frame, module: Module, name: str) -> Value:
         stand_in = stand_in_for(frame, module, name)
         if value is None or name in module.tree.rebound or value.kind > v.TUPLE:
             value = weakened(value or v.NONE, stand_in)
-        if (fact := machine.exports.get(module, name)) is not None:
+        if not machine.script and (fact := machine.exports.get(module, name)) is not None:
             known = revived(frame, fact, stand_in)
             value = known if is_opaque(value) else join(value, known)
     assert value is not None

@@ -18,7 +18,7 @@ from collint.frontend import nodes
 from collint.index.layout import is_test_file
 from collint.index.program import Program
 from collint.index.settings import Settings
-from collint.interpret.exports import WRAPS, Key, Table
+from collint.interpret.exports import WRAPS, Key, Table, is_telling
 from collint.interpret.frame import Note
 from collint.interpret.interpreter import semantics
 from collint.judge.partings import Parting
@@ -85,9 +85,10 @@ def _table(results: Mapping[Unit, Result]) -> dict[Key, Value]:
 
 
 def _is_stale(unit: Unit, result: Result, known: Table, table: Table) -> bool:
-    if ("", "", WRAPS) in result.read and not any(key[2] == WRAPS for key in known):
-        return any(key[2] == WRAPS for key in table)
-    return any(known.get(key) != table.get(key) for key in result.read)
+    has_wraps = [any(key[2] == WRAPS for key in each) for each in (known, table)]
+    if ("", "", WRAPS) in result.read and has_wraps == [False, True]:
+        return True
+    return any(is_telling(table.get(key)) and not is_telling(known.get(key)) for key in result.read)
 
 
 def _gather(program: Program, results: Mapping[Unit, Result]) -> Solution:

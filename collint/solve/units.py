@@ -11,9 +11,10 @@ from collint.index.program import Program
 from collint.index.symbols import Class, Function
 from collint.interpret import entries
 from collint.interpret.exports import Exports, Key, Table
-from collint.interpret.frame import Machine, Note, Producer, Semantics
+from collint.interpret.frame import SHARDING, Machine, Note, Producer, Semantics
 from collint.judge.partings import Parting
 from collint.judge.walk import Judge
+from collint.solve.relevance import relevance_of
 
 Name = tuple[str, str]
 """The path of a function or class, and its key."""
@@ -83,8 +84,22 @@ def run_unit(program: Program, semantics: Semantics, unit: Unit, table: Table) -
 
 
 def _run(machine: Machine, cls: Class | None, functions: list[Function]) -> list[entries.Run]:
+    if not _matters(machine, cls, functions):
+        return []
     if cls is not None:
         return entries.run_methods(machine, cls, functions)
     if functions[0].key == TOP_LEVEL:
         return entries.run_top_level(machine, functions[0])
     return [] if functions[0] in machine.reached else entries.run_function(machine, functions[0])
+
+
+def _matters(machine: Machine, cls: Class | None, functions: list[Function]) -> bool:
+    """A class also matters if other code wraps it, or gives it a wrapped model."""
+    program = machine.program
+    if relevance_of(program).matters([*functions, *filter(None, [cls])]):
+        return True
+    family = [each for each in (program.lineage(cls) if cls else ()) if isinstance(each, Class)]
+    names = {SHARDING}.union(*(each.outline.mentions for each in functions)) if family else ()
+    stored = {SHARDING}.union(*(m.outline.stores for c in family for m in c.methods.values()))
+    facts = (machine.exports.get(each, name) for each in family for name in stored if name in names)
+    return any(fact is not None and fact.sharding for fact in facts)
