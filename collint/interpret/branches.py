@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from collint.domain import values as v
-from collint.domain.effects import Choice, Effect, Effects, Holders
+from collint.domain.effects import Choice, Effect, Effects
 from collint.domain.join import Join
 from collint.domain.merging import Split, Test, merger
 from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.domain.variation import UNKNOWN
-from collint.domain.witness import Site
 from collint.interpret.frame import SHARDING, Cell, Frame, Pending, State
+from collint.interpret.holders import holders
 
 Arm = Callable[[], Value | None]
 T = TypeVar("T")
@@ -170,23 +170,3 @@ def take_exits(frame: Frame, mark: int, kind: str) -> list[Pending]:
     if taken:
         frame.pending[mark:] = [each for each in frame.pending[mark:] if each.kind != kind]
     return taken
-
-
-def holders(frame: Frame) -> Holders:
-    """Names by which code at this place can refer to each wrapped model, for a fix to use."""
-    found: dict[Site, str] = {}
-    scopes = [each for each in (frame.scope, frame.closure) if each is not None]
-    named = [(name, value) for name, value in frame.variables.items() if name[0] != "<"]
-    receiver = frame.variables.get("self", v.PLAIN).objects
-    for owner, name in dict.fromkeys([*frame.cells, *frame.reads]):
-        prefix = "" if owner in scopes or owner is frame.module else "self."
-        if name[0] != "<" and (not prefix or owner in receiver):
-            value = frame.cells.get((owner, name)) or frame.reads.get((owner, name))
-            named += [(prefix + name, value)] if value else []
-    for name, value in named:
-        cells = [frame.read((obj, SHARDING)) for obj in value.objects if obj.is_touched]
-        for each in (value, *filter(None, cells)):
-            for sharding in each.sharding:
-                if sharding.reach != "part" or name != "self":
-                    found.setdefault(sharding.witness[-1].site, name)
-    return tuple(found.items())

@@ -17,8 +17,9 @@ from collint.frontend import nodes as n
 from collint.interpret import names
 from collint.interpret.aliases import mutate
 from collint.interpret.arithmetic import sample_of
-from collint.interpret.branches import holders, merge_states, run_arm
+from collint.interpret.branches import merge_states, run_arm
 from collint.interpret.frame import PROCESS, Frame, Pending, State
+from collint.interpret.holders import holders
 from collint.interpret.slices import DIVIDES
 from collint.interpret.truth import narrow, test_of
 

@@ -14,8 +14,9 @@ from collint.domain.outlines import differs
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN
 from collint.interpret.aliases import mutate
-from collint.interpret.branches import holders, merge_states, rejoin, take_exits
+from collint.interpret.branches import merge_states, rejoin, take_exits
 from collint.interpret.frame import Frame, Pending, State
+from collint.interpret.holders import holders
 
 
 class _Widen(Join):

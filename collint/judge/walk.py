@@ -300,7 +300,11 @@ class Judge:
             best, floor = ranked(reaches, variation)
             own = Parting(kind, loop.site, variation, best, floor, loop=plain)
             if own.is_finding:
-                found = [each for each in found if not _follows_from(each, own)]
+                found = [
+                    each._replace(reached_by_all=False) if each.via and kind == "length" else each
+                    for each in found
+                    if not _follows_from(each, own)
+                ]
             return [own, *found]
         return found
 
@@ -327,8 +331,17 @@ class Judge:
         """An uneven loop that is simply started again ends by the count of steps, on all ranks."""
         if parting.kind != "length" or parting.loop is None or parting.loop.role != "for":
             return False
-        sites = {each.site for each in self._collectives(outer.body)}
-        for effect in outer.body:
+        body = tuple(
+            each
+            for effect in outer.body
+            for each in (
+                effect.body
+                if isinstance(effect, Invoke) and effect.site == parting.via
+                else [effect]
+            )
+        )
+        sites = {each.site for each in self._collectives(body)}
+        for effect in body:
             if isinstance(effect, Loop) and effect.site == parting.site:
                 inner = {each.site for each in self._collectives(effect.body)}
                 is_bounded = any(True for _ in _exit_tests(outer.body))

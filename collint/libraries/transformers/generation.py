@@ -17,8 +17,8 @@ from collint.frontend import nodes as n
 from collint.frontend.names import last_name
 from collint.index.symbols import Class
 from collint.interpret import collectives, models
-from collint.interpret.branches import holders
 from collint.interpret.calls import Call
+from collint.interpret.holders import holders
 from collint.interpret.wrapping import shardings_of
 from collint.libraries.deepspeed import configs
 from collint.libraries.python.randomness import draw

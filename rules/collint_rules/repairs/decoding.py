@@ -22,7 +22,15 @@ from collint_rules.repairs.scene import NoFix, Scene, fix_of
 from collint_rules.repairs.source import Source, walk
 
 _EOS = re.compile(r"eos|eot|stop|end", re.IGNORECASE)
+_END_TOKEN = re.compile(r"(?<![a-z])(eos|eot|(stop|end)_(token|id))", re.IGNORECASE)
 _PAD = re.compile(r"pad(_token)?(_id|_idx)?$", re.IGNORECASE)
+
+
+def tests_for_the_end(source: Source, test: ast.expr) -> bool:
+    """Whether a test, or a variable in it, compares something with an end token."""
+    scope = source.scope(test)
+    setters = [each for name in reads([test]) for each in assignments(scope, root(name))]
+    return any(map(_END_TOKEN.search, reads([test, *setters])))
 
 
 def end_of_sequence(scene: Scene, region: Region, stays: bool, arguments: tuple[str, ...]) -> Fix:

@@ -210,8 +210,7 @@ def _operands(
     assert test is not None
     if not isinstance(test, ast.BoolOp) or not isinstance(test.op, operator):
         return [test], []
-    spans = region.control.operands
-    varying = [each for each in test.values if any(source.holds(each, span) for span in spans)]
+    varying = [each for each in test.values if RANK.search(source.text(each))]
     uniform = [each for each in test.values if each not in varying]
     if not varying:
         raise NoFix("it is not clear which part of the test depends on the rank")

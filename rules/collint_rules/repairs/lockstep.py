@@ -58,8 +58,6 @@ def refuse_if_made_up(scene: Scene, regions: Sequence[Region]) -> None:
         same = any((each.kind, each.model) in kinds for each in scene.collectives_in(other.nodes))
         if same and not has_its_own_fix:
             raise NoFix(f"line {control.span[0]} may already make up for the difference")
-    if scene.made_up_later:
-        raise NoFix("a caller may already make up for the difference")
 
 
 def _statements_round(source: Source, nodes: Sequence[ast.AST]) -> list[ast.stmt]:

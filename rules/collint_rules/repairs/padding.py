@@ -1,4 +1,4 @@
-"""`padded_iter` for a loop over micro-batches: short ranks add repeats that have no weight."""
+"""`padded_iter` for micro-batches or evaluation: short ranks add repeats that count for nothing."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from collint_rules.repairs.regions import exits_of, own_lines, tangled
 from collint_rules.repairs.scene import NoFix, Scene, fix_of
 from collint_rules.repairs.sizes import Origin
 from collint_rules.repairs.source import Source, walk
-from collint_rules.repairs.truncation import is_over_micro_batches
+from collint_rules.repairs.truncation import is_over_micro_batches, trains
 from collint_rules.repairs.voters import voters_for
 
 _CAVEAT = "a repeat runs the forward again, so what that records is recorded twice"
@@ -22,8 +22,10 @@ def padding(scene: Scene) -> Fix:
     source = scene.source
     region, *others = tangled(scene)
     loop = region.owner
-    if not isinstance(loop, ast.For) or not is_over_micro_batches(scene, loop):
-        raise NoFix("the loop is not over micro-batches")
+    if not isinstance(loop, ast.For) or (
+        trains(scene, loop) and not is_over_micro_batches(scene, loop)
+    ):
+        raise NoFix("a repeat would be a training step of its own")
     inside = scene.collectives_in([loop])
     backwards = calls(loop.body, "backward")
     passes = [each for each in inside if each.kind == "backward" and each.span]
@@ -31,7 +33,6 @@ def padding(scene: Scene) -> Fix:
         any(other.control.reported for other in others)
         or any(each.kind not in ("forward", "backward") for each in inside)
         or not all(each.span and source.at(each.span) in backwards for each in passes)
-        or not backwards
         or scene.collectives_in([loop.iter])
     ):
         raise NoFix("a repeated micro-batch could not be given zero weight in every collective")
@@ -61,7 +62,9 @@ def padding(scene: Scene) -> Fix:
     if loop.body[last + 1 :]:
         skip = (f"if not {real}:", "\tcontinue")
         rewrites.append(Rewrite("below", source.span(work[-1]), arguments=skip))
-    return fix_of("pad the loop with repeats of zero weight, by padded_iter", rewrites, [_CAVEAT])
+    return fix_of(
+        "pad the loop with repeats that do not count, by padded_iter", rewrites, [_CAVEAT]
+    )
 
 
 def _weighted(source: Source, backward: ast.Call, weight: str) -> Rewrite:

@@ -56,13 +56,11 @@ class Control(NamedTuple):
     span: Span
     cause: Cause
     reported: bool = True
-    operands: tuple[Span, ...] = ()
-    """The parts of an `and` or an `or` that differ by rank."""
 
 
 @dataclass(frozen=True)
 class Scene:
-    """One finding, in one calling context."""
+    """One finding, with what all its calling contexts have in common."""
 
     read: Callable[[str], Source]
     path: str
@@ -73,10 +71,9 @@ class Scene:
     """The function's other controls of collectives. One in a callee has the span of the call."""
     choices: FixChoices = FixChoices()
     certain: bool = True
+    """The collective is one under every configuration."""
     reached_by_all: bool = True
     """No caller keeps some ranks of the group out of this function."""
-    made_up_later: bool = False
-    """A caller may make up for the missing calls, as with dummy forwards."""
     related: tuple[str, ...] = ()
     """The other files that the cause passes through."""
 

@@ -35,7 +35,9 @@ def truncation(scene: Scene, region: Region) -> Fix:
     origin = Origin(source, iterable)
     if any(map(_holds_keys, origin.expressions)):
         raise NoFix("the items are keys, which differ too; loop over their sorted union")
-    if not any(each.kind in _OF_A_MODEL for each in scene.collectives_in([loop])) and not trains(scene, loop):
+    if not any(each.kind in _OF_A_MODEL for each in scene.collectives_in([loop])) and not trains(
+        scene, loop
+    ):
         raise NoFix("the loop runs no model, so its items may not be batches that can be dropped")
     if not trains(scene, loop) and scene.choices.uneven_data == "auto":
         raise NoFix(

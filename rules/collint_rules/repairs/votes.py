@@ -6,7 +6,7 @@ import ast
 from collections.abc import Sequence
 
 from collint.report import Fix, Rewrite
-from collint_rules.repairs.decoding import end_of_sequence
+from collint_rules.repairs.decoding import end_of_sequence, tests_for_the_end
 from collint_rules.repairs.lockstep import refuse_if_made_up
 from collint_rules.repairs.names import assignments, reads
 from collint_rules.repairs.regions import Region, exits_of, loops_round, tangled
@@ -49,7 +49,10 @@ def _settle(scene: Scene, region: Region) -> Fix:
     if region.is_loop or region.exits:
         stays = isinstance(owner, ast.While) or not any(exits_of(owner.body))
         arguments = voters_for(scene, skipped, owner).arguments
-        if cause == "token":
+        decodes = not (region.skips or _learns(skipped)) and tests_for_the_end(
+            scene.source, owner.test
+        )
+        if cause == "token" or decodes:
             return end_of_sequence(scene, region, stays, arguments)
         if not _may_be_shared(scene, region, skipped):
             raise NoFix("the other ranks would lose their part of the result too")
