@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 from collint.index.launch.commands import Command, read_commands
 from collint.index.launch.composition import Tree, resolve
@@ -24,6 +24,8 @@ class Launches:
         self._commands = cache(lambda path: read_commands(path, files[path]))
         self._selected_by = cache(self._read_config)
         self._is_claimed = cache(self._find_claim)
+        self._governing = cache(self._find_wrappings)
+        self._pin = cache(partial(pin_below, files))
 
     def wrappings(
         self, script: str, mentioned: frozenset[str] = frozenset(), *, imported: bool = False
@@ -33,6 +35,11 @@ class Launches:
         `mentioned` holds its literals that look like configs, and its Hydra `config_path`.
         A config that is tied to another script governs this file only if it is `imported`.
         """
+        return self._governing(script, mentioned, imported)
+
+    def _find_wrappings(
+        self, script: str, mentioned: frozenset[str], imported: bool
+    ) -> tuple[Wrapping, ...]:
         tied = [found for path in self._mentioned(script, mentioned) for found in self._at(path)]
         module = posixpath.splitext(script.removesuffix("/__main__.py"))[0]
         for command in self._commands_with(posixpath.basename(module)):
@@ -56,7 +63,7 @@ class Launches:
 
     def is_pinned_below(self, script: str, package: str, version: str) -> Pin | None:
         """The requirement that keeps the script's `package` older than `version`."""
-        return pin_below(self._files, script, package, version)
+        return self._pin(posixpath.join(posixpath.dirname(script), "_"), package, version)
 
     def mentions(self, word: str) -> bool:
         return any(word in text for text in self._files.values())

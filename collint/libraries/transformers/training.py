@@ -10,6 +10,7 @@ from collint.domain.effects import Loop
 from collint.domain.merging import Test
 from collint.domain.values import Value
 from collint.domain.variation import AGREED, GIVEN, UNIFORM, Variation
+from collint.index.layout import is_test_file
 from collint.index.symbols import Class
 from collint.interpret import collectives, containers, models
 from collint.interpret.branches import branch
@@ -88,9 +89,16 @@ def _sometimes(call: Call, action: Callable[[], Value | None]) -> None:
     branch(call.frame, Test(call.site), action)
 
 
+def _is_in_test(call: Call) -> bool:
+    """A test suite trains hundreds of times. The hooks that it would run are checked on their own."""
+    return is_test_file(call.frame.machine.home.path)
+
+
 @handler
 def do_train(call: Call) -> Value:
     collectives.emit(call, "broadcast")
+    if _is_in_test(call):
+        return Value(AGREED)
     loader = stream_of(call, _method(call, "get_train_dataloader"))
     model = wrapped_model(call)
 
@@ -98,14 +106,14 @@ def do_train(call: Call) -> Value:
         _fire(call, "on_step_begin")
         _method(call, "training_step", model, batch)
         _fire(call, "on_substep_end", "on_pre_optimizer_step", "on_optimizer_step", "on_step_end")
-        _sometimes(call, lambda: _method(call, "log", _METRICS))
-        _sometimes(call, lambda: _method(call, "evaluate"))
-        _sometimes(call, lambda: _method(call, "_save_checkpoint", model, v.NONE))
-        _sometimes(call, lambda: _fire(call, "on_save"))
 
     _fire(call, "on_train_begin", "on_epoch_begin")
     _over(call, loader, step, _steps(call, loader.extent.length))
-    _fire(call, "on_epoch_end", "on_train_end")
+    _fire(call, "on_epoch_end")
+    _sometimes(call, lambda: _method(call, "log", _METRICS))
+    _sometimes(call, lambda: _method(call, "evaluate"))
+    _sometimes(call, lambda: _method(call, "_save_checkpoint", model, v.NONE))
+    _fire(call, "on_save", "on_train_end")
     return Value(AGREED)
 
 
@@ -163,6 +171,9 @@ def do_evaluation_loop(call: Call) -> Value:
 @handler
 def do_evaluate(call: Call) -> Value:
     is_test = call.spec.member == "predict"
+    if _is_in_test(call):
+        collectives.emit(call, "all_gather")
+        return Value(AGREED)
     dataset = call.given(call.spec.params[0]) or v.NONE
     loader = _method(call, "get_test_dataloader" if is_test else "get_eval_dataloader", dataset)
     _method(call, "evaluation_loop", loader, description=v.STRING)
