@@ -23,13 +23,15 @@ class Join:
             other = self.alone(b, False) if a.is_none else self.alone(a, True)
             literals = constants.join(other.literals, constants.ONLY_NONE)
             choice = variation.join(a.choice, b.choice)
-            return self.finish(a, b, other._replace(literals=literals, choice=choice))
+            notes = a.notes | b.notes
+            return self.finish(a, b, other._replace(literals=literals, choice=choice, notes=notes))
         refs = a.refs if a.refs == b.refs else tuple(dict.fromkeys(a.refs + b.refs))
         literals = constants.join(a.literals, b.literals)
         if len(refs) > MAX_REFERENCES:
             refs, literals = (), constants.ANYTHING
         items, entries, elem, key = None, None, None, None
-        if (a.kind >= v.SLICE or b.kind >= v.SLICE or a.elem or b.elem) and depth < MAX_NESTING:
+        has_parts = a.elem or b.elem or a.entries or b.entries
+        if (has_parts or a.kind >= v.SLICE or b.kind >= v.SLICE) and depth < MAX_NESTING:
             items, entries, elem, key = self._parts(a, b, depth + 1)
         joined = Value(
             self.variations(a.content, b.content),
@@ -50,6 +52,8 @@ class Join:
             a.notes if a.notes == b.notes else a.notes | b.notes,
             a.pull or b.pull,
         )
+        if a.kind != b.kind and _is_mixed(a, b):
+            joined = joined._replace(kind=v.ANY).noted("mixed")
         return self.finish(a, b, joined)
 
     def _parts(
@@ -105,12 +109,20 @@ class Join:
 
 
 def _kind(a: Value, b: Value) -> int:
+    """Scalars are below `ANY`, which is below both tensors and containers."""
     if a.kind == b.kind:
         return a.kind
     low, high = sorted((a.kind, b.kind))
-    if low >= v.TUPLE or (high >= v.TUPLE and low == v.ANY):
+    if high >= v.TUPLE:
         return high
-    return v.TENSOR if high in v.TENSORS and low != v.TEXT else v.ANY
+    return v.TENSOR if low in v.TENSORS or high in v.TENSORS else v.ANY
+
+
+def _is_mixed(a: Value, b: Value) -> bool:
+    """Above those stands what is a tensor on one side and a container on the other."""
+    if "mixed" in a.notes or "mixed" in b.notes:
+        return True
+    return max(a.kind, b.kind) >= v.TUPLE and min(a.kind, b.kind) in v.TENSORS
 
 
 PLAIN_JOIN = Join()

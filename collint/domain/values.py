@@ -55,7 +55,7 @@ class Value(RecursiveTuple):
     `tokenized`, `leaf` (a new tensor that asks for gradients), `cut` (a loss that some ranks lack),
     `by-pass` (another object in the last pass of a loop), `rank`, `size`, `world`, `instant`,
     `length` (that very number), `text` (annotated as a string), `share` (a piece that can be the
-    shorter one), `field` (of a sample that is not collated)."""
+    shorter one), `field` (of a sample that is not collated), `mixed` (a tensor or a container)."""
     pull: Effects = ()
     """What taking one item from a stream does."""
 
@@ -149,7 +149,7 @@ def contents(value: Value) -> Variation:
     found = value.content
     if value.choice is not UNIFORM:
         found = variation.join(found, value.choice)
-    if value.kind >= SLICE:
+    if value.kind >= SLICE or "mixed" in value.notes:
         if value.extent.length.level >= variation.UNKNOWN:
             found = variation.join(found, value.extent.length)
         for part in value.parts():

@@ -65,7 +65,7 @@ class Builder:
         self.chance = random.Random(seed)
         self.is_agreed = is_agreed
         """Local values reach a test or a bound only through a reduction over all ranks."""
-        self.helpers = []
+        self.helpers, self.settings = [], 0
 
     def pick(self, *options):
         return self.chance.choice(options)
@@ -77,10 +77,19 @@ class Builder:
         if kind == "agreed":
             group = "" if self.is_agreed else self.pick("", "", ", self.dp", ", self.tp")
             return f"agree({self.pick(*VARIABLES)} + {CLOCK}{group})"
-        return "self.options.first" if kind == "setting" else self.pick(*VARIABLES)
+        return self.setting() if kind == "setting" else self.pick(*VARIABLES)
+
+    def setting(self):
+        self.settings += 1
+        return f"self.options.number{self.settings}"
+
+    def operand(self):
+        """Each test adds a setting of its own, so that arithmetic makes no path impossible."""
+        value = self.value()
+        return f"({value} + {self.setting()})" if value in VARIABLES else value
 
     def test(self):
-        test = f"{self.value()} % 2 {self.pick('==', '!=')} {self.pick(0, 1)}"
+        test = f"{self.operand()} % 2 {self.pick('==', '!=')} {self.pick(0, 1)}"
         shapes = ("{}", "{}", "{}", "not {}", "{} and self.options.on", "{} or self.options.off")
         return self.pick(*shapes).format(test)
 
@@ -123,11 +132,11 @@ class Builder:
             lines = [f"if {self.test()}:", *self.block(depth - 1, in_loop)]
             return lines if kind == "if" else [*lines, "else:", *self.block(depth - 1, in_loop)]
         if kind in ("for", "range"):
-            source = self.items() if kind == "for" else f"range({self.value()} % 3)"
+            source = self.items() if kind == "for" else f"range({self.operand()} % 3)"
             return [f"for _ in {source}:", *self.block(depth - 1, True)]
         if kind == "while":
             counter = f"n{depth}"
-            head = [f"{counter} = {self.value()} % 3", f"while {counter} > 0:"]
+            head = [f"{counter} = {self.operand()} % 3", f"while {counter} > 0:"]
             return [*head, f"    {counter} -= 1", *self.block(depth - 1, True)]
         if kind == "helper":
             body = self.block(depth - 1, False)

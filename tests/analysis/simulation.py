@@ -4,6 +4,7 @@ import builtins
 import random
 from itertools import product
 from types import SimpleNamespace
+from zlib import crc32
 
 RANKS = range(4)
 WORLD = tuple(RANKS)
@@ -42,6 +43,16 @@ class Mesh:
 
     def get_local_rank(self):
         return self.get_group(self.axis).index(self.rank)
+
+
+class Options:
+    """Any other setting is a small number, the same on every rank."""
+
+    def __init__(self, on, off, seed):
+        self.on, self.off, self.seed = on, off, seed
+
+    def __getattr__(self, name):
+        return crc32(name.encode() * (self.seed + 1)) % 1009 % 6
 
 
 class Rank:
@@ -107,9 +118,8 @@ def launches(count):
     switches = list(product((True, False), (False, True)))
     for seed in range(count):
         on, off = switches[seed % len(switches)]
-        first, second, a, b = (chance.randrange(6) for _ in range(4))
-        options = SimpleNamespace(on=on, off=off, first=first, second=second)
-        yield (options, list(range(chance.randrange(3, 8))), a, b), seed
+        items, a, b = list(range(chance.randrange(3, 8))), chance.randrange(6), chance.randrange(6)
+        yield (Options(on, off, seed), items, a, b), seed
 
 
 def diverges(source, attempts=64):

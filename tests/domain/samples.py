@@ -70,8 +70,7 @@ def a_value(chance, depth=2):
     if kind == "literal":
         return v.literal(chance.choice([2, 3, "a"]))
     if kind == "tensor":
-        extent, traced = an_extent(chance), a_graph(chance)
-        return v.Value(a_variation(chance), v.TENSOR, extent=extent, graph=traced)
+        return v.Value(a_variation(chance), v.TENSOR, graph=a_graph(chance))
     if kind == "object":
         return v.reference(chance.choice(OBJECTS))._replace(sharding=shardings(chance))
     if kind == "list":

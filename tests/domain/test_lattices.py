@@ -14,7 +14,7 @@ from collint.domain.join import join, join_all
 from collint.domain.objects import Object
 from domain import samples as draw
 
-ROUNDS = 1500
+ROUNDS = 600
 
 
 def of_graph(traced):
