@@ -10,6 +10,7 @@ from collint.domain.constants import OTHER
 from collint.domain.effects import Loop
 from collint.domain.guards import NO_CONDITION, Condition
 from collint.domain.join import Join, join_all
+from collint.domain.leaves import localised
 from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.domain.variation import EXHAUSTED, FITTED, GAP, SYNCED, UNIFORM, UNKNOWN, Variation
@@ -231,6 +232,13 @@ class Repeat:
             known = dict(old.entries)
             entries = ((k, self.grown(x, known[k]) if k in known else x) for k, x in new.entries)
             new = new._replace(entries=tuple(entries))
+        if new.items and new.items != old.items and new.extent.additions != old.extent.additions:
+            new = new._replace(
+                items=None,
+                elem=join_all(
+                    each._replace(choice=UNIFORM).without("absent") for each in new.items
+                ),
+            )
         if new.extent.additions == old.extent.additions or new.is_none or old.is_none:
             return new
         trips, extent = self.trips, new.extent
@@ -247,11 +255,12 @@ class Repeat:
         has_items = old.extent.has_items or (extent.has_items and trips.level < UNKNOWN)
         order = variation.join(extent.order, self.order)
         extent = extent._replace(length=length, sample=None, order=order, has_items=has_items)
+        if new.elem is not None and new.extent.length.cause == "rank" and new.kind != v.DICT:
+            own = new.extent.length.through(self.site, "so each rank has its own items", "data")
+            new = new._replace(elem=localised(new.elem, own.minus(FITTED)))
         if self.is_endless:
             extent = extent._replace(length=UNIFORM, is_endless=True)
-        if new.items is None:
-            return new._replace(extent=extent)
-        return new._replace(extent=extent, items=None, elem=join_all(new.items))
+        return new._replace(extent=extent)
 
 
 def merger(test: Test) -> Choose:

@@ -6,6 +6,7 @@ from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.constants import OTHER
 from collint.domain.join import join
+from collint.domain.leaves import mapped
 from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN, SYNCED, UNIFORM
@@ -136,7 +137,7 @@ def with_item(owner: Value, key: Value, item: Value, site: Site) -> Value:
         return loose._replace(elem=_either(containers.any_value(loose), new, site))
     if owner.kind == v.DICT or (owner.kind == v.ANY and key.kind == v.TEXT and name is not OTHER):
         if name is OTHER and (owner.elem or owner.entries):
-            owner = containers.mapped(owner, lambda old: _stale(old, item, site))
+            owner = mapped(owner, lambda old: _stale(old, item, site))
         changed_owner = containers.with_entry(owner, key, item, site)
         return (
             changed_owner if owner.kind == v.DICT else changed_owner._replace(extent=owner.extent)

@@ -10,10 +10,10 @@ from collint.domain.effects import Mismatch, Operation
 from collint.domain.extent import Extent
 from collint.domain.groups import WORLD, Group
 from collint.domain.guards import ALWAYS, Guard
+from collint.domain.leaves import mapped
 from collint.domain.sharding import Sharding
 from collint.domain.values import Value
 from collint.domain.variation import COUNT, EXHAUSTED, FITTED, UNIFORM, Variation
-from collint.interpret import containers
 from collint.interpret.calls import Call
 
 
@@ -81,7 +81,7 @@ def agreed(call: Call, value: Value, group: Group = WORLD) -> Value:
             content.plus(FITTED if is_count else 0), kind, refs=refs, extent=extent, graph=old.graph
         )
 
-    result = containers.mapped(value, leaf)
+    result = mapped(value, leaf)
     return _evened(result, level)
 
 
@@ -103,7 +103,7 @@ def _evened(value: Value, level: Callable[[Variation], Variation]) -> Value:
 def scattered(call: Call, value: Value) -> Value:
     """A buffer after it has received this rank's own part."""
     local = variation.source("data", call.site, f"{call.name} gives each rank its own part")
-    return containers.mapped(value, lambda leaf: Value(local, leaf.kind, extent=leaf.extent))
+    return mapped(value, lambda leaf: Value(local, leaf.kind, extent=leaf.extent))
 
 
 def mismatch_in(call: Call, group: Group) -> Mismatch | None:

@@ -57,6 +57,8 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
         return boolean(outcome)
     if a.kind in v.TENSORS or b.kind in v.TENSORS:
         return _balancing(elementwise((a, b), v.MASK), a, b, site)
+    if symbol == ">" and "rank" in a.notes and a.content.assumption and b.constant == 0:
+        return v.FLAG  # Only the name says that it is a process's rank, and not an adapter's.
     if "instant" in a.notes and b.constant in (0, -1):
         return v.FLAG  # This asks whether the clock has been read.
     content = variation.join(v.contents(a), v.contents(b))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from collint.domain import samples, variation
 from collint.domain import values as v
 from collint.domain.budgets import MAX_ITEMS
@@ -254,14 +252,3 @@ def hash_order(member: Value, site: Site) -> Variation:
     if member.kind == v.TEXT or "text" in member.notes or member.items:
         return variation.source("order", site, note)
     return variation.unknown(site, "if its members are strings, their order differs by process")
-
-
-def mapped(value: Value, change: Callable[[Value], Value]) -> Value:
-    """The same structure with each leaf changed."""
-    if value.kind < v.TUPLE or not (value.items or value.entries or value.elem):
-        return change(value)
-    return value._replace(
-        items=value.items and tuple(mapped(item, change) for item in value.items),
-        entries=value.entries and tuple((k, mapped(item, change)) for k, item in value.entries),
-        elem=value.elem and mapped(value.elem, change),
-    )

@@ -12,7 +12,7 @@ from collint.domain.join import join
 from collint.domain.objects import Object
 from collint.domain.sharding import Shardings
 from collint.domain.values import Value
-from collint.domain.variation import UNIFORM
+from collint.domain.variation import PROVEN, UNIFORM
 from collint.index.symbols import Class, Module
 
 Key = tuple[str, str, str]
@@ -63,7 +63,11 @@ def _key(owner: Class | Module, name: str) -> Key:
 def portable(value: Value, *, is_part: bool = False) -> Value:
     """What holds whenever the value is read: its class, its wrapping, a rank or a split."""
     refs = tuple(dict.fromkeys(filter(None, map(_portable_reference, value.refs))))
-    is_rank = value.content.cause == "rank" and value.kind == v.NUMBER
+    is_rank = (
+        value.content.cause == "rank"
+        and value.content.level == PROVEN
+        and isinstance(value.sample, tuple)
+    )
     is_split = value.kind == v.STREAM and value.extent.length.varies
     parts = [] if is_part else [portable(part, is_part=True) for part in value.parts()]
     elem = next((part for part in parts if part.sharding), None)

@@ -15,6 +15,7 @@ from collint.domain.effects import (
 )
 from collint.domain.extent import ENDLESS
 from collint.domain.join import join_all
+from collint.domain.leaves import localised
 from collint.domain.merging import Test
 from collint.domain.values import Value
 from collint.domain.variation import UNIFORM, UNKNOWN, Variation
@@ -25,7 +26,6 @@ from collint.interpret.decorators import MANAGERS
 from collint.interpret.frame import YIELDED, Frame, Pending
 from collint.interpret.iteration import consume
 from collint.interpret.references import Manager
-from collint.interpret.slices import localised
 
 
 def evaluate_yield(frame: Frame, node: n.Yield) -> Value:

@@ -9,10 +9,11 @@ from collint.domain import values as v
 from collint.domain.effects import BACKWARD, FORWARD, Operation
 from collint.domain.extent import SOME, Extent
 from collint.domain.graph import UNTRACED, Cut, Graph
+from collint.domain.leaves import mapped
+from collint.domain.objects import ELEMENT
 from collint.domain.sharding import Sharding, Shardings
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN, OUTPUT, SYNCED, UNKNOWN, Variation
-from collint.interpret import containers
 from collint.interpret.calls import Call
 from collint.interpret.errors import DATA, MEMORY
 from collint.interpret.frame import PROCESS, Frame
@@ -86,6 +87,8 @@ def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None
     for operation in forward_operations(call, own):
         frame.note("collective", call.site, f"{call.name}(...), a forward pass")
         frame.effects.append(operation)
+    if not found and follow is None:
+        frame.effects += _guessed(call, module)
     result = follow() if follow else _output(call, module)
     if found:
         _may_fail(call)
@@ -93,7 +96,7 @@ def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None
         s for s in found if s.strategy in _REDUCING and "generate-only" not in s.options
     )
     if "no-grad" in frame.modes:
-        return containers.mapped(result, lambda leaf: leaf._replace(graph=graph.DETACHED))
+        return mapped(result, lambda leaf: leaf._replace(graph=graph.DETACHED))
     if not reducing:
         return result
     if "no-sync" in frame.modes or "last-pass-sync" in frame.modes:
@@ -105,9 +108,31 @@ def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None
     for cut in traced.cuts:
         used |= cut.missing
     marks = Graph(0, reducing, (), used)
-    return containers.mapped(
-        result, lambda leaf: leaf._replace(graph=graph.join(leaf.graph, marks))
+    return mapped(result, lambda leaf: leaf._replace(graph=graph.join(leaf.graph, marks)))
+
+
+def _guessed(call: Call, module: Value) -> list[Operation]:
+    """A model from out of sight is taken to be the one that the project shards, if it is so named."""
+    frame, names = call.frame, call.frame.machine.program.specs.listed["@model-names"]
+    unknown = [
+        obj for obj in module.objects if not obj.is_built and "unwrapped" not in module.notes
+    ]
+    named = (obj.parent if obj.name in ("", ELEMENT) and obj.parent else obj for obj in unknown)
+    if not any(obj.name.strip("_") in names for obj in named) and call.name.strip("_") not in names:
+        return []
+    if len(unknown) < len(module.objects):
+        return []
+    nearby = [
+        each for each in wrappings_nearby(frame) if each.gathers and each.group.role != "other"
+    ]
+    assumption = f"`{call.name}` is the model that the project shards"
+    guesses = tuple(
+        each._replace(assumption=assumption, guard=frozenset(), options=frozenset())
+        for each in nearby[:1]
     )
+    return [
+        each._replace(tags=each.tags | {"guessed"}) for each in forward_operations(call, guesses)
+    ]
 
 
 def _may_fail(call: Call) -> None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collint.domain import samples, variation
 from collint.domain import values as v
-from collint.domain.constants import OTHER
 from collint.domain.extent import SOME, Extent
+from collint.domain.leaves import localised
 from collint.domain.samples import RANKS, Sample
 from collint.domain.values import Value
 from collint.domain.variation import FITTED, GIVEN, SAME, SYNCED, UNIFORM, Variation
@@ -17,23 +17,6 @@ from collint.interpret.frame import PROCESS, Frame
 
 DIVIDES = "<?divides {}>"
 """The cell that says that a length has been asserted to be a multiple of the number of ranks."""
-
-
-def localised(value: Value, local: Variation) -> Value:
-    """The same structure, filled with this rank's own data."""
-
-    def change(leaf: Value) -> Value:
-        if leaf.constant is not OTHER or (leaf.refs and not leaf.literals):
-            return leaf
-        content = variation.join(
-            leaf.content._replace(cause="data") if leaf.content.varies else UNIFORM, local
-        )
-        shape = leaf.extent
-        if shape.length.level == GIVEN:
-            shape = shape._replace(length=UNIFORM)
-        return leaf._replace(content=content, refs=(), sample=None, extent=shape)
-
-    return containers.mapped(value, change)
 
 
 def sliced(

@@ -7,6 +7,7 @@ from collint.domain import variation
 from collint.domain.constants import OTHER, closed
 from collint.domain.extent import Extent
 from collint.domain.join import join_all
+from collint.domain.leaves import localised
 from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.domain.variation import FITTED, GIVEN, PICKED, UNIFORM
@@ -15,7 +16,7 @@ from collint.interpret import containers
 from collint.interpret.arithmetic import as_tensor
 from collint.interpret.containers import any_value, part_of
 from collint.interpret.frame import Frame
-from collint.interpret.slices import localised, sliced
+from collint.interpret.slices import sliced
 
 
 def make_slice(start: Value, stop: Value, step: Value) -> Value:

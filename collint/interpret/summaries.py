@@ -13,12 +13,12 @@ from collint.domain import graph, variation
 from collint.domain import values as v
 from collint.domain.budgets import MAX_EXACT_CONTEXTS
 from collint.domain.effects import Effects
+from collint.domain.leaves import mapped
 from collint.domain.objects import Object
 from collint.domain.outlines import is_interchangeable
 from collint.domain.values import Value
 from collint.domain.witness import Site
 from collint.index.symbols import Function, Module
-from collint.interpret import containers
 from collint.interpret.binding import Arguments
 from collint.interpret.frame import SHARDING, Cell, Frame, Pending
 from collint.interpret.references import Closure
@@ -129,7 +129,7 @@ def _borrowed(summary: Summary, key: Key, site: Site) -> Summary:
         extent = leaf.extent._replace(length=leaf.extent.length.doubted(site, missing), sample=None)
         return Value(content, leaf.kind, extent=extent, graph=traced)
 
-    result = containers.mapped(summary.result, change)
+    result = mapped(summary.result, change)
     if result.kind > v.TUPLE:
         length = result.extent.length.doubted(site, missing)
         result = result._replace(extent=result.extent._replace(length=length))

@@ -135,7 +135,11 @@ def wrappings_nearby(frame: Frame) -> list[Sharding]:
     """How code that can run together with this wraps models."""
     machine = frame.machine
     program, found = machine.program, list(machine.wrappings)
-    for path, known in () if found else machine.exports.wrappings():
+    for path, known in (
+        ()
+        if any(each.gathers for each in found) or (found and machine.script)
+        else machine.exports.wrappings()
+    ):
         if program.can_meet(program.modules[path], frame.module):
             found += known
     return sorted(found, key=lambda each: (bool(each.assumption), each.witness))

@@ -239,6 +239,8 @@ class Judge:
             )
             for side in (a, b)
         ]
+        if choice.role == "handler" and not variation.traits & EXHAUSTED:
+            whole[0] = NOTHING  # An error strikes midway, so nothing can make up for the rest.
         found = difference(whole[0], whole[1], variation)
         if found is None:
             return None
@@ -247,6 +249,8 @@ class Judge:
         floor, detail = found.floor, ""
         if is_skipped and ahead.loop and found.reaches[0].operation.kind == "new_group":
             floor = max(floor, Certainty.WEAK)  # Nobody waits for the groups that it is not in.
+        if "guessed" in found.reaches[0].tags and not variation.traits & EXHAUSTED:
+            floor = Certainty.UNPROVEN  # One rank may well have a model of its own.
         if choice.condition.unanimous == found.in_first:
             floor = max(
                 floor, Certainty.WEAK

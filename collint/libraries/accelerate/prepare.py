@@ -6,6 +6,7 @@ from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.effects import Effects
 from collint.domain.extent import Extent
+from collint.domain.leaves import localised, mapped
 from collint.domain.values import Value
 from collint.domain.variation import FITTED, SAME, Variation
 from collint.frontend.names import last_name
@@ -14,7 +15,6 @@ from collint.interpret import collectives, containers
 from collint.interpret.calls import Call
 from collint.interpret.iteration import has_method
 from collint.interpret.references import Manager
-from collint.interpret.slices import localised
 from collint.libraries.accelerate import plans
 from collint.libraries.accelerate.accelerator import plan_of, setting
 from collint.libraries.python.iterators import stream_of
@@ -145,4 +145,4 @@ def do_split_between(call: Call) -> Value:
 def do_pad_across(call: Call) -> Value:
     """Each rank keeps its own content, in a shape that all share."""
     given = call.get("tensor") or v.PLAIN
-    return containers.mapped(given, lambda leaf: leaf._replace(extent=Extent(), sample=None))
+    return mapped(given, lambda leaf: leaf._replace(extent=Extent(), sample=None))

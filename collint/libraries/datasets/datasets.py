@@ -5,11 +5,12 @@ from __future__ import annotations
 from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.extent import ENDLESS, Extent
+from collint.domain.leaves import localised
 from collint.domain.values import Value
 from collint.domain.variation import FITTED
 from collint.interpret import containers
 from collint.interpret.calls import Call
-from collint.interpret.slices import capped, localised
+from collint.interpret.slices import capped
 from collint.interpret.unknown_calls import call_unknown
 from collint.libraries.python.iterators import filtered
 from collint.libraries.registry import handler

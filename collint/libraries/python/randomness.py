@@ -5,13 +5,13 @@ from __future__ import annotations
 from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.extent import SOME, Extent
+from collint.domain.leaves import localised
 from collint.domain.values import Value
 from collint.domain.variation import FITTED, UNIFORM, UNKNOWN, Variation
 from collint.interpret import containers
 from collint.interpret.aliases import mutate
 from collint.interpret.calls import Call
 from collint.interpret.frame import PROCESS
-from collint.interpret.slices import localised
 from collint.libraries.registry import handler
 
 RNG = "random.Random"

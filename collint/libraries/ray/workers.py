@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collint.domain import values as v
 from collint.domain import variation
+from collint.domain.leaves import localised
 from collint.domain.values import Value
 from collint.interpret.calls import Call
-from collint.interpret.slices import localised
 from collint.libraries.python.iterators import stream_of
 from collint.libraries.python.system import call_with
 from collint.libraries.registry import handler

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collint.domain import samples, variation
 from collint.domain import values as v
 from collint.domain.extent import SOME, Extent
+from collint.domain.leaves import localised, mapped
 from collint.domain.values import Value
 from collint.domain.variation import FITTED, GIVEN, SAME, UNIFORM, Variation
 from collint.interpret import containers
 from collint.interpret.calls import Call, call_method
 from collint.interpret.frame import BASE
 from collint.interpret.iteration import has_method, length
-from collint.interpret.slices import localised
 from collint.libraries.python.iterators import stream_of
 from collint.libraries.registry import handler
 
@@ -80,7 +80,7 @@ def do_loader(call: Call) -> Value:
     if (collate := call.given("collate_fn")) is not None and collate.refs and not collate.literals:
         item = call.invoke(collate, v.many(item, Extent(has_items=True)) if is_collated else item)
     elif is_collated:
-        item = containers.mapped(item, _collated)
+        item = mapped(item, _collated)
     extent = source.extent._replace(additions=0, sample=None)
     batches = v.many(item, extent, v.STREAM)._replace(pull=source.pull).noted("loader")
     if extent.length.level == GIVEN and (sampler is not None or not is_stream):

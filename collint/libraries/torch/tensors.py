@@ -6,6 +6,7 @@ from collint.domain import graph, variation
 from collint.domain import values as v
 from collint.domain.constants import OTHER
 from collint.domain.extent import SOME, Extent
+from collint.domain.leaves import mapped
 from collint.domain.values import Value
 from collint.domain.variation import COUNT, FITTED, GIVEN, TOKEN, UNIFORM, UNKNOWN
 from collint.index.symbols import External
@@ -350,4 +351,4 @@ def do_set_grad(call: Call) -> Value:
 
 @handler
 def do_tree_map(call: Call) -> Value:
-    return containers.mapped(call.at(1), lambda leaf: call.invoke(call.at(0), leaf))
+    return mapped(call.at(1), lambda leaf: call.invoke(call.at(0), leaf))

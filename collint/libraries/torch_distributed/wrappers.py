@@ -78,6 +78,10 @@ def do_fsdp(call: Call) -> Value:
     sharding = Sharding("fsdp1", witness, group)
     if call.given("auto_wrap_policy") or call.more_keywords:
         module = wrap_in_place(frame, module, sharding._replace(reach="parts"))
+    else:
+        sharding = sharding._replace(
+            options=frozenset({"keeps"} if _is_whole_model(call, module) else ())
+        )
     return wrapper(frame, module, sharding._replace(api=FSDP))
 
 

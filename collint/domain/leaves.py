@@ -1,0 +1,39 @@
+"""Changes to each leaf of a nested value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from collint.domain import values as v
+from collint.domain import variation
+from collint.domain.constants import OTHER
+from collint.domain.values import Value
+from collint.domain.variation import GIVEN, UNIFORM, Variation
+
+
+def mapped(value: Value, change: Callable[[Value], Value]) -> Value:
+    """The same structure with each leaf changed."""
+    if value.kind < v.TUPLE or not (value.items or value.entries or value.elem):
+        return change(value)
+    return value._replace(
+        items=value.items and tuple(mapped(item, change) for item in value.items),
+        entries=value.entries and tuple((k, mapped(item, change)) for k, item in value.entries),
+        elem=value.elem and mapped(value.elem, change),
+    )
+
+
+def localised(value: Value, local: Variation) -> Value:
+    """The same structure, filled with this rank's own data."""
+
+    def change(leaf: Value) -> Value:
+        if leaf.constant is not OTHER or (leaf.refs and not leaf.literals):
+            return leaf
+        content = variation.join(
+            leaf.content._replace(cause="data") if leaf.content.varies else UNIFORM, local
+        )
+        shape = leaf.extent
+        if shape.length.level == GIVEN:
+            shape = shape._replace(length=UNIFORM)
+        return leaf._replace(content=content, refs=(), sample=None, extent=shape)
+
+    return mapped(value, change)
