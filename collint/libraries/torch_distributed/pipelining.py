@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collint.domain import values as v
-from collint.domain.groups import Group
+from collint.domain.groups import Group, mesh_group
 from collint.domain.values import Value
 from collint.interpret import collectives, containers, models
 from collint.interpret.calls import Call
@@ -14,7 +14,8 @@ _GROUP = "<group>"
 
 
 def _group(call: Call) -> Group:
-    return collectives.group_of(call.field(_GROUP) or v.PLAIN)
+    known = collectives.group_of(call.field(_GROUP) or v.PLAIN)
+    return mesh_group("pp") if known.role == "other" else known
 
 
 @handler

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.extent import SOME, Extent
-from collint.domain.groups import SOME_MODEL_GROUP, WORLD, Group, mesh_group
+from collint.domain.groups import SOME_MODEL_GROUP, WORLD, Group
 from collint.domain.objects import Object
 from collint.domain.sharding import Sharding
 from collint.domain.values import Value
@@ -194,12 +194,6 @@ def do_distribute_tensor(call: Call) -> Value:
     if call.constant("src_data_rank", 0) is not None:
         collectives.emit(call, "scatter", data_group(call.get("device_mesh")))
     return v.derived([call.get("tensor") or v.PLAIN], v.TENSOR)
-
-
-@handler
-def do_pipeline_step(call: Call) -> Value:
-    collectives.emit(call, "pipeline", mesh_group("pp"))
-    return v.derived(call.args)
 
 
 @handler
