@@ -114,6 +114,8 @@ class Machine:
     running: list[object] = field(default_factory=list)
     loop_facts: dict[int, tuple[frozenset[str], frozenset[str]]] = field(default_factory=dict)
     """For each loop, the names that no pass reads before it sets them, and those in its header."""
+    is_registering: bool = False
+    """The decorators of a class are running, whose result is taken to be the class."""
     fuel: int = 0
     bits: int = 1
 

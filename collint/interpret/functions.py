@@ -27,6 +27,8 @@ from collint.interpret.summaries import Key, Summary, recall, remember
 def call_function(call: Call, closure: Closure) -> Value:
     frame, function = call.frame, closure.function
     machine = frame.machine
+    if machine.is_registering and _only_inspects(call, closure):
+        return v.PLAIN
     if function is not machine.entry:
         machine.reached.add(function)
     arguments = bind(call, function, closure.receiver)
@@ -45,6 +47,17 @@ def call_function(call: Call, closure: Closure) -> Value:
         if machine.fuel >= 0:
             remember(frame, key, summary)
     return _apply(call, closure, summary, arguments)
+
+
+def _only_inspects(call: Call, closure: Closure) -> bool:
+    """A helper of a class's decorator cannot register the class unless it names a global."""
+    function = closure.function
+    if closure.scope or closure.receiver or function.code.captured or call.frame.depth == 0:
+        return False
+    bindings = function.module.tree.bindings
+    return not any(
+        name in bindings and bindings[name] is None for name in function.outline.mentions
+    )
 
 
 def _identity(closure: Closure) -> object:

@@ -141,7 +141,9 @@ def _define(frame: Frame, node: n.Define) -> None:
     if isinstance(symbol, Class):
         machine.class_scopes[symbol] = scope
     value = v.reference(symbol if isinstance(symbol, Class) or is_top else Closure(symbol, scope))
+    machine.is_registering, outer = isinstance(symbol, Class), machine.is_registering
     result = decorated(frame, symbol, value)
+    machine.is_registering = outer
     names.store(frame, node.name, value if isinstance(symbol, Class) else result)
 
 

@@ -61,7 +61,8 @@ def _hand_over(call: Call, argument: Value) -> None:
         doubted = argument.content.doubted(call.site, f"{call.name}() may have changed it")
         mutate(call.frame, argument, argument._replace(content=doubted))
     if any(isinstance(ref, Closure | Partial | Managed | Function) for ref in argument.refs):
-        call.frame.machine.callbacks.append((argument, call.frame.visible_cells()))
+        if not all(isinstance(ref, Function) for ref in argument.refs):  # Those are entry points.
+            call.frame.machine.callbacks.append((argument, call.frame.visible_cells()))
         call.frame.effects.append(Operation(UNSEEN, WORLD, call.site, call.name))
 
 
