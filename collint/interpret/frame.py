@@ -86,6 +86,8 @@ class Machine:
     """What importing modules, and making objects that come from outside, has left."""
     prepared: set[object] = field(default_factory=set)
     """The modules and objects that `base` covers."""
+    open_classes: set[Class] = field(default_factory=set)
+    """Classes that serve as configuration: attributes with unknown names have been set on them."""
     initialising: set[Object] = field(default_factory=set)
     wrappings: set[Sharding] = field(default_factory=set)
     """Each way in which this unit has wrapped a model."""

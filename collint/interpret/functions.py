@@ -29,9 +29,9 @@ def call_function(call: Call, closure: Closure) -> Value:
     machine = frame.machine
     if machine.is_registering and _only_inspects(call, closure):
         return v.PLAIN
-    if function is not machine.entry:
-        machine.reached.add(function)
     arguments = bind(call, function, closure.receiver)
+    if function is not machine.entry and not _is_lone_process(call, function, arguments):
+        machine.reached.add(function)
     key = Key(function, closure.scope, frame.modes, machine.script, arguments)
     context = machine.context(frame.context, call.site, function)
     summary = recall(frame, key, context, call.site)
@@ -58,6 +58,13 @@ def _only_inspects(call: Call, closure: Closure) -> bool:
     return not any(
         name in bindings and bindings[name] is None for name in function.outline.mentions
     )
+
+
+def _is_lone_process(call: Call, function: Function, arguments: Arguments) -> bool:
+    """A launcher's fallback passes 0 as the rank. That says nothing of a distributed run."""
+    guesses = call.frame.machine.program.specs.guesses
+    given = zip(function.code.parameters, arguments, strict=True)
+    return any(value and value.constant == 0 and each.name in guesses for each, value in given)
 
 
 def _identity(closure: Closure) -> object:

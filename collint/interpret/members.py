@@ -155,6 +155,7 @@ def _class_field(frame: Frame, cls: Class, name: str, site: Site, instance: Valu
     machine, field = frame.machine, cls.code.fields[name]
     objects = instance.objects if instance else []
     is_default = bool(objects) and (not objects[0].is_built or objects[0].is_open)
+    is_default = is_default or cls in machine.open_classes
     stand_in = objects[0].child(name) if objects else names.stand_in_for(frame, cls, name)
     if field.value is None or (is_default and field.annotation is not None):
         value = typed(frame, v.opaque(stand_in), field.annotation, cls.module, site)

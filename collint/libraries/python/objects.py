@@ -61,6 +61,7 @@ def do_setattr(call: Call) -> Value:
         return v.NONE
     for obj in owner.objects:
         obj.is_open = True
+    call.frame.machine.open_classes.update(ref for ref in owner.refs if isinstance(ref, Class))
     return v.NONE
 
 
