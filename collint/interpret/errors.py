@@ -11,7 +11,7 @@ from collint.domain.guards import Guard
 from collint.domain.join import PLAIN_JOIN
 from collint.domain.merging import Test, merger
 from collint.domain.samples import RANKS, Sample
-from collint.domain.variation import FITTED, SYNCED, UNIFORM, UNKNOWN
+from collint.domain.variation import FITTED, SYNCED, UNIFORM, UNKNOWN, Variation
 from collint.domain.witness import Site
 from collint.frontend import nodes as n
 from collint.interpret import names
@@ -171,9 +171,7 @@ def _handle(
     is_broad = not handler.exceptions or not _BROAD.isdisjoint(handler.exceptions)
     # What a broad handler is meant for is not known, so an explicit error proves nothing.
     meant = [e for e in failures if not is_broad or not e.exceptions.isdisjoint(_IMPLIED)]
-    meant = [
-        each for each in meant if each.test.variation.cause != "rank"
-    ]  # A check of the set-up.
+    meant = [each for each in meant if not _checks_the_set_up(each.test.variation)]
     varied = variation.join_all(*(each.test.variation for each in meant))
     if not varied.traits & variation.EXHAUSTED:
         varied = varied.assuming("the error strikes only some ranks")
@@ -189,3 +187,7 @@ def _handle(
         )
         skipped = (choice._replace(holders=holders(frame)) if varied.level >= UNKNOWN else choice,)
     return merge_states(frame, merger(test), handled, state, failed), skipped
+
+
+def _checks_the_set_up(failure: Variation) -> bool:
+    return failure.cause == "rank" and not failure.traits & variation.EXHAUSTED

@@ -198,7 +198,10 @@ class Judge:
             for each in self._sequence(arm, ahead):
                 inner = self._possible(each, guard) if guard else each
                 if inner is None or (
-                    own and own.certainty <= inner.certainty and _is_within(inner, own)
+                    own
+                    and own.kind != "handler"
+                    and own.certainty <= inner.certainty
+                    and _is_within(inner, own)
                 ):
                     continue
                 if choice.variation.varies and choice.role == "test":

@@ -76,6 +76,7 @@ def do_loader(call: Call) -> Value:
         index = containers.element(source)
         index = containers.element(index) if index.kind >= v.TUPLE else index
         item = _item_at(call, dataset, Value(v.contents(index), v.NUMBER))
+    item = mapped(item, _ragged)
     is_collated = call.constant("batch_size", 1) is not None or call.given("batch_sampler")
     if (collate := call.given("collate_fn")) is not None and collate.refs and not collate.literals:
         item = call.invoke(collate, v.many(item, Extent(has_items=True)) if is_collated else item)
@@ -116,6 +117,16 @@ def _item_at(call: Call, dataset: Value, index: Value) -> Value:
     ):
         own = own._replace(extent=Extent(local.assuming("its items differ in length")))
     return own.noted("raw") if own.kind in (v.ANY, v.DICT) else own
+
+
+def _ragged(leaf: Value) -> Value:
+    """Until they are collated, a rank's own sequences have lengths of their own."""
+    extent = leaf.extent
+    is_fixed = extent.sample is not None or extent.length.traits & FITTED or extent.length.varies
+    if is_fixed or leaf.content.cause != "data" or leaf.kind not in (v.ANY, v.TENSOR):
+        return leaf
+    own = leaf.content.assuming("its items differ in length")
+    return leaf._replace(extent=Extent(own, inner=own if leaf.kind == v.ANY else UNIFORM))
 
 
 def _collated(leaf: Value) -> Value:
