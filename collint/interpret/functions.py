@@ -211,7 +211,9 @@ def _apply(call: Call, closure: Closure, summary: Summary, actual: Arguments) ->
     if summary.is_fresh:
         result = result._replace(refs=(frame.new_object(call.site, call.name),))
     if result.content.varies:
-        content = result.content.through(call.site, f"{call.name}() returns it")
+        content = result.content
+        if not content.traits & variation.OUTPUT:
+            content = content.through(call.site, f"{call.name}() returns it")
         content = content.assuming(closure.assumption) if closure.assumption else content
         result = result._replace(content=content)
     if result.pull and isinstance(pull := result.pull[0], Invoke) and pull.site == function.site:

@@ -147,7 +147,7 @@ def local_input(call: Call) -> Variation:
     if GIVEN <= content.level <= UNKNOWN and not content.traits & SYNCED:
         note = f"the input of {call.name} comes from outside the visible program"
         return variation.source("data", call.site, note, "it holds each rank's own data")
-    if content.varies:
+    if content.varies and not content.traits & OUTPUT:
         return content._replace(traits=0).through(
             call.site, f"{call.name} computes from it", "data"
         )
