@@ -46,7 +46,8 @@ class Operation(NamedTuple):
     """What makes a call of a model communicate."""
     tags: frozenset[str] = frozenset()
     """Any of: `weak` (it may well not communicate), `once` (only in one pass of a loop), `no-grad`,
-    `generate`, `decoder`, `joined` (it copes with uneven loops), `vote` (it tells who has data)."""
+    `generate`, `decoder`, `joined` (it copes with uneven loops), `vote` (it tells who has data),
+    `sooner-or-later` (any one of many batches is enough for a rank to take part)."""
     mismatch: Mismatch | None = None
     cuts: tuple[Cut, ...] = ()
 

@@ -77,7 +77,8 @@ class Parting(NamedTuple):
     def certainty(self) -> Certainty:
         if not self.variation.varies:
             return Certainty.UNPROVEN
-        if "weak" in self.reach.tags:
+        tags = self.reach.tags
+        if "weak" in tags or ("sooner-or-later" in tags and self.variation.cause == "data"):
             return max(self.floor, Certainty.WEAK)
         is_proven = self.variation.level == PROVEN and not self.reach.assumption
         return max(self.floor, Certainty.PROVEN if is_proven else Certainty.ASSUMED)

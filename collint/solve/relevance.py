@@ -33,7 +33,7 @@ class Relevance:
         telling = (
             spec
             for spec in specs
-            if spec.collective or spec.does in ("rank", "ddp", "fsdp") or spec.hook
+            if spec.collective or spec.does in ("rank", "ddp", "fsdp", "instantiate") or spec.hook
         )
         self._libraries = {spec.name.partition(".")[0] for spec in telling} - {"torch", "*"}
         self._libraries |= {

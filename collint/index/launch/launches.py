@@ -69,8 +69,15 @@ class Launches:
         return any(word in text for text in self._files.values())
 
     def hydra(self, script: str, config_path: str | None, config_name: str | None) -> Config:
-        """What `@hydra.main` passes to its function, or None if the config is not there."""
+        """What `@hydra.main` passes to its function, or None if the config is not there.
+
+        Where the folder is computed, or given on the command line, the config's name may tell it.
+        """
         root = join(posixpath.dirname(script), config_path or "")
+        if not config_path and config_name:
+            name = config_name if is_config(config_name) else f"{config_name}.yaml"
+            root = (find(name, script, self._configs) or join(root, name)).removesuffix(name)
+            root = root.rstrip("/")
         return Tree(root, self._files, self._document).compose(config_name)
 
     def load(self, script: str, literal: str) -> Config:

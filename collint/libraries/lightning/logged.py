@@ -83,7 +83,10 @@ def _at_epoch_end(call: Call, kind: str, name: Value) -> None:
     is_repeated = _is_per_batch(hook) or not hook
     assumption = "some rank never logs it in an epoch" if is_repeated else ""
     is_one_name = is_repeated or isinstance(name.constant, str)
-    collectives.emit(call, kind, assumption=assumption, tags=_ONCE if is_one_name else frozenset())
+    tags = _ONCE if is_one_name else frozenset()
+    if is_repeated and _is_training(hook):
+        tags |= {"sooner-or-later"}
+    collectives.emit(call, kind, assumption=assumption, tags=tags)
     frame.write((PROCESS, _pending(hook)), v.TRUE)
     for obj in call.subject.objects:
         bases = frame.machine.program.lineage(obj.cls) if isinstance(obj.cls, Class) else ()
