@@ -25,6 +25,8 @@ from collint.interpret.truth import narrow, test_of
 
 DATA, MEMORY = "<data>", "<memory>"
 """Stand for the errors that odd data, or too much of it, can cause on one rank."""
+IN_STEP = "in-step"
+"""The mode of a framework's training step, whose result decides the backward pass that follows."""
 _BROAD = frozenset({"Exception", "BaseException"})
 _IMPLIED = {
     DATA: _BROAD | {"RuntimeError", "ValueError", "IndexError", "KeyError", "OSError", "IOError"},
@@ -176,6 +178,7 @@ def _handle(
     if not varied.traits & variation.EXHAUSTED:
         varied = varied.assuming("the error strikes only some ranks")
     explicit = [each.test.variation for each in meant if each.exceptions.isdisjoint(_IMPLIED)]
+    explicit += [varied] if IN_STEP in frame.modes else []
     test = Test(site, variation.join_all(*explicit).through(site, "this catches it"))
     frame.restore(failed)
     if handler.name:

@@ -15,7 +15,7 @@ from collint.domain.sharding import Sharding, Shardings
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN, OUTPUT, SYNCED, UNKNOWN, Variation
 from collint.interpret.calls import Call
-from collint.interpret.errors import DATA, MEMORY
+from collint.interpret.errors import DATA, IN_STEP, MEMORY
 from collint.interpret.frame import PROCESS, Frame
 from collint.interpret.wrapping import shardings_of, wrappings_nearby
 
@@ -90,7 +90,7 @@ def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None
     if not found and follow is None:
         frame.effects += _guessed(call, module)
     result = follow() if follow else _output(call, module)
-    if found:
+    if IN_STEP in frame.modes or any(s.strategy != "tensor-parallel" for s in found):
         _may_fail(call)
     reducing = tuple(
         s for s in found if s.strategy in _REDUCING and "generate-only" not in s.options

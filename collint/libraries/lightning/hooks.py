@@ -76,7 +76,9 @@ class Hooks:
         frame, site = self.call.frame, self.call.site
 
         def run(option: tuple[Value, Function]) -> Value:
-            return in_hook(frame, name, lambda: call_method(frame, option[0], name, site, *args))
+            receiver, method = option
+            hook = partial(call_method, frame, receiver, name, method.site, *args)
+            return in_hook(frame, name, hook)
 
         found = methods(frame, owner, name)
         return alternatives(frame, Test(site), found, run) if found else None

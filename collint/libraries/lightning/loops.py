@@ -13,6 +13,7 @@ from collint.domain.values import Value
 from collint.interpret import containers, models
 from collint.interpret.branches import branch
 from collint.interpret.calls import Call
+from collint.interpret.errors import IN_STEP
 from collint.interpret.iteration import has_method
 from collint.interpret.loop_statements import loop_over
 from collint.interpret.loops import repeat
@@ -51,8 +52,7 @@ def _backward(call: Call, module: Value, model: Value, output: Value) -> None:
 def _step(call: Call, model: Value, stage: str, run: Callable[[], Value]) -> Value:
     """The Trainer calls a step through the wrapper, as if it were `forward`."""
     frame, modes = call.frame, call.frame.modes
-    if stage != "train":
-        frame.modes |= {"no-grad"}
+    frame.modes |= {IN_STEP if stage == "train" else "no-grad"}
     name = "training_step" if stage == "train" else f"{stage}_step"
     output = models.forward(_named(call, name), Value(sharding=model.sharding), run)
     frame.modes = modes

@@ -149,6 +149,9 @@ def wrap(call: Call, runner: Value, module: Value) -> Value:
         applied = plan._replace(witness=extended(plan.witness, call.site, "this wraps the module"))
         if plan.reach != "self":
             module = wrap_in_place(frame, module, applied._replace(api=""))
+        if plan.reach == "parts" and (inner := call.field("model", module)) and inner.objects:
+            assumption = plan.assumption or "`model` holds the layers that are wrapped"
+            wrap_in_place(frame, inner, applied._replace(api="", assumption=assumption))
         module = wrapper(frame, module, applied)
     return module
 

@@ -103,3 +103,10 @@ def do_call_metric(call: Call) -> Value:
 @handler
 def do_clone_metric(call: Call) -> Value:
     return call.new(METRIC, {name: _option(call, call.subject, name) for name in _DEFAULTS})
+
+
+@handler
+def do_each_metric(call: Call) -> Value:
+    """A collection stands for each of its members."""
+    member = call.subject
+    return v.many(v.sequence((v.STRING, member), v.TUPLE) if call.name == "items" else member)
