@@ -88,6 +88,10 @@ class Cache:
         self._folder = folder
         self._prepared = False
 
+    @property
+    def is_kept(self) -> bool:
+        return self._folder is not None
+
     def get(self, key: bytes) -> bytes | None:
         if self._folder is None:
             return None

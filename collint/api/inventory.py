@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from collint.api.files import Files
-from collint.domain.witness import Site
+from collint.domain.witness import Note
 
 BLIND_SPOT = "blind-spot"
 UNSETTLED = ("unknown-loop", "unknown-branch", BLIND_SPOT)
@@ -22,15 +22,7 @@ class Recognised(NamedTuple):
     description: str
 
 
-class Sighting(NamedTuple):
-    """The same before its line is known."""
-
-    kind: str
-    site: Site
-    description: str
-
-
-def located(sightings: Iterable[Sighting], files: Files) -> list[Recognised]:
+def located(sightings: Iterable[Note], files: Files) -> list[Recognised]:
     """Call it inside `run_with_deep_stack`."""
     found = {
         Recognised(kind, site.path, files.span(site)[0], description)

@@ -105,7 +105,8 @@ class Collector:
             for kind, site, _ in verdict.sightings
             if kind != BLIND_SPOT or project.covers(site.path)
         }
-        self._counts.update(each[0] for each in (*places, *unproven, *notebooks))
+        self._counts.update(kind for kind, _ in places)
+        self._counts.update(item.kind for item in (*unproven, *notebooks))
         self._counts.update(files=len(project.reported), unfinished=verdict.unfinished)
         self.warnings += [
             f"{project.config.label}: the declaration {name!r} matches nothing in the project"

@@ -21,8 +21,15 @@ from collint.api.worker import receive, send
 
 # -P keeps the working directory, which holds the checked code, off the import path.
 _COMMAND = ("-P", "-c", "import os, collint.api.worker as w; w.serve(); os._exit(0)")
+_MAX_DEFAULT_CHILDREN = 8
 
 Answer = tuple[bytes, bytes | None]
+
+
+def default_children() -> int:
+    """How many processes are worth keeping busy."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MAX_DEFAULT_CHILDREN)
 
 
 def parse_in_children(

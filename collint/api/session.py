@@ -20,6 +20,7 @@ from collint.api.progress import Progress
 from collint.api.project import Project, Request, load_projects
 from collint.api.roots import group_by_root
 from collint.api.selection import Selection
+from collint.api.solutions import Solutions
 from collint.api.trees import Trees
 from collint.api.verdict import Verdict, reach_verdict
 from collint.errors import CollintError
@@ -79,7 +80,7 @@ def check(
 
 
 class Session:
-    """Runs one check after another, and keeps parsed files in memory between them.
+    """Runs one check after another, and keeps parsed files and solved units in memory between them.
 
     Each check reads the files and the configuration afresh, so nothing needs invalidating. Run one
     at a time.
@@ -96,6 +97,7 @@ class Session:
             raise CollintError("the working directory no longer exists") from None
         self._cache = Cache(default_folder() if cache else None)
         self._trees = Trees(self._cache, jobs)
+        self._solutions = Solutions(self._cache, jobs)
 
     def run(
         self,
@@ -149,7 +151,9 @@ class Session:
                 # These two can fail, which is better done before the analysis than after it.
                 selection = Selection(project, selected, ignored, pedantic)
                 collector.open_baseline(project)
-                verdict = reach_verdict(project, self._trees, self._cache, progress)
+                verdict = reach_verdict(
+                    project, self._trees, self._solutions, self._cache, progress
+                )
                 seen = self._locate(project, verdict) if inventory else ()
                 collector.add(project, verdict, selection, seen)
         if not (collector.files or force_exclude or tracked_only):

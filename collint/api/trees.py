@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import marshal
-import os
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing
 
 from collint.api.cache import Cache, digest, parser_stamp
+from collint.api.pool import default_children, parse_in_children
 from collint.api.progress import Progress
 from collint.api.project import Project, Unreadable
 from collint.api.worker import READABLE, parse_source
-from collint.frontend import codec, nodes
+from collint.frontend.codec import Packed
 
-Tree = nodes.Module | Unreadable
+Tree = Packed | Unreadable
 
 CRASHED = Unreadable("the parser's process died while it was reading this file")
 # A child takes as long to start as about 150 kB of source take to parse.
 _BYTES_PER_CHILD = 750_000
-_MAX_DEFAULT_CHILDREN = 8
 
 
 class Trees:
@@ -58,8 +57,6 @@ class Trees:
     ) -> Iterator[tuple[bytes, Tree]]:
         left = dict(sources)
         if (children := self._children(sources.values())) > 1:
-            from collint.api.pool import parse_in_children
-
             with closing(parse_in_children(sources, children)) as answers:
                 for key, packed in answers:
                     del left[key]
@@ -76,16 +73,10 @@ class Trees:
         if self._jobs is not None:
             return min(self._jobs, len(sources))
         worthwhile = sum(map(len, sources)) // _BYTES_PER_CHILD
-        return min(_cores(), _MAX_DEFAULT_CHILDREN, worthwhile, len(sources))
+        return min(default_children(), worthwhile, len(sources))
 
 
 def _tree(packed: bytes) -> Tree:
     if packed.startswith(READABLE):
-        return codec.unpack_module(packed[1:])
+        return Packed(packed[1:])
     return Unreadable(*marshal.loads(packed[1:]))
-
-
-def _cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

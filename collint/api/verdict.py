@@ -9,11 +9,12 @@ from typing import Any
 from collint.api.cache import Cache, checker_stamp, digest
 from collint.api.codes import NAMES, UNREADABLE
 from collint.api.files import Files
-from collint.api.inventory import BLIND_SPOT, Recognised, Sighting
+from collint.api.inventory import BLIND_SPOT, Recognised
 from collint.api.progress import Progress
 from collint.api.project import Project, Unreadable
+from collint.api.solutions import Solutions
 from collint.api.trees import CRASHED, Tree, Trees
-from collint.domain.witness import Site
+from collint.domain.witness import Note, Site
 from collint.frontend.limits import run_with_deep_stack
 from collint.index.layout import is_test_file
 from collint.report import Evidence, Finding, Fix, Rewrite
@@ -27,14 +28,14 @@ class Verdict:
     suppressed: tuple[Finding, ...]
     unproven: tuple[Recognised, ...]
     """The most suspicious first."""
-    sightings: tuple[Sighting, ...]
+    sightings: tuple[Note, ...]
     unfinished: int
     unmatched: tuple[str, ...]
     faults: tuple[tuple[str, int, str], ...]
 
 
 def reach_verdict(
-    project: Project, trees: Trees, cache: Cache, progress: Progress | None
+    project: Project, trees: Trees, solutions: Solutions, cache: Cache, progress: Progress | None
 ) -> Verdict:
     key = _key(project)
     if packed := cache.get(key):
@@ -42,7 +43,7 @@ def reach_verdict(
 
     def work() -> Verdict:
         loaded = trees.load(project, progress)
-        verdict = _analyse(project, loaded, Files(project, cache), progress)
+        verdict = _analyse(project, loaded, solutions, Files(project, cache), progress)
         is_whole = not any(tree is CRASHED for tree in loaded.values())
         if is_whole and not project.unsaved:
             cache.put(key, _pack(verdict))
@@ -65,16 +66,19 @@ def _key(project: Project) -> bytes:
 
 
 def _analyse(
-    project: Project, trees: dict[str, Tree], files: Files, progress: Progress | None
+    project: Project,
+    trees: dict[str, Tree],
+    solutions: Solutions,
+    files: Files,
+    progress: Progress | None,
 ) -> Verdict:
     import collint_rules
     from collint.api.suppressions import Suppressions
-    from collint.solve.rounds import solve
 
     modules = {path: tree for path, tree in trees.items() if not isinstance(tree, Unreadable)}
     broken = {path: tree for path, tree in trees.items() if isinstance(tree, Unreadable)}
     steps = None if progress is None else lambda done, total: progress("analysing", done, total)
-    solution = solve(modules, project.settings, steps)
+    solution = solutions.solve(project, modules, steps)
     choices = collint_rules.FixChoices(
         uneven_data=project.config.uneven_data, generate_strategy=project.config.generate_strategy
     )
@@ -98,9 +102,9 @@ def _analyse(
                 continue
             if kind == "unfinished":
                 unfinished.add((site.path, site.scope))
-            sightings.append(Sighting(BLIND_SPOT, site, description))
+            sightings.append(Note(BLIND_SPOT, site, description))
         elif kind != "reveal":
-            sightings.append(Sighting(kind, site, description))
+            sightings.append(Note(kind, site, description))
 
     doubt = ""
     if not all(map(is_test_file, broken)):
@@ -143,7 +147,7 @@ def _unpack(packed: bytes) -> Verdict:
         tuple(map(_finding, findings)),
         tuple(map(_finding, suppressed)),
         tuple(Recognised(*each) for each in unproven),
-        tuple(Sighting(kind, Site(*site), description) for kind, site, description in sightings),
+        tuple(Note(kind, Site(*site), description) for kind, site, description in sightings),
         *rest,
     )
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import IO
 
 from collint.api.cache import parser_stamp
-from collint.frontend import codec
+from collint.frontend.codec import Packed
 from collint.frontend.limits import TOO_DEEP, UnreadableSource, run_with_deep_stack
 
 _LENGTH_BYTES = 8
@@ -24,7 +24,7 @@ def parse_source(data: bytes) -> bytes:
     from collint.frontend.parse import parse
 
     try:
-        return READABLE + codec.pack_module(parse(data))
+        return READABLE + Packed.of(parse(data)).data
     except UnreadableSource as error:
         reason = (error.message, error.line, error.column)
     except RecursionError:

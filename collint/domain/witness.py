@@ -20,6 +20,14 @@ class Step(NamedTuple):
     note: str
 
 
+class Note(NamedTuple):
+    """Something for `inspect` to list."""
+
+    kind: str
+    site: Site
+    description: str
+
+
 Witness = tuple[Step, ...]
 """From the source of a fact to its latest use."""
 

@@ -10,7 +10,7 @@ from posixpath import basename, dirname, join
 from collint.frontend import nodes
 from collint.index.layout import is_test_file
 from collint.index.specs import Specs
-from collint.index.symbols import Class, External, Function, Module, Symbol, Variable
+from collint.index.symbols import Class, External, Function, Log, Module, Symbol, Variable
 
 _NO_CODE = nodes.Module({}, {}, {}, {}, frozenset(), (), frozenset(), frozenset())
 
@@ -24,7 +24,7 @@ def ancestors(folder: str) -> Iterator[str]:
 
 class Imports:
     def __init__(self, trees: Mapping[str, nodes.Module], specs: Specs) -> None:
-        self.specs = specs
+        self.specs, self.log = specs, Log()
         self._packages = {dirname(path) for path in trees if basename(path) == "__init__.py"}
         self.modules = {path: self._module(path, trees[path]) for path in sorted(trees)}
         self._folders = {folder for path in trees for folder in ancestors(dirname(path))}
@@ -44,7 +44,7 @@ class Imports:
         packages = [folder for folder in ancestors(dirname(path)) if folder in self._packages]
         root = dirname(packages[-1] if packages else path)
         name = stem.removeprefix(root).strip("/").replace("/", ".")
-        return Module(path, name, dirname(path) if is_package else None, tree)
+        return Module(path, name, dirname(path) if is_package else None, tree, self.log)
 
     def external(self, name: str) -> External:
         found = self._externals.get(name)
@@ -60,8 +60,17 @@ class Imports:
         found = self.modules.get(join(stem, "__init__.py")) or self.modules.get(f"{stem}.py")
         if found is None and namespace and stem in self._folders:
             if stem not in self._namespaces:
-                self._namespaces[stem] = Module(stem, stem.replace("/", "."), stem, _NO_CODE)
+                self._namespaces[stem] = Module(
+                    stem, stem.replace("/", "."), stem, _NO_CODE, self.log
+                )
             return self._namespaces[stem]
+        return found
+
+    def module_at(self, path: str) -> Module:
+        """The module or namespace package that has this path. Raises `KeyError`."""
+        found = self.modules.get(path) or self._at(path)
+        if found is None or found.path != path:
+            raise KeyError(path)
         return found
 
     def _submodule(self, module: Module, name: str) -> Module | None:

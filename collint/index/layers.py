@@ -8,10 +8,9 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
-from collint.index.program import Program
+from collint.index.program import Program, Service
 from collint.index.symbols import Class, External, Function, Variable
 
 _READS_CONTENT = frozenset(
@@ -26,9 +25,9 @@ class Traits(NamedTuple):
     has_buffers: bool = False
 
 
-class Layers:
+class Layers(Service):
     def __init__(self, program: Program) -> None:
-        self._program = program
+        super().__init__(program)
         specs = program.specs
         names = (specs.guesses, specs.distinctive, specs.listed["@optional-inputs"])
         self._notable = _READS_CONTENT.union(_COMMUNICATES, *names)
@@ -89,8 +88,3 @@ class Layers:
             and root not in _LOCAL_LIBRARIES
             and root not in sys.stdlib_module_names
         )
-
-
-@lru_cache(maxsize=1)
-def layers_of(program: Program) -> Layers:
-    return Layers(program)

@@ -1,10 +1,14 @@
-"""The whole project as the interpreter sees it. Every answer depends on its files alone."""
+"""The whole project as the interpreter sees it. Every answer depends on its files alone.
+
+A unit's calls of its methods are recorded, so they take and give only symbols and plain data.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from typing import TypeVar, cast
 
 from collint.frontend import nodes
 from collint.index.declarations import attach
@@ -19,6 +23,16 @@ from collint.index.symbols import Class, External, Function, Module, Variable
 _PLAIN = ("abc", "builtins", "typing")
 
 
+class Service:
+    """More questions about the program. One instance serves all units, and is recorded likewise."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+
+
+S = TypeVar("S", bound=Service)
+
+
 class Program(Imports):
     def __init__(self, trees: Mapping[str, nodes.Module], settings: Settings) -> None:
         super().__init__(trees, Specs(settings.models, settings.runtime_module))
@@ -29,6 +43,12 @@ class Program(Imports):
         self._lineages: dict[Class, tuple[Class | External, ...]] = {}
         self._specs: dict[Function | Class, Spec | None] = {}
         self._libraries: dict[Module, frozenset[str]] = {}
+        self._services: dict[type, Service] = {}
+
+    def service(self, kind: type[S]) -> S:
+        if kind not in self._services:
+            self._services[kind] = kind(self)
+        return cast("S", self._services[kind])
 
     def lineage(self, cls: Class) -> tuple[Class | External, ...]:
         """The class and its bases, in the order in which members are looked up."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -11,6 +13,22 @@ from collint.frontend import nodes
 from collint.index.spec_format import Spec
 
 
+class Log:
+    """The functions whose code or outline has been read, which is what a result depends on."""
+
+    def __init__(self) -> None:
+        self.read: set[Function] = set()
+
+    @contextmanager
+    def watch(self) -> Iterator[set[Function]]:
+        """Gather what is read within the block, and keep that from any watch round it."""
+        outer, self.read = self.read, set()
+        try:
+            yield self.read
+        finally:
+            self.read = outer
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Module:
     path: str
@@ -18,6 +36,7 @@ class Module:
     folder: str | None
     """Where its submodules are, if it is a package."""
     tree: nodes.Module
+    log: Log
 
     @cached_property
     def functions(self) -> dict[str, Function]:
@@ -38,19 +57,33 @@ class Module:
 class Function:
     module: Module
     key: str
-    outline: nodes.Outline
+    _outline: nodes.Outline
+
+    @property
+    def outline(self) -> nodes.Outline:
+        self.module.log.read.add(self)
+        return self._outline
 
     @property
     def code(self) -> nodes.Function:
+        self.module.log.read.add(self)
         return self.module.tree.functions[self.key]
 
     @property
     def name(self) -> str:
-        return self.outline.name
+        return self._outline.name
 
     @property
     def owner(self) -> Class | None:
-        return self.module.classes.get(self.outline.owner)
+        return self.module.classes.get(self._outline.owner)
+
+    @property
+    def parent(self) -> str:
+        return self._outline.parent
+
+    @property
+    def decorators(self) -> tuple[str, ...]:
+        return self._outline.decorators
 
     @property
     def site(self) -> Site:

@@ -19,7 +19,7 @@ _CALLABLE = (Function, Class, Closure, Guarded, Managed, Partial)
 
 
 def is_decorated(function: Function) -> bool:
-    return not _BUILT_IN.issuperset(function.outline.decorators)
+    return not _BUILT_IN.issuperset(function.decorators)
 
 
 def decorated(frame: Frame, symbol: Function | Class, value: Value) -> Value:

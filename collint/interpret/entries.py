@@ -152,7 +152,7 @@ def _run_method(
         result = iterable(frame, receiver, site)
     else:
         callee = frame.attribute(receiver, method.name, site, is_called=True)
-        if PROPERTIES.isdisjoint(method.outline.decorators):
+        if PROPERTIES.isdisjoint(method.decorators):
             result = _call_method(frame, obj, method, callee)
     return frame, _finished(frame, method, result)
 
@@ -160,7 +160,7 @@ def _run_method(
 def _call_method(frame: Frame, obj: Object, method: Function, callee: Value) -> Value:
     program = frame.machine.program
     assert isinstance(obj.cls, Class)
-    call = entry_call(frame, method, skip="staticmethod" not in method.outline.decorators)
+    call = entry_call(frame, method, skip="staticmethod" not in method.decorators)
     specs = (program.specs.member(section, method.name) for section in program.sections(obj.cls))
     spec = next((each for each in specs if each and (each.hook or each.driver)), None)
     if spec is None:

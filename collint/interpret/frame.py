@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import ChainMap, Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from collint.domain import values as v
@@ -15,9 +14,8 @@ from collint.domain.objects import Object
 from collint.domain.sharding import Sharding
 from collint.domain.values import Value
 from collint.domain.variation import Variation
-from collint.domain.witness import Site
+from collint.domain.witness import Note, Site
 from collint.frontend import nodes
-from collint.index.layers import Layers, layers_of
 from collint.index.program import Program
 from collint.index.symbols import Class, Function, Module
 from collint.interpret.exports import Exports
@@ -45,14 +43,6 @@ class Pending(NamedTuple):
     state: State | None = None
     value: Value = v.NONE
     exceptions: frozenset[str] = frozenset()
-
-
-class Note(NamedTuple):
-    """Something for `inspect` to list."""
-
-    kind: str
-    site: Site
-    description: str
 
 
 class Producer(NamedTuple):
@@ -120,10 +110,6 @@ class Machine:
     """The decorators of a class are running, whose result is taken to be the class."""
     fuel: int = 0
     bits: int = 1
-
-    @cached_property
-    def layers(self) -> Layers:
-        return layers_of(self.program)
 
     def context(self, *key: object) -> int:
         return self.contexts.setdefault(key, len(self.contexts) + 1)

@@ -43,7 +43,7 @@ def evaluate_yield(frame: Frame, node: n.Yield) -> Value:
 
 
 def result_of(frame: Frame, function: Function, effects: Effects, modes: frozenset[str]) -> Value:
-    if not MANAGERS.isdisjoint(function.outline.decorators):
+    if not MANAGERS.isdisjoint(function.decorators):
         return _manager(frame, function, effects, modes)
     items = containers.loosened(frame.variables[YIELDED])
     extent = items.extent._replace(additions=0, sample=None)

@@ -10,6 +10,7 @@ from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.frontend import nodes as n
 from collint.frontend.names import mentioned
+from collint.index.layers import Layers
 from collint.index.symbols import Class, External, Function
 from collint.interpret import outside
 from collint.interpret.apply import apply_spec
@@ -32,7 +33,7 @@ def construct(call: Call, cls: Class) -> Value:
     if any(name.startswith("enum.") for name in bases):
         return call.at(0)
     if frame.machine.fuel < MAX_STATEMENTS - MAX_STATEMENTS_IN_FULL and _is_in_a_layer(frame):
-        traits = frame.machine.layers.traits(cls)
+        traits = program.service(Layers).traits(cls)
         if traits.is_plain:
             layer = call.new("torch.nn.Module")
             layer.objects[0].has_buffers = traits.has_buffers

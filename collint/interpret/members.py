@@ -85,7 +85,7 @@ def of_class(
 
 def _is_abstract(method: Function) -> bool:
     body = method.code.body
-    return not body or "abstractmethod" in method.outline.decorators or isinstance(body[0], n.Raise)
+    return not body or "abstractmethod" in method.decorators or isinstance(body[0], n.Raise)
 
 
 def _find(
@@ -119,7 +119,7 @@ def _find(
 def _bound(
     frame: Frame, method: Function, site: Site, class_value: Value, instance: Value | None
 ) -> Value:
-    machine, decorators = frame.machine, method.outline.decorators
+    machine, decorators = frame.machine, method.decorators
     owner = method.owner
     value = plain = v.reference(Closure(method, machine.class_scopes.get(owner) if owner else None))
     if is_decorated(method):

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from collint.domain.witness import Site
+from collint.domain.witness import Note, Site
 from collint.index.program import Program
-from collint.interpret.frame import Note
 
 
 def of_launches(program: Program) -> Iterator[Note]:

@@ -7,13 +7,18 @@ mentioned by something that counts.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from functools import cache, lru_cache
 from typing import NamedTuple
 
 from collint.frontend.names import mentioned
 from collint.frontend.nodes import TOP_LEVEL
-from collint.index.program import Program
+from collint.index.program import Program, Service
 from collint.index.symbols import Class, External, Function, Module, Symbol, Variable
+from collint.interpret.exports import Key
+from collint.interpret.frame import SHARDING
+from collint.solve.units import Unit
+
+Needs = tuple[tuple[Key, ...] | None, ...]
+"""For each entry point, None if it matters, or else the facts whose sharding would make it so."""
 
 _WORDS = frozenset({"backward", "distributed", "generate", "DistributedSampler", "reveal_type"})
 _IMPLICIT = frozenset({"forward"})
@@ -24,9 +29,9 @@ class _Edges(NamedTuple):
     targets: tuple[Function | Class, ...]
 
 
-class Relevance:
+class Relevance(Service):
     def __init__(self, program: Program) -> None:
-        self._program = program
+        super().__init__(program)
         specs = program.specs
         self._words = _WORDS.union(specs.guesses, specs.distinctive, specs.listed["@named"])
         self._words |= {name.rpartition(".")[2] for name in specs.listed["@switches"]}
@@ -39,32 +44,8 @@ class Relevance:
         self._libraries |= {
             spec.name.partition(".")[0] for spec in specs if "length" in spec.facets
         } | {"collint_runtime"}
-        self._edges = cache(self._find_edges)
 
-    def matters(self, start: Iterable[Function | Class]) -> bool:
-        if self._program.declared:
-            return True
-        stack, names = list(start), set(_IMPLICIT)
-        seen, waiting = set(stack), dict[str, list[Function]]()
-        while stack:
-            symbol = stack.pop()
-            edges = self._edges(symbol)
-            if edges.is_seed:
-                return True
-            found = list(edges.targets)
-            if isinstance(symbol, Class):
-                for name, method in symbol.methods.items():
-                    is_called = name in names or name[:2] == "__"
-                    (found if is_called else waiting.setdefault(name, [])).append(method)
-            else:
-                fresh = symbol.outline.mentions - names
-                names |= fresh
-                found += (method for name in fresh for method in waiting.pop(name, ()))
-            stack += (each for each in dict.fromkeys(found) if each not in seen)
-            seen.update(found)
-        return False
-
-    def _find_edges(self, symbol: Function | Class) -> _Edges:
+    def edges(self, symbol: Function | Class) -> _Edges:
         program, module = self._program, symbol.module
         if program.spec_of(symbol):
             return _Edges(True, ())
@@ -105,7 +86,7 @@ class Relevance:
                     each
                     for home in homes[1:]
                     for each in home.functions.values()
-                    if each.outline.decorators
+                    if each.decorators
                 )
                 stack.append(symbol.module.functions.get(TOP_LEVEL))
             yield symbol
@@ -119,6 +100,49 @@ class Relevance:
         return is_torch or symbol.name.partition(".")[0] in self._libraries
 
 
-@lru_cache(maxsize=1)
-def relevance_of(program: Program) -> Relevance:
-    return Relevance(program)
+def needs_of(program: Program, unit: Unit) -> Needs:
+    classes = program.modules[unit.path].classes
+    needs: list[tuple[Key, ...] | None] = []
+    for owner, names in unit.entries:
+        functions, cls = (
+            [program.modules[path].functions[key] for path, key in names],
+            classes.get(owner),
+        )
+        if _matters(program, [*functions, *filter(None, [cls])]):
+            needs.append(None)
+        else:
+            needs.append(_fields(program, cls, functions) if cls else ())
+    return tuple(needs)
+
+
+def _fields(program: Program, cls: Class, functions: list[Function]) -> tuple[Key, ...]:
+    """A class also matters if other code wraps it, or gives it a wrapped model."""
+    family = [each for each in program.lineage(cls) if isinstance(each, Class)]
+    names = {SHARDING}.union(*(each.outline.mentions for each in functions))
+    stored = {SHARDING}.union(*(m.outline.stores for c in family for m in c.methods.values()))
+    return tuple((each.module.path, each.key, name) for each in family for name in names & stored)
+
+
+def _matters(program: Program, start: Iterable[Function | Class]) -> bool:
+    if program.declared:
+        return True
+    relevance = program.service(Relevance)
+    stack, names = list(start), set(_IMPLICIT)
+    seen, waiting = set(stack), dict[str, list[Function]]()
+    while stack:
+        symbol = stack.pop()
+        edges = relevance.edges(symbol)
+        if edges.is_seed:
+            return True
+        found = list(edges.targets)
+        if isinstance(symbol, Class):
+            for name, method in symbol.methods.items():
+                is_called = name in names or name[:2] == "__"
+                (found if is_called else waiting.setdefault(name, [])).append(method)
+        else:
+            fresh = symbol.outline.mentions - names
+            names |= fresh
+            found += (method for name in fresh for method in waiting.pop(name, ()))
+        stack += (each for each in dict.fromkeys(found) if each not in seen)
+        seen.update(found)
+    return False

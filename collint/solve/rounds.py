@@ -8,35 +8,23 @@ did not get is then run once more, against the frozen table of all of them.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from itertools import count
 
 from collint.domain.join import join
 from collint.domain.values import Value
-from collint.domain.witness import Site
-from collint.errors import CollintError
 from collint.frontend import nodes
+from collint.frontend.codec import Packed
 from collint.index.layout import is_test_file
 from collint.index.program import Program
 from collint.index.settings import Settings
 from collint.interpret.exports import WRAPS, Key, Table, is_telling
-from collint.interpret.frame import Note
-from collint.interpret.interpreter import semantics
 from collint.judge.partings import Parting
-from collint.libraries.registry import handlers
 from collint.solve.blind_spots import of_launches
 from collint.solve.entry_points import first_round, second_round
 from collint.solve.producers import with_candidates
-from collint.solve.units import Name, Result, Unit, run_unit
-
-
-@dataclass(frozen=True)
-class Solution:
-    partings: tuple[Parting, ...]
-    """A place can be there several times, once for each way to reach it."""
-    notes: tuple[Note, ...]
-    unmatched: tuple[str, ...]
-    """The declarations that name nothing in the project."""
-    faults: tuple[tuple[Site, str], ...]
+from collint.solve.runner import Runner
+from collint.solve.solution import Solution
+from collint.solve.units import Name, Result, Unit
 
 
 def solve(
@@ -45,35 +33,33 @@ def solve(
     progress: Callable[[int, int], None] | None = None,
 ) -> Solution:
     """Call this inside `run_with_deep_stack`. The keys are paths from the project's root."""
-    program = Program(trees, settings)
-    _check_handlers(program)
-    meaning, done = semantics(handlers()), 0
+    files = {path: Packed.of(tree) for path, tree in trees.items()}
+    return solve_with(Runner(files, settings), progress)
 
-    def run(unit: Unit, table: Table) -> Result:
-        nonlocal done
+
+def solve_with(runner: Runner, progress: Callable[[int, int], None] | None) -> Solution:
+    program, done = runner.program, count()
+    total = 2 * len(program.modules)
+
+    def step() -> None:
         if progress is not None:
-            progress(min(done, 2 * len(trees)), 2 * len(trees))
-        done += 1
-        return run_unit(program, meaning, unit, table)
+            progress(min(next(done), total), total)
 
-    first = {unit: run(unit, {}) for unit in first_round(program)}
+    first = runner.run_all(first_round(program), {}, step)
     early = _table(first)
     reached = frozenset[Name]().union(*(each.reached for each in first.values()))
     started = {name for unit in first for _, names in unit.entries for name in names}
-    second = {unit: run(unit, early) for unit in second_round(program, reached, started)}
+    second = runner.run_all(second_round(program, reached, started), early, step)
     table = _table({**first, **second})
-    results = {}
-    for known, earlier in (({}, first), (early, second)):
-        for unit, result in earlier.items():
-            results[unit] = run(unit, table) if _is_stale(unit, result, known, table) else result
+    stale = [
+        unit
+        for known, earlier in (({}, first), (early, second))
+        for unit, result in earlier.items()
+        if _is_stale(unit, result, known, table)
+    ]
+    results = {**first, **second, **runner.run_all(stale, table, step)}
+    runner.finish()
     return _gather(program, results)
-
-
-def _check_handlers(program: Program) -> None:
-    for spec in program.specs:
-        for name in filter(None, (spec.does, spec.driver)):
-            if name not in handlers():
-                raise CollintError(f"{spec.name}: unknown `does` {name!r}")
 
 
 def _table(results: Mapping[Unit, Result]) -> dict[Key, Value]:

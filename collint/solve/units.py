@@ -5,16 +5,15 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from collint.domain.values import Value
-from collint.domain.witness import Site
+from collint.domain.witness import Note, Site
 from collint.frontend.nodes import TOP_LEVEL
 from collint.index.program import Program
 from collint.index.symbols import Class, Function
 from collint.interpret import entries
 from collint.interpret.exports import Exports, Key, Table
-from collint.interpret.frame import SHARDING, Machine, Note, Producer, Semantics
+from collint.interpret.frame import Machine, Producer, Semantics
 from collint.judge.partings import Parting
 from collint.judge.walk import Judge
-from collint.solve.relevance import relevance_of
 
 Name = tuple[str, str]
 """The path of a function or class, and its key."""
@@ -48,6 +47,10 @@ class Result(NamedTuple):
     """The entry points on which collint itself failed, and the errors."""
 
 
+IDLE = Result((), frozenset(), {}, frozenset(), frozenset(), frozenset(), ())
+"""That of a unit with no entry points."""
+
+
 def name_of(function: Function) -> Name:
     return (function.module.path, function.key)
 
@@ -71,7 +74,10 @@ def run_unit(program: Program, semantics: Semantics, unit: Unit, table: Table) -
             machine.script = None
             machine.running.clear()
     judge = Judge(machine.excluded)
-    outcomes = (Outcome(name_of(run.function), tuple(judge.partings(run.effects))) for run in runs)
+    outcomes = (
+        Outcome(name_of(run.function), tuple(map(_without_trees, judge.partings(run.effects))))
+        for run in runs
+    )
     return Result(
         tuple(each for each in outcomes if each.partings),
         frozenset(map(name_of, machine.reached)),
@@ -84,8 +90,6 @@ def run_unit(program: Program, semantics: Semantics, unit: Unit, table: Table) -
 
 
 def _run(machine: Machine, cls: Class | None, functions: list[Function]) -> list[entries.Run]:
-    if not _matters(machine, cls, functions):
-        return []
     if cls is not None:
         return entries.run_methods(machine, cls, functions)
     if functions[0].key == TOP_LEVEL:
@@ -93,13 +97,9 @@ def _run(machine: Machine, cls: Class | None, functions: list[Function]) -> list
     return [] if functions[0] in machine.reached else entries.run_function(machine, functions[0])
 
 
-def _matters(machine: Machine, cls: Class | None, functions: list[Function]) -> bool:
-    """A class also matters if other code wraps it, or gives it a wrapped model."""
-    program = machine.program
-    if relevance_of(program).matters([*functions, *filter(None, [cls])]):
-        return True
-    family = [each for each in (program.lineage(cls) if cls else ()) if isinstance(each, Class)]
-    names = {SHARDING}.union(*(each.outline.mentions for each in functions)) if family else ()
-    stored = {SHARDING}.union(*(m.outline.stores for c in family for m in c.methods.values()))
-    facts = (machine.exports.get(each, name) for each in family for name in stored if name in names)
-    return any(fact is not None and fact.sharding for fact in facts)
+def _without_trees(parting: Parting) -> Parting:
+    """The judge is done with the effects inside a loop or choice, and they are large."""
+    return parting._replace(
+        loop=parting.loop and parting.loop._replace(body=()),
+        choice=parting.choice and parting.choice._replace(then=(), orelse=()),
+    )

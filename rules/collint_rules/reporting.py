@@ -9,7 +9,7 @@ from typing import NamedTuple
 from collint.frontend.nodes import TOP_LEVEL
 from collint.judge.partings import Certainty, Parting
 from collint.report import Evidence, Finding, Fix, Span
-from collint.solve.rounds import Solution
+from collint.solve.solution import Solution
 from collint_rules.evidence import chain, steps
 from collint_rules.files import Files
 from collint_rules.registry import rule_for

@@ -8,7 +8,7 @@ from collint.domain.effects import BACKWARD, FORWARD
 from collint.domain.variation import UNKNOWN
 from collint.judge.partings import Certainty, Parting
 from collint.report import Finding
-from collint.solve.rounds import Solution
+from collint.solve.solution import Solution
 from collint_rules.evidence import phrase
 from collint_rules.files import Files, line_of
 from collint_rules.queries import is_while_test, runs_dry

@@ -163,7 +163,7 @@ def test_fix_refuses_projects_with_different_shims(project):
 
 
 def test_an_internal_error_is_short_and_offers_a_traceback(project, monkeypatch):
-    monkeypatch.setattr("collint.solve.rounds.solve", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("collint.solve.rounds.solve_with", lambda *_, **__: 1 / 0)
     result = project.run("check", "--exit-zero")
     assert result.status == 2 and "internal error: ZeroDivisionError" in result.err
     assert "COLLINT_TRACEBACK=1" in result.err and "Traceback" not in result.err

@@ -15,7 +15,8 @@ from collint.domain.variation import OUTPUT, TOKEN, UNIFORM, Variation
 from collint.domain.witness import Site, Step
 from collint.frontend import nodes as n
 from collint.frontend.names import last_name
-from collint.index.symbols import Class
+from collint.index.program import Service
+from collint.index.symbols import Class, Module
 from collint.interpret import collectives, models
 from collint.interpret.calls import Call
 from collint.interpret.holders import holders
@@ -163,13 +164,19 @@ def _doubted(call: Call, trips: Variation) -> Variation:
 def _is_spelt_nearby(call: Call, word: str) -> bool:
     """Whether a config has this word, or code that has to do with generation."""
     program = call.frame.machine.program
-    return program.launches.mentions(word) or any(
-        _holds(function.code.body, word)
-        for module in program.sources
-        if program.can_meet(module, call.frame.module)
-        for function in module.functions.values()
-        if any("gen" in name for name in (function.name, *function.outline.mentions))
-    )
+    spellings = program.service(Spellings)
+    return program.launches.mentions(word) or spellings.is_near(word, call.frame.module)
+
+
+class Spellings(Service):
+    def is_near(self, word: str, user: Module) -> bool:
+        return any(
+            _holds(function.code.body, word)
+            for module in self._program.sources
+            if self._program.can_meet(module, user)
+            for function in module.functions.values()
+            if any("gen" in name for name in (function.name, *function.outline.mentions))
+        )
 
 
 def _holds(node: object, word: str) -> bool:

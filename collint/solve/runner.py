@@ -1,0 +1,154 @@
+"""Gets the result of each unit: from memory if that still holds, or else by interpreting it."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from hashlib import blake2b
+from typing import NamedTuple, Protocol, TypeVar, cast
+
+from collint.domain.values import Value
+from collint.errors import CollintError
+from collint.frontend.codec import Packed
+from collint.index.program import Program
+from collint.index.settings import Settings
+from collint.interpret.exports import WRAPS, Key, Table
+from collint.interpret.interpreter import semantics
+from collint.libraries.registry import handlers
+from collint.solve.memory import Inputs, Memory, Record, pack_clues
+from collint.solve.packing import pack
+from collint.solve.questions import Question, Recorder
+from collint.solve.relevance import Needs, needs_of
+from collint.solve.units import IDLE, Result, Unit, run_unit
+
+T = TypeVar("T")
+
+
+class Done(NamedTuple):
+    """A unit that has been interpreted, in this process or another."""
+
+    unit: Unit
+    record: Record
+    questions: Mapping[int, Question]
+
+
+class Crew(Protocol):
+    """Other processes, which can share the work."""
+
+    def share(
+        self, units: deque[Unit], table: Table, run_here: Callable[[Unit, Table], Done]
+    ) -> Iterator[Done]: ...
+
+
+class Runner:
+    """Serves one solving of one project. Use it inside `run_with_deep_stack`."""
+
+    def __init__(
+        self,
+        files: Mapping[str, Packed],
+        settings: Settings,
+        memory: Memory | None = None,
+        crew: Crew | None = None,
+    ) -> None:
+        self.program = program = Program({path: f.tree for path, f in files.items()}, settings)
+        _check_handlers(program)
+        self._semantics = semantics(handlers())
+        self._recorder = Recorder(program, files)
+        self._memory, self._crew = memory or Memory(), crew
+        self._needs: dict[Unit, Needs] = {}
+        declared = sorted((repr(symbol), spec.name) for symbol, spec in program.declared.items())
+        options = {name: each for name, each in vars(settings).items() if name != "launch_files"}
+        inputs = Inputs(
+            _digest(options, declared, program.unmatched),
+            _digest(settings.launch_files),
+            {path: (each.digest, each.shape) for path, each in files.items()},
+        )
+        self._memory.bring_up_to(inputs, self._recorder)
+
+    def run_all(
+        self, units: Sequence[Unit], table: Table, on_step: Callable[[], None]
+    ) -> dict[Unit, Result]:
+        """`on_step` is called as each unit is done with, and may raise to cancel."""
+        chosen = {unit: self._choose(unit, table) for unit in units}
+        results: dict[Unit, Result] = {}
+        todo = deque[Unit]()
+        for unit, _ in chosen.values():
+            if (known := self._recall(unit, table) if unit.entries else IDLE) is None:
+                todo.append(unit)
+            else:
+                results[unit] = known
+                on_step()
+        for unit, record, questions in self._work_through(todo, table):
+            self._memory.keep(_digest("run", unit), record, questions)
+            results[unit] = record.value[1]
+            on_step()
+        return {
+            unit: results[part]._replace(read=results[part].read | missing)
+            for unit, (part, missing) in chosen.items()
+        }
+
+    def finish(self) -> None:
+        self._memory.finish()
+
+    def interpret(self, unit: Unit, table: Table) -> Done:
+        def work(program: Program) -> tuple[dict[Key, Value], Result]:
+            result = run_unit(program, self._semantics, unit, table)
+            return _facts(result.read, table), result
+
+        return self._record(work, unit)
+
+    def _work_through(self, todo: deque[Unit], table: Table) -> Iterator[Done]:
+        if self._crew is not None:
+            return self._crew.share(todo, table, self.interpret)
+        return (self.interpret(unit, table) for unit in todo)
+
+    def _choose(self, unit: Unit, table: Table) -> tuple[Unit, frozenset[Key]]:
+        """The entry points that matter, and the facts that could have made the others matter."""
+        if unit not in self._needs:
+            key = _digest("needs", unit)
+            if known := self._memory.recall(key):
+                done = Done(unit, known[0], {})
+            else:
+                done = self._record(lambda program: needs_of(program, unit), unit)
+            self._memory.keep(key, done.record, done.questions)
+            self._needs[unit] = done.record.value
+        entries, missing = [], set[Key]()
+        for entry, keys in zip(unit.entries, self._needs[unit], strict=True):
+            if keys is None or any(key in table and table[key].sharding for key in keys):
+                entries.append(entry)
+            else:
+                missing.update(keys)
+        return unit._replace(entries=tuple(entries)), frozenset(missing)
+
+    def _recall(self, unit: Unit, table: Table) -> Result | None:
+        key = _digest("run", unit)
+        for record in self._memory.recall(key):
+            facts, result = cast("tuple[dict[Key, Value], Result]", record.value)
+            if [*facts.items()] == [*_facts(result.read, table).items()]:
+                self._memory.keep(key, record, {})
+                return result
+        return None
+
+    def _record(self, work: Callable[[Program], T], unit: Unit) -> Done:
+        value, clues = self._recorder.record(work, unit.path)
+        questions = {clue: self._recorder.questions[clue] for clue in clues}
+        return Done(unit, Record(pack_clues(clues), pack(value), value), questions)
+
+
+def _facts(read: Iterable[Key], table: Table) -> dict[Key, Value]:
+    """The part of the table that a unit has seen."""
+    keys = sorted(key for key in read if key in table)
+    if ("", "", WRAPS) in read:
+        keys += (key for key in table if key[2] == WRAPS)
+    return {key: table[key] for key in keys}
+
+
+def _digest(*parts: object) -> bytes:
+    return blake2b(ascii(parts).encode(), digest_size=16).digest()
+
+
+def _check_handlers(program: Program) -> None:
+    for spec in program.specs:
+        for name in filter(None, (spec.does, spec.driver)):
+            if name not in handlers():
+                raise CollintError(f"{spec.name}: unknown `does` {name!r}")
