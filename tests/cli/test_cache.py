@@ -81,7 +81,8 @@ def test_old_entries_are_swept(project, cache):
         os.utime(path, (time.time() - 40 * 24 * 3600,) * 2)
     project.write({"data.py": EVEN_DATA})
     project.run("check")
-    assert entries(cache) and not set(old) & set(entries(cache))
+    assert entries(cache) and set(old) - set(entries(cache))
+    assert all(time.time() - path.stat().st_mtime < 3600 for path in entries(cache))
 
 
 DAMAGE = {
