@@ -34,6 +34,9 @@ helper with a thousand callers is then interpreted a few times."""
 MAX_CONTEXTS = 60
 """Summaries of one function for one entry point. Later calls that can borrow none are unknown."""
 
+MAX_RECURSION = 1
+"""Calls of a function from within itself. One is enough to reach the leaves of a structure."""
+
 MAX_CALL_DEPTH = 40
 """Calls within calls. The deepest real trainers reach about 25."""
 

@@ -44,6 +44,8 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
         return _contains(b, a, site)
     if b.is_none or a.is_none:
         return _is_none(a if b.is_none else b)
+    if symbol == "is" and b.refs and (a.choice.varies or a.content.cause == "data"):
+        return Value(a.choice, v.NUMBER)  # A sentinel is told from an item whatever that holds.
     symbol = "==" if symbol == "is" else symbol
     if (
         a.constant is not OTHER

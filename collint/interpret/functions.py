@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from collint.domain import values as v
 from collint.domain import variation
-from collint.domain.budgets import MAX_CALL_DEPTH, MAX_CONTEXTS
+from collint.domain.budgets import MAX_CALL_DEPTH, MAX_CONTEXTS, MAX_RECURSION
 from collint.domain.effects import UNSEEN, Invoke, Operation, communicates, with_recursion
 from collint.domain.groups import WORLD
 from collint.domain.merging import Test, merger
@@ -36,7 +36,7 @@ def call_function(call: Call, closure: Closure) -> Value:
     context = machine.context(frame.context, call.site, function)
     summary = recall(frame, key, context, call.site)
     if summary is None:
-        if _identity(closure) in machine.running:
+        if machine.running.count(_identity(closure)) > MAX_RECURSION:
             machine.recursive.add(function)
             return _recursive(call)
         is_spent = machine.context_counts[function] >= MAX_CONTEXTS or machine.fuel < 0

@@ -112,27 +112,23 @@ def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None
 
 
 def _guessed(call: Call, module: Value) -> list[Operation]:
-    """A model from out of sight is taken to be the one that the project shards, if it is so named."""
-    frame, names = call.frame, call.frame.machine.program.specs.listed["@model-names"]
-    unknown = [
-        obj for obj in module.objects if not obj.is_built and "unwrapped" not in module.notes
-    ]
-    named = (obj.parent if obj.name in ("", ELEMENT) and obj.parent else obj for obj in unknown)
-    if not any(obj.name.strip("_") in names for obj in named) and call.name.strip("_") not in names:
+    """A module from out of sight is taken to be sharded like the project's, if its name says so."""
+    frame, listed = call.frame, call.frame.machine.program.specs.listed
+    if "unwrapped" in module.notes or any(obj.is_built for obj in module.objects):
         return []
-    if len(unknown) < len(module.objects):
+    holders = (o.parent if o.name in ("", ELEMENT) and o.parent else o for o in module.objects)
+    names = {name.strip("_") for name in (call.name, *(obj.name for obj in holders))}
+    is_encoder = not names.isdisjoint(listed["@encoders"])
+    if not is_encoder and names.isdisjoint(listed["@model-names"]):
         return []
-    nearby = [
-        each for each in wrappings_nearby(frame) if each.gathers and each.group.role != "other"
-    ]
-    assumption = f"`{call.name}` is the model that the project shards"
-    guesses = tuple(
-        each._replace(assumption=assumption, guard=frozenset(), options=frozenset())
-        for each in nearby[:1]
-    )
-    return [
-        each._replace(tags=each.tags | {"guessed"}) for each in forward_operations(call, guesses)
-    ]
+    nearby = [each for each in wrappings_nearby(frame) if each.gathers]
+    if not nearby:
+        return []
+    what = "a sharded unit of" if is_encoder else "sharded like"
+    assumption = f"`{call.name}` is {what} the project's model"
+    guess = nearby[0]._replace(assumption=assumption, guard=frozenset(), options=frozenset())
+    tags = frozenset(() if is_encoder else {"guessed"})
+    return [each._replace(tags=each.tags | tags) for each in forward_operations(call, (guess,))]
 
 
 def _may_fail(call: Call) -> None:

@@ -33,7 +33,9 @@ class Relevance(Service):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         specs = program.specs
-        self._words = _WORDS.union(specs.guesses, specs.distinctive, specs.listed["@named"])
+        self._words = _WORDS.union(
+            specs.guesses, specs.distinctive, specs.listed["@named"], specs.listed["@encoders"]
+        )
         self._words |= {name.rpartition(".")[2] for name in specs.listed["@switches"]}
         telling = (
             spec

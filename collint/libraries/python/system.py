@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collint.domain import values as v
 from collint.domain import variation
+from collint.domain.constants import OTHER
 from collint.domain.extent import Extent
 from collint.domain.groups import WORLD
 from collint.domain.merging import Test
@@ -169,3 +170,24 @@ def do_log_level(call: Call) -> Value:
 def do_is_logged(call: Call) -> Value:
     level = call.frame.read((PROCESS, "<?log level>")) or v.FLAG
     return Value(level.content.through(call.site, "so the ranks log at different levels"), v.NUMBER)
+
+
+@handler
+def do_enqueue(call: Call) -> Value:
+    queued = containers.appended(call.field("<items>") or v.many(None), call.at(0))
+    for obj in call.subject.objects:
+        obj.touch()
+        call.frame.write((obj, "<items>"), queued)
+    return v.NONE
+
+
+@handler
+def do_dequeue(call: Call) -> Value:
+    """What has been seen going in comes out, and its end marker comes after as many items."""
+    queued = call.field("<items>")
+    if queued is None:
+        local = variation.source("data", call.site, call.spec.note, call.spec.assumes)
+        return Value(local, notes=frozenset({"raw"}))
+    item, count = containers.element(queued), queued.extent.length
+    ended = count.plus(variation.EXHAUSTED) if count.level >= variation.UNKNOWN else UNIFORM
+    return item._replace(choice=ended, literals=(OTHER, None))

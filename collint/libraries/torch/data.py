@@ -12,6 +12,7 @@ from collint.interpret import containers
 from collint.interpret.calls import Call, call_method
 from collint.interpret.frame import BASE
 from collint.interpret.iteration import has_method, length
+from collint.interpret.outside import is_opaque
 from collint.libraries.python.iterators import stream_of
 from collint.libraries.registry import handler
 
@@ -88,9 +89,23 @@ def do_loader(call: Call) -> Value:
         batches = batches._replace(
             extent=extent._replace(length=_unknown_length(call, sampler, dataset))
         )
+    elif (
+        sampler is not None
+        and is_opaque(dataset)
+        and _is_optional(sampler)
+        and not extent.length.varies
+    ):
+        batches = batches._replace(
+            extent=extent._replace(length=_unknown_length(call, None, dataset))
+        )
     fields = {"dataset": dataset, "sampler": call.get("sampler") or v.PLAIN}
     fields["<shuffle>"] = call.get("shuffle") or v.FALSE
     return as_object(call, batches, fields)
+
+
+def _is_optional(sampler: Value) -> bool:
+    """Without its sampler, an unknown dataset may be a stream that splits itself."""
+    return "absent" in sampler.notes or None in sampler.literals
 
 
 def _unknown_length(call: Call, sampler: Value | None, dataset: Value) -> Variation:
