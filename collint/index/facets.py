@@ -17,7 +17,7 @@ IGNORED = frozenset(
     limit remainder ragged gap defaulting lazy shape maybe-key inputs keyed micro generator
     data-group mesh auto-sync engine grad others in-signal zero3-config-kept seeded varying
     qualifiers cause content structure varies arithmetic polarity container extent wrapping
-    descriptive region-modes sides lasting-modes
+    descriptive by-name region-modes sides lasting-modes
     """.split()  # noqa: SIM905
 )
 """Model files for 0.1 may use these. What they said is now worked out from the code."""
