@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from collint.domain.variation import (
     EVERY_AXIS,
     FITTED,
+    FOLDED,
     PROVEN,
     SAME,
     SYNCED,
@@ -51,6 +52,8 @@ def meets(variation: Variation, group: Group) -> bool | None:
             return True
         is_known = group.axes and all(a.startswith(MESH) for a in variation.axes | group.axes)
         return False if is_known or variation.cause == "rank" else None
+    if variation.traits & FOLDED and group.axes:
+        return None
     if group.role == "mesh":
         # Ranks along a model-parallel axis share their data, unless the source shows otherwise.
         return True if variation.cause != "data" or variation.level == PROVEN else None

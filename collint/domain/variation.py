@@ -28,6 +28,7 @@ TOKEN = 1 << 7  # from a choice among a model's outputs
 KEYS = 1 << 8  # from the keys of a dict or the members of a set
 PICKED = 1 << 9  # from an unknown table, by a local index
 LEAST = 1 << 10  # from a length divided among the ranks and rounded down, which every share reaches
+FOLDED = 1 << 11  # from a quotient or remainder of the rank, which a whole group may share
 
 Cause = Literal["", "order", "clock", "data", "rank"]
 _URGENCY = {"": 0, "order": 1, "clock": 2, "data": 3, "rank": 4}

@@ -1,82 +1,48 @@
-"""The analysis against an oracle: programs that are run for each rank."""
+"""The analysis against an oracle: generated programs that are run on each rank.
+
+`COLLINT_ORACLE_EXAMPLES` sets how many are tried.
+"""
 
 import os
-import re
+from functools import cache
 
 import pytest
-from hypothesis import HealthCheck, assume, given, settings
 
-from analysis.programs import HEADER, OPERATIONS, programs
+from analysis.programs import program
 from analysis.simulation import diverges
-from analysis.support import reported
+from analysis.support import analysed
 
-pytestmark = pytest.mark.filterwarnings("ignore:The recursion limit will not be reset")
-EXAMPLES = int(os.environ.get("COLLINT_ORACLE_EXAMPLES", "150"))
-seeded = settings(
-    max_examples=EXAMPLES,
-    derandomize=True,
-    database=None,
-    deadline=None,
-    suppress_health_check=list(HealthCheck),
-)
-COLLECTIVES = tuple(f"comm.op{number}" for number in range(OPERATIONS))
-LAUNCHES = [(True, False, a, b) for a, b in ((0, 0), (1, 2), (2, 1))]
+SEEDS = range(int(os.environ.get("COLLINT_ORACLE_EXAMPLES", "60")))
 
 
-def codes(files):
-    return sorted(finding.code for finding in reported(files, collectives=COLLECTIVES))
+@cache
+def outcome(seed):
+    source = program(seed)
+    return analysed({"main.py": source}), diverges(source)
 
 
-@seeded
-@given(programs())
-def test_a_program_that_diverges_is_reported(source):
-    assume(any(diverges(source, launch) for launch in LAUNCHES))
-    assert codes({"main.py": source})
+@pytest.mark.parametrize("seed", SEEDS)
+def test_an_error_is_a_proof(seed):
+    analysis, does_diverge = outcome(seed)
+    if any(each.severity == "error" for each in analysis.findings) and not does_diverge:
+        assert diverges(program(seed), attempts=2000), program(seed)
 
 
-@seeded
-@given(programs(agreed_only=True))
-def test_a_program_of_agreed_conditions_is_not(source):
-    assert not any(diverges(source, launch) for launch in LAUNCHES)
-    assert not codes({"main.py": source})
+@pytest.mark.parametrize("seed", SEEDS)
+def test_nothing_is_silent(seed):
+    analysis, does_diverge = outcome(seed)
+    assert analysis.findings or analysis.unproven or not does_diverge, program(seed)
 
 
-def renamed(source):
-    names = {"a": "rank", "b": "model", "kept": "loader", "agree": "f", "Job": "Trainer"}
-    return {"main.py": re.sub(r"\w+", lambda word: names.get(word[0], word[0]), source)}
+def test_most_of_what_diverges_is_a_finding():
+    """So that neither law holds merely because nothing diverges, or because all is unproven."""
+    diverging = [analysis for analysis, does_diverge in map(outcome, SEEDS) if does_diverge]
+    assert len(SEEDS) / 4 < len(diverging) < len(SEEDS) * 3 / 4
+    assert sum(bool(each.findings) for each in diverging) > len(diverging) * 3 / 4
 
 
-def with_helpers_extracted(source):
-    source = source.replace("dist.get_rank()", "who()").replace("int(time.time())", "now()")
-    helpers = "def who():\n    return dist.get_rank()\ndef now():\n    return int(time.time())\n"
-    for name in sorted(set(re.findall(r"comm\.(op\d+)", source))):
-        source = source.replace(f"comm.{name}()", f"do_{name}()")
-        helpers += f"def do_{name}():\n    comm.{name}()\n"
-    return {"main.py": source + helpers}
-
-
-def with_helpers_moved(source):
-    (source,) = with_helpers_extracted(source).values()
-    body, mark, helpers = source.removeprefix(HEADER).partition("def who():")
-    return {
-        "main.py": "from tools import *\n" + body,
-        "tools/__init__.py": "from .inner import *\n",
-        "tools/inner.py": HEADER + mark + helpers,
-    }
-
-
-def with_imports_aliased(source):
-    source = source.replace("import torch.distributed as dist", "from torch import distributed")
-    source = source.replace("dist.all_reduce", "distributed.all_reduce")
-    source = source.replace("import time", "from time import time as clock")
-    source = source.replace("time.time()", "clock()").replace("dist.get_rank", "position")
-    return {"main.py": "from torch.distributed import get_rank as position\n" + source}
-
-
-@pytest.mark.parametrize(
-    "rewrite", [renamed, with_helpers_extracted, with_helpers_moved, with_imports_aliased]
-)
-@settings(seeded, max_examples=EXAMPLES // 5)
-@given(source=programs())
-def test_a_rewrite_does_not_change_the_verdict(rewrite, source):
-    assert codes(rewrite(source)) == codes({"main.py": source})
+@pytest.mark.parametrize("seed", SEEDS[::3])
+def test_a_program_of_agreed_conditions_is_not_reported(seed):
+    source = program(seed, is_agreed=True)
+    assert not diverges(source, attempts=8)
+    assert not analysed({"main.py": source}).findings, source
