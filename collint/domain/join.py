@@ -12,6 +12,9 @@ from collint.domain.guards import NO_CONDITION
 from collint.domain.values import Value
 from collint.domain.variation import Variation
 
+_LOST = Variation(variation.UNKNOWN)
+"""The content of what has passed a cap."""
+
 
 class Join:
     """The least upper bound. Subclasses add what the test that chose between the two tells."""
@@ -27,14 +30,17 @@ class Join:
             return self.finish(a, b, other._replace(literals=literals, choice=choice, notes=notes))
         refs = a.refs if a.refs == b.refs else tuple(dict.fromkeys(a.refs + b.refs))
         literals = constants.join(a.literals, b.literals)
+        content = self.variations(a.content, b.content)
         if len(refs) > MAX_REFERENCES:
-            refs, literals = (), constants.ANYTHING
+            refs, literals, content = (), constants.ANYTHING, variation.join(content, _LOST)
         items, entries, elem, key = None, None, None, None
         has_parts = a.elem or b.elem or a.entries or b.entries
         if (has_parts or a.kind >= v.SLICE or b.kind >= v.SLICE) and depth < MAX_NESTING:
             items, entries, elem, key = self._parts(a, b, depth + 1)
+        elif depth >= MAX_NESTING and any(v.contents(x).varies for x in (*a.parts(), *b.parts())):
+            content = variation.join(content, _LOST)
         joined = Value(
-            self.variations(a.content, b.content),
+            content,
             _kind(a, b),
             literals,
             refs,

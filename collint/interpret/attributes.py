@@ -95,7 +95,11 @@ def _of_object(
         spec = machine.program.specs.member(cls, name) if isinstance(cls, str) else None
         if stored is not None or spec is None:
             return stored
-        assumption = f"`{obj.name or obj.root.name}` is what its name suggests" if "guessed" in owner.notes else ""
+        assumption = (
+            f"`{obj.name or obj.root.name}` is what its name suggests"
+            if "guessed" in owner.notes
+            else ""
+        )
         return members.of_spec(frame, spec, owner, name, site, assumption)
     if name == "__class__":
         return v.reference(cls)

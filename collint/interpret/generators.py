@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 from collint.domain import values as v
-from collint.domain import variation
 from collint.domain.effects import (
-    Choice,
     Effects,
     Invoke,
-    Loop,
     Suspend,
     around_yield,
     communicates,
 )
 from collint.domain.extent import ENDLESS
 from collint.domain.join import join_all
-from collint.domain.leaves import localised
 from collint.domain.merging import Test
 from collint.domain.values import Value
-from collint.domain.variation import UNIFORM, UNKNOWN, Variation
+from collint.domain.variation import UNKNOWN
 from collint.frontend import nodes as n
 from collint.index.symbols import Function
 from collint.interpret import containers
@@ -49,26 +45,12 @@ def result_of(frame: Frame, function: Function, effects: Effects, modes: frozens
     extent = items.extent._replace(additions=0, sample=None)
     if not frame.alive or extent.is_endless:
         extent = ENDLESS._replace(inner=extent.inner)
-        if items.elem and (dealing := _dealing(effects)).varies:
-            own = dealing.through(function.site, "so each rank gets its own items", "data")
-            items = items._replace(elem=localised(items.elem, own._replace(traits=0)))
     elif extent.length.level >= UNKNOWN:
         extent = extent._replace(
             length=extent.length.through(function.site, "so it yields unevenly")
         )
     pull = (Invoke(function.site, function.name, effects, "pull"),) if communicates(effects) else ()
     return Value(kind=v.STREAM, extent=extent, elem=items.elem, pull=pull)
-
-
-def _dealing(effects: Effects) -> Variation:
-    """The tests of the rank that decide which items are yielded."""
-    found = UNIFORM
-    for each in effects:
-        if isinstance(each, Loop):
-            found = variation.join(found, _dealing(each.body))
-        elif isinstance(each, Choice) and each.variation.cause == "rank":
-            found = variation.join(found, each.variation)
-    return found
 
 
 def _manager(frame: Frame, function: Function, effects: Effects, modes: frozenset[str]) -> Value:

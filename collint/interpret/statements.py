@@ -54,7 +54,8 @@ def _augment(frame: Frame, node: n.Augment) -> None:
     new = binary(node.operator, old, operand, site)
     if new.kind < v.TUPLE:
         is_fixed = node.operator not in ("+", "-") or operand.constant is constants.OTHER
-        extent = new.extent._replace(additions=old.extent.additions + 1)
+        shape = old.extent if old.kind == v.TENSOR else new.extent  # In place, it cannot change.
+        extent = shape._replace(additions=old.extent.additions + 1)
         sample = new.sample if is_fixed or isinstance(new.sample, tuple) else None
         new = new._replace(literals=constants.ANYTHING, sample=sample, extent=extent)
     if old.kind in (v.LIST, v.SET, v.DICT, v.TENSOR):

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collint.domain import values as v
 from collint.domain import variation
+from collint.domain.budgets import MAX_ITEMS
 from collint.domain.constants import OTHER, closed
 from collint.domain.extent import Extent
 from collint.domain.join import join_all
 from collint.domain.leaves import localised
 from collint.domain.objects import Object
+from collint.domain.samples import is_arbitrary
 from collint.domain.values import Value
 from collint.domain.variation import FITTED, GIVEN, PICKED, UNIFORM
 from collint.domain.witness import Site
@@ -61,6 +63,9 @@ def field_of(value: Value, name: str) -> Value:
 
 def _by_name(elem: Value, name: object, table: Value, site: Site) -> Value:
     """A literal key of a table whose keys were not kept. The rest of the table says little."""
+    size = table.extent.sample
+    if isinstance(size, int) and size > MAX_ITEMS and not is_arbitrary(size):
+        return elem._replace(content=elem.content.doubted(site, "its position is not known"))
     if table.kind != v.DICT or not isinstance(name, str) or "defaulting" in table.notes:
         return elem
     missing = "it is one of several values whose keys are not known"

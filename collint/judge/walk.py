@@ -242,7 +242,7 @@ class Judge:
             )
             for side in (a, b)
         ]
-        if choice.role == "handler" and not variation.traits & EXHAUSTED:
+        if choice.role == "handler" and not variation.traits & EXHAUSTED and whole[1].reaches:
             whole[0] = NOTHING  # An error strikes midway, so nothing can make up for the rest.
         found = difference(whole[0], whole[1], variation)
         if found is None:

@@ -19,7 +19,7 @@ def lines(*parts):
 
 
 def barrier_if(value):
-    return f"    if {value} > 0:\n        dist.barrier()"
+    return f"    if {value} > 5:\n        dist.barrier()"
 
 
 def deep_calls(tested, other):
