@@ -1,8 +1,8 @@
 """Users can describe a library of their own, and the files that they have written keep working."""
 
 import pytest
-
 from analysis.support import FIXTURES, reported
+
 from collint.errors import CollintError
 from collint.index.specs import Specs
 from collint.libraries.registry import handlers
@@ -70,7 +70,7 @@ def test_the_behaviours_of_the_first_release_exist():
 )
 def test_ranks_that_take_turns_must_not_communicate(entry):
     models = {"own.toml": f'["comms"]\nin_turn = {{ {entry} }}'}
-    head = "import comms\nimport torch.distributed as dist\n\ndef main(x):\n    with comms.in_turn():\n"
+    head = "import comms, torch.distributed as dist\ndef main(x):\n    with comms.in_turn():\n"
     assert reported({"main.py": head + "        print(x)\n"}, models=models) == []
     found = reported({"main.py": head + "        dist.all_reduce(x)\n"}, models=models)
     assert [each.code for each in found] == ["CLD301"]

@@ -3,7 +3,6 @@
 import tomllib
 
 import pytest
-
 from analysis.support import FIXTURES, comments, read, reported
 
 MISTAKES = {

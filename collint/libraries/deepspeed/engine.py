@@ -26,10 +26,17 @@ def _batches(call: Call) -> Value:
     return v.many(Value(local), Extent(EVEN), v.STREAM).noted("loader")
 
 
+def _has_accelerator(call: Call) -> bool:
+    """An Accelerator, and so a Trainer, lets transformers see the ZeRO-3 config of the job."""
+    program, module = call.frame.machine.program, call.frame.module
+    names = (name for each in module.tree.outlines.values() for name in each.mentions)
+    return "accelerate" in program.libraries(module) or "deepspeed_plugin" in names
+
+
 @handler
 def do_deepspeed(call: Call) -> Value:
     plan = plans.zero_plan(call, None, call.given("config") or call.given("config_params"))
-    if configs.is_alive(call.frame, outlives_calls=True):
+    if _has_accelerator(call) or configs.is_alive(call.frame, outlives_calls=True):
         plan = tuple(each._replace(options=each.options | {configs.SYNCS}) for each in plan)
     engine = plans.wrap(call, call.get("model") or v.PLAIN, plan)
     optimizer, scheduler = (
@@ -82,7 +89,7 @@ def do_inner_module(call: Call) -> Value:
         (Step(call.site, note),),
         reach="all",
         assumption="this engine runs ZeRO-3",
-        options=frozenset({"generate-only"}),
+        options=frozenset({"generate-only", *([configs.SYNCS] if _has_accelerator(call) else [])}),
     )
     return inner._replace(sharding=(guess,))
 

@@ -106,6 +106,8 @@ def _prompts(call: Call) -> Variation:
     more = call.more_keywords
     has_inputs = more is not None and (not any(given) or v.contents(more).varies)
     inputs = [each for each in (*given, more if has_inputs else None) if each is not None]
+    if not call.frame.machine.script and any(each.objects for each in inputs):
+        inputs.append(v.EXTERNAL)  # An unknown object's field is no setting if it is a prompt.
     return models.local_input(Call(call.frame, call.site, call.name, inputs))
 
 
