@@ -8,6 +8,7 @@ from collint.domain import extent, graph, samples, sharding, variation
 from collint.domain import values as v
 from collint.domain.constants import OTHER
 from collint.domain.effects import Loop
+from collint.domain.groups import Group
 from collint.domain.guards import NO_CONDITION, Condition
 from collint.domain.join import Join, join_all
 from collint.domain.leaves import localised
@@ -137,6 +138,9 @@ class Split(Choose):
         super().__init__(test)
         self.implied = test.variation.through(test.site, "the ranks take different sides here")
         self.doubt = test.variation.doubted(test.site, "each side of this test sets it")
+        is_membership = test.variation.cause == "rank" and test.ranks is None
+        self.assigned = self.doubt if is_membership else self.implied
+        """Code that sets up groups runs such a test for each, and every rank passes one of them."""
         self.before: Value | None = None
         """The value ahead of the test, where that is known."""
 
@@ -157,13 +161,20 @@ class Split(Choose):
         if joined.kind >= v.TUPLE:
             return joined._replace(extent=self._length(a, b, joined))
         if _classes(a) != _classes(b):
-            return joined._replace(choice=variation.join(joined.choice, self.implied))
+            return joined._replace(choice=variation.join(joined.choice, self.assigned))
         if not joined.literals:
             return joined
         is_set = OTHER not in (a.literals[:1] or (OTHER,)) or OTHER not in b.literals
         is_counted = a.extent.additions != b.extent.additions
         is_kept = any(each is self.before and each.kind != v.ANY for each in (a, b))
-        differs = self.implied if is_set or is_counted or is_kept else self.doubt
+        is_flag = all(isinstance(each.constant, bool) for each in (a, b))
+        differs = (
+            self.implied
+            if is_flag or is_counted
+            else self.assigned
+            if is_set or is_kept
+            else self.doubt
+        )
         sample = None
         if test.ranks is not None:
             table = samples.table_of(test.ranks)
@@ -182,7 +193,7 @@ class Split(Choose):
         ranks = self.test.ranks
         if ranks is not None and a.is_none:
             ranks ^= samples.EVERYONE
-        joined = joined._replace(choice=variation.join(joined.choice, self.implied))
+        joined = joined._replace(choice=variation.join(joined.choice, self.assigned))
         if joined.graph.modules and self.implied.varies and self.implied.cause == "data":
             joined = joined.noted("cut")
         return joined._replace(sample=None if ranks is None else samples.table_of(ranks))
@@ -215,7 +226,8 @@ def _classes(value: Value) -> set[object]:
     """What decides how a call of the value, or of its methods, goes."""
     if value.literals and OTHER in value.literals:
         return set()
-    return {ref.cls if type(ref) is Object else ref for ref in value.refs}
+    kinds = (ref.cls if type(ref) is Object else ref for ref in value.refs)
+    return {each for each in kinds if not isinstance(each, str | Group | None)}
 
 
 class Repeat:

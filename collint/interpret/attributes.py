@@ -137,9 +137,6 @@ def _of_anything(frame: Frame, owner: Value, name: str, site: Site, is_called: b
         part = v.opaque(owner.objects[0].child(name), owner.content)
     if is_called and not _is_submodule(frame, owner, part, name):
         return _by_name_alone(frame, owner, name)
-    if part.content.traits & variation.PICKED:
-        missing = "it is an attribute of this rank's item, and may be the same in all of them"
-        part = part._replace(content=part.content.doubted(site, missing))
     if name == "module":
         return _perhaps_wrapped(frame, owner, site)
     return guessed(

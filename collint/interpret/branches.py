@@ -33,6 +33,8 @@ def branch(
     """Returns what the arms return, merged. `describe` adds to the effect, if there is one."""
     if test.outcome is not None:
         return then() if test.outcome else orelse()
+    if test.variation.varies:
+        frame.last_split = test
     before = frame.snapshot()
     a, state_a, effects_a = run_arm(frame, test, then)
     frame.restore(before)

@@ -76,8 +76,9 @@ class Call:
 
     @property
     def operands(self) -> list[Value]:
-        """All that goes in, the receiver first."""
-        given = (self.receiver, *self.args, self.more_args, *self.keywords.values())
+        """All that goes in, the receiver first. Which device a rank uses changes no result."""
+        named = (value for name, value in self.keywords.items() if name != "device")
+        given = (self.receiver, *self.args, self.more_args, *named)
         return [each for each in (*given, self.more_keywords) if each is not None]
 
     def run(self, callee: Value) -> Value:

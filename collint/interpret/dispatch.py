@@ -38,7 +38,8 @@ from collint.interpret.wrapping import shardings_of
 def dispatch(call: Call, callee: Value) -> Value:
     refs = callee.refs
     if not refs:
-        return models.forward(call, callee)
+        is_model = callee.sharding or _takes_tensors(call)
+        return models.forward(call, callee) if is_model else call_unknown(call, None)
     if len(refs) == 1:
         return _call(call, callee, refs[0])
     plain = [ref for ref in refs if isinstance(ref, Object) and not isinstance(ref.cls, Class)]

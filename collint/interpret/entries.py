@@ -105,9 +105,6 @@ def run_methods(machine: Machine, cls: Class, methods: Sequence[Function]) -> li
         machine.initialising.remove(obj)
         machine.base.update(frame.cells)
         runs += [Run(initialiser, tuple(frame.effects))] if initialiser in methods else []
-    if (fact := machine.exports.get(cls, SHARDING)) is not None:
-        obj.touch()
-        machine.base[obj, SHARDING] = fact
     first = {}
     for method in methods:
         if method is not initialiser and method not in machine.reached - earlier:
@@ -130,6 +127,8 @@ def _stored(frames: list[Frame]) -> dict[Cell, Value]:
     stored: dict[Cell, Value] = {}
     for frame in frames:
         for cell, value in frame.cells.items():
+            if cell[1] == SHARDING and frame.function and frame.function.name == "forward":
+                continue
             start = frame.machine.base.get(cell)
             is_new = value.sharding or (
                 value.refs and not value.literals and (start is None or start.literals)
@@ -146,6 +145,14 @@ def _run_method(
     frame, receiver = _start(machine, method, obj), v.reference(obj)
     frame.cells, site = dict(cells), method.site
     result = v.NONE
+    # Only `forward` is sure to be called on an instance that the project trains.
+    if (
+        method.name == "forward"
+        and isinstance(obj.cls, Class)
+        and (fact := machine.exports.get(obj.cls, SHARDING))
+    ):
+        obj.touch()
+        frame.cells[obj, SHARDING] = fact
     if method.name in ("__enter__", "__exit__"):
         inside(frame, receiver, site, lambda _: None)
     elif method.name in ("__iter__", "__next__"):

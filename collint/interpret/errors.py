@@ -14,6 +14,7 @@ from collint.domain.samples import RANKS, Sample
 from collint.domain.variation import FITTED, SYNCED, UNIFORM, UNKNOWN, Variation
 from collint.domain.witness import Site
 from collint.frontend import nodes as n
+from collint.frontend.names import has_call
 from collint.interpret import names
 from collint.interpret.aliases import mutate
 from collint.interpret.arithmetic import sample_of
@@ -139,7 +140,14 @@ def _run_handled(frame: Frame, node: n.Try) -> None:
     first_failure = None
     for statement in node.body:
         position, known = len(frame.effects), len(frame.pending)
+        split = frame.last_split
         frame.run((statement,))
+        if (
+            frame.last_split is not split
+            and isinstance(statement, n.If)
+            and has_call(statement.body)
+        ):
+            _may_fail_alone(frame)
         fresh = frame.pending[known:]
         if first_failure is None and any(_caught(h, fresh) for h in node.handlers):
             first_failure = position
@@ -194,3 +202,11 @@ def _handle(
 
 def _checks_the_set_up(failure: Variation) -> bool:
     return failure.cause == "rank" and not failure.traits & variation.EXHAUSTED
+
+
+def _may_fail_alone(frame: Frame) -> None:
+    """Work that only some ranks do can fail on those alone."""
+    assert frame.last_split is not None
+    site, split = frame.last_split[:2]
+    local = split.through(site, "only some ranks do this work", "data")
+    frame.may_raise(frozenset({DATA}), local.assuming("it can fail"), site)

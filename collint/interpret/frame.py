@@ -121,7 +121,8 @@ class Machine:
 class Frame:
     __slots__ = (
         "alive", "caller", "cells", "closure", "context", "depth", "effects", "function",
-        "is_shared", "machine", "made", "modes", "module", "pending", "plain", "reads", "scope",
+        "is_shared", "last_split",
+"machine", "made", "modes", "module", "pending", "plain", "reads", "scope",
         "scope_key", "touched", "variables", "yields",
     )  # fmt: skip
 
@@ -148,6 +149,8 @@ class Frame:
         """Owns the cells of the other local names."""
         self.closure: Object | None = None
         self.alive = True
+        self.last_split: Test | None = None
+        """The latest test in this function at which the ranks went different ways."""
         self.is_shared = False
         """A snapshot holds `cells` too, so that it must be copied before a write."""
         self.effects: list[Effect] = []

@@ -97,6 +97,8 @@ def _extent(frame: Frame, value: Value, site: Site) -> Extent:
         return v.EXTERNAL.extent
     count = call_method(frame, value, "__len__", site)
     extent = containers.extent_of(count, site, "this is its length")
+    if extent.length.level == variation.ASSUMED and extent.length.cause == "data":
+        extent = Extent(extent.length.doubted(site, "its length comes from something not known"))
     return extent._replace(length=UNIFORM) if extent.length.level == GIVEN else extent
 
 

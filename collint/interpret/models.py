@@ -82,7 +82,7 @@ def _may_be_training(frame: Frame) -> bool:
 def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None) -> Value:
     """Call a module. `follow` runs its `forward`, where that is part of the project."""
     frame = call.frame
-    found = shardings_of(frame, module)
+    found = shardings_of(frame, module, is_called=True)
     own = tuple(s for s in found if s.reach != "part" or follow is None)
     for operation in forward_operations(call, own):
         frame.note("collective", call.site, f"{call.name}(...), a forward pass")
@@ -139,7 +139,8 @@ def _may_fail(call: Call) -> None:
 
 def local_input(call: Call) -> Variation:
     """What goes into a model is this rank's own, unless it is shown to be agreed."""
-    content = v.derived(call.operands).content
+    inputs = (each for each in call.operands if each.kind != v.TEXT and "rank" not in each.notes)
+    content = v.derived(inputs).content
     if GIVEN <= content.level <= UNKNOWN and not content.traits & SYNCED:
         note = f"the input of {call.name} comes from outside the visible program"
         return variation.source("data", call.site, note, "it holds each rank's own data")
@@ -180,6 +181,7 @@ def backward(call: Call, loss: Value, model: Shardings = ()) -> None:
             continue
         is_last = "last-pass-sync" in modes or (switch is not None and switch.condition.final)
         tags = ["once"] if is_last and not each.gathers else []
+        tags += [] if traced.wrappers or model else ["guessed"]
         operation = model_operation(call, BACKWARD, each, *tags)
         frame.note("collective", call.site, f"{call.name}(), a backward pass")
         frame.effects.append(operation._replace(cuts=_cuts(loss, traced, each)))

@@ -143,9 +143,9 @@ def range_of(frame: Frame, bounds: list[Value], site: Site) -> Value:
             None, everything.extent._replace(length=UNIFORM.plus(stop.content.traits))
         )
     extent = everything.extent
-    if start.content.varies and step.constant in (None, 1):
+    if start.content.varies and (step.constant in (None, 1) or stop.content.varies):
         length, sample = _between(v.many(None, SOME), start, stop, site)
-        extent = Extent(length, sample)
+        extent = Extent(length, sample if step.constant in (None, 1) else None)
     elif start.content.varies:
         extent = Extent(_dealt(frame, everything, start, step, site))
     elif start.constant not in (None, 0) or step.constant not in (None, 1):

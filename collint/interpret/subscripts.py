@@ -12,7 +12,7 @@ from collint.domain.leaves import localised
 from collint.domain.objects import Object
 from collint.domain.samples import is_arbitrary
 from collint.domain.values import Value
-from collint.domain.variation import FITTED, GIVEN, PICKED, UNIFORM
+from collint.domain.variation import FITTED, GIVEN, UNIFORM
 from collint.domain.witness import Site
 from collint.interpret import containers
 from collint.interpret.arithmetic import as_tensor
@@ -56,6 +56,8 @@ def item_of(frame: Frame, value: Value, key: Value, site: Site) -> Value:
 
 def field_of(value: Value, name: str) -> Value:
     found = part_of(value, name)
+    if "file" in value.notes:  # A rank's own checkpoint has the same step and epoch as the others.
+        return Value(variation.OUTSIDE, extent=v.EXTERNAL.extent)
     if "tokenized" in value.notes:
         return found._replace(extent=value.extent)
     return found.noted("field") if "raw" in value.notes else found
@@ -118,8 +120,23 @@ def picked(item: Value, container: Value, key: Value, site: Site) -> Value:
     if item.kind == v.NUMBER:
         counted = variation.COUNT if item.content.traits & FITTED else 0
         return Value(local.plus(counted), v.NUMBER)
-    if not is_known or item.objects:
-        local = local.plus(PICKED if index.cause == "rank" else 0)
+    if (
+        index.cause == "rank"
+        and (not is_known or item.objects or container.kind == v.DICT)
+        and item.kind not in v.TENSORS
+    ):
+        missing = local.doubted(
+            site, "each rank picks its own item, from a table that is not known"
+        )
+        return item._replace(
+            content=missing,
+            extent=Extent(missing),
+            refs=(),
+            sample=None,
+            items=None,
+            entries=None,
+            elem=None,
+        )
     shape = item.extent
     if "share" in item.notes:
         uneven = index.through(site, "the last pieces can be shorter", "data").minus(FITTED)
@@ -129,8 +146,7 @@ def picked(item: Value, container: Value, key: Value, site: Site) -> Value:
         return item._replace(content=variation.join(item.content, local))
     if shape.sample is None or item.kind == v.DICT:
         ragged = local.assuming("its items differ in length")
-        own = ragged if item.kind != v.DICT and index.cause != "rank" else shape.length
-        own = ragged if is_known and item.kind != v.DICT else own
+        own = ragged if item.kind != v.DICT else shape.length
         shape = shape._replace(length=variation.join(shape.length, own), inner=ragged)
     item = item._replace(extent=shape, refs=(), sample=None).noted("raw")
     return localised(item, local)

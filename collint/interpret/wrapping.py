@@ -89,25 +89,25 @@ def in_place(frame: Frame, value: Value) -> Shardings:
     return found
 
 
-def shardings_of(frame: Frame, value: Value) -> Shardings:
-    """All that makes a call of this module communicate."""
+def shardings_of(frame: Frame, value: Value, *, is_called: bool = False) -> Shardings:
+    """All that makes this module communicate. That it is a unit is guessed only for a call."""
     found = shardings.join(value.sharding, in_place(frame, value))
     for obj in value.objects:
-        if inherited := tuple(_inherited(frame, obj)):
+        if inherited := tuple(_inherited(frame, obj, is_called=is_called)):
             found = shardings.join(found, inherited)
     return found
 
 
-def _inherited(frame: Frame, obj: Object) -> Iterator[Sharding]:
+def _inherited(frame: Frame, obj: Object, *, is_called: bool) -> Iterator[Sharding]:
     encoders = frame.machine.program.specs.listed["@encoders"]
-    is_unit = obj.name in encoders or obj.name == ELEMENT
+    is_unit = is_called and (obj.name in encoders or obj.name == ELEMENT)
     for holder in obj.holders():
         cell = frame.read((holder, SHARDING)) if holder.is_touched else None
         for each in cell.sharding if cell else ():
             if each.reach == "all":
                 yield each
             elif each.reach == "parts" and is_unit:
-                assumption = f"`{obj.name}` is wrapped as a unit of its own"
+                assumption = "this submodule is wrapped as a unit of its own"
                 yield each._replace(reach="self", assumption=each.assumption or assumption)
 
 

@@ -252,7 +252,11 @@ class Judge:
         floor, detail = found.floor, ""
         if is_skipped and ahead.loop and found.reaches[0].operation.kind == "new_group":
             floor = max(floor, Certainty.WEAK)  # Nobody waits for the groups that it is not in.
-        if "guessed" in found.reaches[0].tags and not variation.traits & EXHAUSTED:
+        if (
+            "guessed" in found.reaches[0].tags
+            and variation.cause == "rank"
+            and not variation.traits & EXHAUSTED
+        ):
             floor = Certainty.UNPROVEN  # One rank may well have a model of its own.
         if choice.condition.unanimous == found.in_first:
             floor = max(

@@ -24,7 +24,10 @@ def with_candidates(program: Program, parting: Parting, producers: Collection[Pr
         return parting
     home = program.modules[parting.site.path]
     fitting = [
-        each for each in producers if program.can_meet(program.modules[each.site.path], home)
+        each
+        for each in producers
+        if program.can_meet(program.modules[each.site.path], home)
+        and _top(each.site.path) == _top(home.path)
     ]
     if not fitting:
         return parting
@@ -55,3 +58,17 @@ def _reads_a_loader(program: Program, parting: Parting) -> bool:
         or any(name.lower().endswith(endings) for name in parting.loop.names)
         or parting.kind != "length"
     )
+
+
+def _top(path: str) -> str:
+    """The folder of a file's top-level package, or of the scripts that it stands among."""
+    parts = path.split("/")[:-1]
+    return "/".join(parts[: 2 if parts[:1] == ["src"] else 1])
+
+
+def unclaimed(producers: Collection[Producer], partings: Collection[Parting]) -> list[Producer]:
+    """The producers whose own loops have not been found. One that has a loop is not lost."""
+    seen = {
+        step.site for each in partings if each.variation.varies for step in each.variation.witness
+    }
+    return [each for each in producers if each.length.witness[-1].site not in seen]

@@ -21,7 +21,7 @@ from collint.interpret.exports import WRAPS, Key, Table, is_telling
 from collint.judge.partings import Parting
 from collint.solve.blind_spots import of_launches
 from collint.solve.entry_points import first_round, second_round
-from collint.solve.producers import with_candidates
+from collint.solve.producers import unclaimed, with_candidates
 from collint.solve.runner import Runner
 from collint.solve.solution import Solution
 from collint.solve.units import Name, Result, Unit
@@ -91,7 +91,7 @@ def _gather(program: Program, results: Mapping[Unit, Result]) -> Solution:
                     p for p in outcome.partings if not is_test or is_test_file(p.site.path)
                 )
         notes.update(each for each in result.notes if not is_test or is_test_file(each.site.path))
-    producers = {producer for each in sources.values() for producer in each.producers}
+    producers = unclaimed({one for each in sources.values() for one in each.producers}, partings)
     return Solution(
         tuple(with_candidates(program, each, producers) for each in partings),
         tuple(sorted(notes)),

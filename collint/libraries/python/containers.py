@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collint.domain import samples, variation
 from collint.domain import values as v
-from collint.domain import variation
 from collint.domain.constants import OTHER
 from collint.domain.extent import EMPTY, SOME, Extent
 from collint.domain.join import join
@@ -178,7 +178,9 @@ def _look_up(call: Call, owner: Value, key: Value, default: Value) -> Value:
     ):
         return optional_input(call.frame, item, name, call.site)
     if presence.varies:
-        return Split(Test(call.site, presence)).values(item, default)
+        keys = dict(owner.entries or ())
+        ranks = samples.true_ranks(samples.apply(lambda each: each in keys, key.sample))
+        return Split(Test(call.site, presence, ranks=ranks)).values(item, default)
     if is_opaque(item) and default.kind < v.TUPLE and not default.content.varies:
         return item
     if isinstance(name, str) and entry is None and item.content.varies and not default.is_none:

@@ -58,9 +58,8 @@ def _of_file(call: Call, path: Value) -> Value:
         unknown = name if name.level == variation.UNKNOWN else UNIFORM
         return v.opaque(call.frame.new_object(call.site, call.name), unknown)
     own = name.through(call.site, "each rank reads its own file", "data").minus(FITTED)
-    return Value(
-        own, extent=Extent(own.assuming("the files differ in length")), notes=frozenset({"file"})
-    )
+    own = own.assuming("the ranks' files differ")
+    return Value(own, extent=Extent(own), notes=frozenset({"file"}))
 
 
 @handler
@@ -186,8 +185,7 @@ def do_dequeue(call: Call) -> Value:
     """What has been seen going in comes out, and its end marker comes after as many items."""
     queued = call.field("<items>")
     if queued is None:
-        local = variation.source("data", call.site, call.spec.note, call.spec.assumes)
-        return Value(local, notes=frozenset({"raw"}))
+        return v.opaque(call.frame.new_object(call.site, call.name), variation.OUTSIDE)
     item, count = containers.element(queued), queued.extent.length
     ended = count.plus(variation.EXHAUSTED) if count.level >= variation.UNKNOWN else UNIFORM
     return item._replace(choice=ended, literals=(OTHER, None))

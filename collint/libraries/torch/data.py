@@ -81,6 +81,8 @@ def do_loader(call: Call) -> Value:
     is_collated = call.constant("batch_size", 1) is not None or call.given("batch_sampler")
     if (collate := call.given("collate_fn")) is not None and collate.refs and not collate.literals:
         item = call.invoke(collate, v.many(item, Extent(has_items=True)) if is_collated else item)
+        if is_collated and not call.given("batch_sampler"):
+            item = _stacked(item)
     elif is_collated:
         item = mapped(item, _collated)
     extent = source.extent._replace(additions=0, sample=None)
@@ -142,6 +144,18 @@ def _ragged(leaf: Value) -> Value:
         return leaf
     own = leaf.content.assuming("its items differ in length")
     return leaf._replace(extent=Extent(own, inner=own if leaf.kind == v.ANY else UNIFORM))
+
+
+def _stacked(batch: Value) -> Value:
+    """What a project's collate function makes of a tensor has a row for each sample.
+
+    The items of a list that it returns may still be the samples themselves.
+    """
+    if batch.kind < v.TUPLE:
+        return batch._replace(extent=Extent(inner=batch.extent.inner))
+    if batch.elem is not None and batch.elem.kind == v.DICT:
+        return batch
+    return mapped(batch, _stacked) if batch.items or batch.entries or batch.elem else batch
 
 
 def _collated(leaf: Value) -> Value:

@@ -29,7 +29,10 @@ _DTYPES = {
 
 
 def _subject(call: Call) -> Value:
-    return as_tensor(call.subject, call.site)
+    """An unknown array of NumPy's is as often a setting as it is data."""
+    return (
+        call.subject if call.spec.name.startswith("numpy") else as_tensor(call.subject, call.site)
+    )
 
 
 def _dtype(call: Call, default: str = "") -> str:

@@ -6,6 +6,7 @@ from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.extent import SOME, Extent
 from collint.domain.groups import SOME_MODEL_GROUP, WORLD, Group
+from collint.domain.guards import ALWAYS, condition_on
 from collint.domain.objects import Object
 from collint.domain.sharding import Sharding
 from collint.domain.values import Value
@@ -15,6 +16,7 @@ from collint.interpret import collectives, containers
 from collint.interpret.branches import branch
 from collint.interpret.calls import Call
 from collint.interpret.collectives import group_of
+from collint.interpret.comparisons import setting_of
 from collint.interpret.frame import PROCESS
 from collint.interpret.references import Manager
 from collint.interpret.truth import truth
@@ -75,7 +77,9 @@ def do_fsdp(call: Call) -> Value:
     witness = (
         Step(call.site, "FSDP shards its parameters, and gathers them for each forward pass"),
     )
-    sharding = Sharding("fsdp1", witness, group)
+    subject = setting_of(strategy)
+    guard = condition_on(subject, "== 'NO_SHARD'").if_false if subject else ALWAYS
+    sharding = Sharding("fsdp1", witness, group, guard=guard)
     if call.given("auto_wrap_policy") or call.more_keywords:
         module = wrap_in_place(frame, module, sharding._replace(reach="parts"))
     else:

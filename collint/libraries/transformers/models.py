@@ -46,8 +46,8 @@ def do_from_pretrained(call: Call) -> Value:
 def do_save_pretrained(call: Call) -> Value:
     found = shardings_of(call.frame, call.subject)
     for way in found:
-        is_gathered = way.strategy == "fsdp1" and way.api and not call.given("state_dict")
-        if way.strategy == "tensor-parallel" or is_gathered:
+        is_gathered = way.strategy == "tensor-parallel" or (way.strategy == "fsdp1" and way.api)
+        if is_gathered and not call.given("state_dict"):
             collectives.emit(call, "all_gather", sharding=way)
             break
     return v.NONE
