@@ -67,7 +67,10 @@ class Locator:
             return found
         # A test can also decide what a later call communicates, as in `no_sync` or a zero loss.
         nearby = set().union(*map(routes.lines_after, starts))
+        meeting = set.intersection(*({f.line for f in s.stack} for s in scene.places if s))
         for each in self.related(scene.places):
+            if each.finding and each.finding.code == "CLD401" and each.line not in meeting:
+                continue  # Arguments can only differ at a collective that both ranks have come to.
             if each.finding and each.finding.code in _NOT_AT_A_FORK:
                 found.append(each)
             elif (each.path, each.line) in nearby and not self._leaves_a_record(each):

@@ -33,6 +33,8 @@ class Extent(NamedTuple):
 
 SOME = Extent()
 EMPTY = Extent(sample=0)
+EVEN = Extent(Variation(variation.SAME, variation.FITTED))
+"""Of something that is declared to be as long on every rank."""
 ENDLESS = Extent(is_endless=True, has_items=True)
 
 

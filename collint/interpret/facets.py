@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collint.domain import groups, samples, variation
 from collint.domain import values as v
-from collint.domain.extent import ENDLESS, Extent
+from collint.domain.extent import ENDLESS, EVEN, Extent
 from collint.domain.groups import WORLD, Group
 from collint.domain.sharding import Sharding, Strategy
 from collint.domain.values import Value
@@ -93,7 +93,7 @@ def _with_extent(value: Value, facets: Facets, site: Site, note: str, assumption
     if "endless" in facets:
         return value._replace(extent=ENDLESS)
     if "even" in facets:
-        return value._replace(extent=Extent(Variation(SAME, FITTED)), items=None)
+        return value._replace(extent=EVEN, items=None)
     if "length" in facets:
         length = variation.source("data", site, note, assumption)
         return value._replace(extent=Extent(length), items=None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.budgets import MAX_DELEGATIONS
-from collint.domain.extent import ENDLESS, Extent
+from collint.domain.extent import ENDLESS, EVEN, Extent
 from collint.domain.join import join_all
 from collint.domain.objects import Object
 from collint.domain.values import Value
@@ -36,6 +36,8 @@ def iterable(frame: Frame, value: Value, site: Site, depth: int = 0) -> Value:
     if value.kind >= v.TUPLE:
         options.append(value._replace(refs=()))
     found = join_all(options) or value
+    if value.extent == EVEN and value.kind == v.ANY:
+        return found._replace(extent=EVEN, items=None)  # The user has declared it so.
     if len(options) > 1 and not all(each.extent.length.varies for each in options):
         length = found.extent.length.assuming("the configuration selects this source of data")
         found = found._replace(extent=found.extent._replace(length=length))
@@ -77,7 +79,11 @@ def _is_shadowed(frame: Frame, obj: Object) -> bool:
 
 
 def _noted(frame: Frame, obj: Object, items: Value) -> Value:
-    length = items.extent.length
+    program, length = frame.machine.program, items.extent.length
+    if program.declared and isinstance(obj.cls, Class):
+        specs = (program.declared.get(each) for each in program.lineage(obj.cls))
+        if any(spec and "even" in spec.facets for spec in specs):
+            return items._replace(extent=EVEN, items=None)
     if length.varies and length.cause != "clock" and isinstance(obj.cls, Class) and not items.pull:
         frame.machine.producers.add(Producer(obj.cls.site, obj.cls.name, length))
     return items

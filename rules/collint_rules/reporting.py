@@ -75,10 +75,15 @@ def _first_cause(place: tuple[str, int], leads: dict[tuple[str, int], Case]) -> 
 
 
 def _follows_from(parting: Parting, cause: Parting) -> bool:
-    """A second loop over the same items is a cause of its own: it needs its own fix."""
+    """A second loop over the same items is a cause of its own: it needs its own fix.
+
+    One that only pulls from a generator, whose loop is the one that communicates, is not.
+    """
+    own = {each.operation.site for each in parting.reaches}
+    only_pulls = parting.kind == "length" and own <= {each.operation.site for each in cause.reaches}
     return (
         parting.site != cause.site
-        and parting.kind in ("branch", "exit", "graph")
+        and (only_pulls or parting.kind in ("branch", "exit", "graph"))
         and cause.certainty <= parting.certainty
         and any(step.site == cause.site for step in parting.variation.witness)
     )
