@@ -7,7 +7,7 @@ from collint.domain import variation
 from collint.domain.extent import ENDLESS, Extent
 from collint.domain.leaves import localised
 from collint.domain.values import Value
-from collint.domain.variation import FITTED
+from collint.domain.variation import FITTED, GIVEN, UNIFORM
 from collint.interpret import containers
 from collint.interpret.calls import Call
 from collint.interpret.slices import capped
@@ -40,6 +40,16 @@ def do_load_dataset(call: Call) -> Value:
     dataset = v.opaque(call.frame.new_object(call.site, "dataset"))._replace(extent=Extent())
     is_indexed = is_streamed is False and call.more_keywords is None
     return dataset._replace(notes=frozenset({_DATASET, _INDEXED} if is_indexed else {_DATASET}))
+
+
+@handler
+def do_dataset_of(call: Call) -> Value:
+    """A dataset in memory, from its rows or from a dict of its columns."""
+    given = call.get("mapping") or v.PLAIN
+    rows = containers.any_value(given) if "dict" in call.spec.facets else given
+    length = rows.extent.length if rows.extent.length.level > GIVEN else UNIFORM
+    row = Value(v.contents(containers.element(rows))).noted("raw")
+    return v.many(row, Extent(length))._replace(notes=frozenset({_DATASET, _INDEXED}))
 
 
 @handler
