@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from collint.domain.effects import UNSEEN, Effect, Invoke
+from collint.domain.effects import UNSEEN, Choice, Effect, Invoke
 from collint.domain.samples import EVERYONE
 from collint.domain.variation import COUNT, FITTED, GAP
 from collint.judge.partings import Certainty, Parting
@@ -21,7 +21,11 @@ def settle(steps: Sequence[Step]) -> list[Parting]:
     staggered = []
     for i, (start, first) in enumerate(found):
         for j, (end, second) in enumerate(found[i + 1 :], i + 1):
-            if start == end or not _share_a_collective(first, second):
+            if (
+                start == end
+                or _has_left(first, steps[start][0])
+                or not _share_a_collective(first, second)
+            ):
                 continue
             if second.variation.traits & GAP and first.kind in ("length", "exit"):
                 settled.add(i)
@@ -35,6 +39,11 @@ def settle(steps: Sequence[Step]) -> list[Parting]:
                 staggered += _in_turn(first, steps[start][0], steps[start + 1 : end])
                 break
     return [each for i, (_, each) in enumerate(found) if i not in settled] + staggered
+
+
+def _has_left(parting: Parting, effect: Effect) -> bool:
+    """Ranks that take this exit never come to anything that could make up for it."""
+    return parting.kind == "exit" and parting.via is None and isinstance(effect, Choice)
 
 
 def _share_a_collective(a: Parting, b: Parting) -> bool:

@@ -45,6 +45,8 @@ def _settle(scene: Scene, region: Region) -> Fix:
         return truncation(scene, region)
     if cause in ("rank", "order") or not isinstance(owner, ast.If | ast.While):
         raise NoFix("a vote cannot settle this")
+    if not all(scene.collectives_in([loop]) for loop in loops_round(scene.source, owner)):
+        raise NoFix("ranks need not make the same number of passes, and each pass would vote")
     skipped = scene.collectives_in(region.nodes) or scene.beyond
     if region.is_loop or region.exits:
         stays = isinstance(owner, ast.While) or not any(exits_of(owner.body))
