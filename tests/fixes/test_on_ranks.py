@@ -36,11 +36,11 @@ class Case(NamedTuple):
 
 CASES = {
     "synced_iter": Case("train", "CLD101", "in synced_iter(", "safe", "", (5,), (4,)),
-    "finish": Case("evaluate", "CLD101", "lockstep(model):", "safe", 'uneven-data = "finish"'),
+    "evaluate": Case("evaluate", "CLD101", "lockstep(model):", "safe"),
     "generate": Case("generate", "CLD201", "synced_generate(model, prompt(), max", "safe"),
     "pad": Case("generate", "CLD201", 'strategy="pad")', "safe", 'generate-strategy = "pad"'),
     "lockstep": Case("decode", "CLD202", "lockstep(model):", "safe"),
-    "all_ranks": Case("guided_decode", "CLD202", "if all_ranks(finished.all()):", "unsafe"),
+    "two_models": Case("guided_decode", "CLD202", "lockstep([model, guide]):", "safe"),
     "any_rank": Case("skip_bad_loss", "CLD102", "if any_rank(not ", "unsafe", "", (1,), (0, 1)),
 }
 
@@ -110,7 +110,7 @@ def test_sorting_a_set_pairs_the_right_sums(project):
     for wrong, right in zip(results(before.stdout[0]), expected[0], strict=True):
         assert wrong != right
 
-    assert "for task in sorted(set(TASKS)):" in fix("CLD304", "safe")
+    assert "for task in sorted(set(TASKS), key=str):" in fix("CLD304", "safe")
 
     after = run(project, fresh=True, timeout=180)
     assert after.finished, str(after)

@@ -26,6 +26,7 @@ from collint.libraries.python.randomness import draw
 from collint.libraries.registry import handler
 
 _INPUTS = ("inputs", "input_ids", "inputs_embeds", "input_features", "pixel_values")
+_BACKBONES = ("model", "transformer", "language_model", "gpt_neox")
 _OTHER_STOPS = ("stop_strings", "stopping_criteria")
 _SYNCS_SINCE = {"zero3": "4.28", "fsdp1": "4.46", "fsdp2": "4.46"}
 """The release from which transformers sets `synced_gpus` by itself."""
@@ -34,6 +35,7 @@ _SYNCS_SINCE = {"zero3": "4.28", "fsdp1": "4.46", "fsdp2": "4.46"}
 @handler
 def do_generate(call: Call) -> Value:
     found = [each for each in shardings_of(call.frame, call.subject) if each.gathers]
+    found = found or _of_backbone(call)
     prompts = _prompts(call)
     if "lockstep" not in call.frame.modes:
         _communicate(call, sorted(found, key=lambda s: bool(s.assumption)), prompts)
@@ -41,6 +43,13 @@ def do_generate(call: Call) -> Value:
     own = tokens.through(call.site, "each rank generates its own tokens", "data")
     width = _trips(call, prompts)
     return Value(own.plus(TOKEN | OUTPUT), v.TENSOR, extent=Extent(inner=width))
+
+
+def _of_backbone(call: Call) -> list[Sharding]:
+    """A wrapper round the model's layers alone, as after `lm.model = FSDP(lm.model)`."""
+    parts = (call.frame.read((obj, name)) for obj in call.subject.objects for name in _BACKBONES)
+    wrappers = (each for part in parts if part is not None for each in part.sharding)
+    return [each._replace(reach="part") for each in wrappers if each.gathers]
 
 
 def _communicate(call: Call, found: list[Sharding], prompts: Variation) -> None:
@@ -87,7 +96,10 @@ def _is_detected(call: Call, way: Sharding, found: list[Sharding]) -> bool:
     """Whether a current transformers can tell that the model is sharded."""
     if way.strategy == "zero3":
         return configs.SYNCS in way.options or configs.is_alive(call.frame)
-    return any(each.strategy == "fsdp1" or each.reach == "self" for each in found)
+    return any(
+        each.reach == "self" or (each.strategy == "fsdp1" and each.reach != "part")
+        for each in found
+    )
 
 
 def _with_pin(call: Call, way: Sharding) -> Sharding:

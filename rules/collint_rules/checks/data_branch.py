@@ -18,7 +18,9 @@ collectives. A sharded submodule that only runs for some inputs is the common ca
         hidden = hidden + self.vision_tower(pixels)
 
 Either run the collective on both arms, with a dummy input whose result is multiplied by zero, or
-let the ranks agree on the test first with `any_rank` or `all_ranks`.
+let the ranks agree on the test first with `any_rank` or `all_ranks`. If the test decides on a
+backward pass, the fix makes all ranks skip it when one would, which is unsafe as a policy. If it
+decides only on forward passes without gradients, the fix is `lockstep`.
 
 It is a false alarm when the data makes all ranks take the same arm, as when every sample has an
 image.

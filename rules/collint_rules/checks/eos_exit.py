@@ -21,9 +21,9 @@ strands the others. Unlike `generate()`, nothing synchronises a loop of your own
             break
 
 The fix runs the loop inside `with lockstep(model):`, where a rank that has finished keeps running
-filler passes until all have. Results do not change. If the loop communicates in other ways too, it
-wraps the test in `all_ranks` instead; ranks that have finished then go on decoding, so trim their
-output with `pad_after_eos`.
+filler passes until all have. Results do not change. If the loop communicates in other ways too, the
+ranks vote with `all_ranks` instead. Those that have finished then go on decoding, so the fix also
+pads the result with `pad_after_eos` where it can tell which that is.
 
 It is a false alarm when all ranks decode the same tokens, as tensor-parallel ranks with one
 seed do.

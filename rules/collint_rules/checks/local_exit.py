@@ -21,7 +21,8 @@ others then wait in.
     loss.backward()
 
 All ranks must take the same decision. The fix wraps the test in `any_rank`, so that all leave when
-one would. It is unsafe, because that may not be the policy that you want.
+one would. It is unsafe, because that may not be the policy that you want. If the exit skips only
+forward passes without gradients, the fix is `lockstep`, and each rank keeps its own decision.
 
 It is a false alarm when the tested value is equal on all ranks for a reason that the source does
 not show. If a helper of yours makes it so, declare that in `synchronisers`.

@@ -22,7 +22,9 @@ ever set on rank 0.
         torch.save(fsdp_model.state_dict(), path)
 
 Make the call on every rank, and guard only what is done with the result. A barrier after the guard
-does not help: it cannot pair with the collective inside.
+does not help: it cannot pair with the collective inside. The fix lifts the collective out of the
+guard, or lets a rank that returns early reach the barrier first. It is unsafe, because every rank
+must then have what the call needs.
 
 It is a false alarm when the collective runs in a group that holds only the guarded ranks. collint
 stays silent where it sees a subgroup, but it cannot see one that is set up elsewhere by default.

@@ -25,9 +25,9 @@ only for some data sizes.
 The usual causes are slicing by rank, splitting a stream by node, and filtering or packing after
 the split. A loop that ends through `next(it, None)` or `StopIteration` counts too.
 
-The fix wraps the iterable in `synced_iter`, which stops all ranks with the shortest and warns
-about what was left unread. With `uneven-data = "finish"` it uses `lockstep` where it can, and
-reads everything.
+An evaluation loop is fixed with `lockstep`, which reads every item. A training loop is fixed with
+`synced_iter`, which stops all ranks with the shortest and warns about what was left unread. A loop
+over micro-batches gets `padded_iter`, which adds repeats of zero weight.
 
 It is a false alarm when the lengths are equal for a reason that the source does not show, such as
 a dataset whose size is a multiple of the world size. Declare the loader in `even-loaders`.

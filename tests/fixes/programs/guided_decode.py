@@ -1,4 +1,4 @@
-"""Each step runs two models, so `lockstep` of one would not do. Finished rows are padded."""
+"""Each step runs two models, which one function has wrapped. Finished rows are padded."""
 
 import torch
 import torch.distributed as dist
