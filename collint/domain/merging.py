@@ -160,7 +160,8 @@ class Split(Choose):
             return self._nullable(a, b, joined)
         if joined.kind >= v.TUPLE:
             return joined._replace(extent=self._length(a, b, joined))
-        if _classes(a) != _classes(b):
+        ours, theirs = _classes(a), _classes(b)
+        if ours and theirs and ours.isdisjoint(theirs):
             return joined._replace(choice=variation.join(joined.choice, self.assigned))
         if not joined.literals:
             return joined
@@ -215,7 +216,10 @@ class Split(Choose):
             return merged
         if self.test.variation.traits & GAP:
             return merged._replace(length=self.test.variation)
-        return merged._replace(length=variation.join(merged.length, self.implied))
+        is_replaced = a.kind == v.DICT and not is_known and ours.has_items and theirs.has_items
+        return merged._replace(
+            length=variation.join(merged.length, self.doubt if is_replaced else self.implied)
+        )
 
 
 def _keys(value: Value) -> set[object]:

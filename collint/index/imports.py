@@ -145,12 +145,21 @@ class Imports:
         """What one import statement binds."""
         found = self.source_of(importer, statement)
         if found is not None and statement.member is not None:
-            found = self.member(found, statement.member)
+            found = self.member(found, statement.member) or self._nearby(found, statement.member)
         home = home_of(found)
         if found is None or (home and home is not importer and is_test_file(home.path)):
             parts = ("." * statement.level + statement.module, statement.member)
             return self.external(".".join(filter(None, parts)))
         return found
+
+    def _nearby(self, source: Symbol, name: str) -> Symbol | None:
+        """A package that loads its members lazily binds none. One class of that name is the member."""
+        if not isinstance(source, Module):
+            return None
+        folder = join(source.folder or dirname(source.path), "")
+        homes = (each for path, each in self.modules.items() if path.startswith(folder))
+        found = [each.classes[name] for each in homes if name in each.tree.classes]
+        return found[0] if len(found) == 1 else None
 
     def member(self, owner: Symbol, name: str) -> Symbol | None:
         if isinstance(owner, External):

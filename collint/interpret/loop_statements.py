@@ -34,7 +34,8 @@ def loop_over(source: Value, template: Loop) -> Loop:
         "loader": "loader" in source.notes,
         "data": v.contents(item).cause == "data",
         "strings": item.kind == v.TEXT,
-        "layers": bool(source.sharding) or any(obj.is_touched for obj in objects_in(item)),
+        "layers": bool(source.sharding)
+        or any(obj.bit and obj.is_touched for obj in objects_in(item)),
     }
     names = frozenset(obj.name for obj in source.objects)
     return template._replace(

@@ -8,6 +8,7 @@ from collint.domain import values as v
 from collint.domain.budgets import MAX_OVERRIDES
 from collint.domain.join import join_all
 from collint.domain.values import Value
+from collint.domain.variation import OUTSIDE, UNIFORM
 from collint.domain.witness import Site
 from collint.frontend import nodes as n
 from collint.index.spec_format import Spec
@@ -158,7 +159,9 @@ def _class_field(frame: Frame, cls: Class, name: str, site: Site, instance: Valu
     is_default = is_default or cls in machine.open_classes
     stand_in = objects[0].child(name) if objects else names.stand_in_for(frame, cls, name)
     if field.value is None or (is_default and field.annotation is not None):
-        value = typed(frame, v.opaque(stand_in), field.annotation, cls.module, site)
+        is_passed_in = bool(objects) and not objects[0].is_built and objects[0].root.name != "self"
+        unknown = v.opaque(stand_in, OUTSIDE if is_passed_in else UNIFORM)
+        value = typed(frame, unknown, field.annotation, cls.module, site)
         return guessed(frame, value, name, site) if is_opaque(value) else value
     if any(
         isinstance(b, External) and b.name.startswith("enum.") for b in machine.program.lineage(cls)

@@ -119,7 +119,8 @@ def _guessed(call: Call, module: Value) -> list[Operation]:
     holders = (o.parent if o.name in ("", ELEMENT) and o.parent else o for o in module.objects)
     names = {name.strip("_") for name in (call.name, *(obj.name for obj in holders))}
     is_encoder = not names.isdisjoint(listed["@encoders"])
-    if not is_encoder and names.isdisjoint(listed["@model-names"]):
+    last_words = {name.rpartition("_")[2] for name in names} | names
+    if not is_encoder and last_words.isdisjoint(listed["@model-names"]):
         return []
     nearby = [each for each in wrappings_nearby(frame) if each.gathers]
     if not nearby:

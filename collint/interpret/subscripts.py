@@ -18,6 +18,7 @@ from collint.interpret import containers
 from collint.interpret.arithmetic import as_tensor
 from collint.interpret.containers import any_value, part_of
 from collint.interpret.frame import Frame
+from collint.interpret.references import objects_in
 from collint.interpret.slices import sliced
 
 
@@ -122,7 +123,7 @@ def picked(item: Value, container: Value, key: Value, site: Site) -> Value:
         return Value(local.plus(counted), v.NUMBER)
     if (
         index.cause == "rank"
-        and (not is_known or item.objects or container.kind == v.DICT)
+        and (not is_known or any(objects_in(item)) or container.kind == v.DICT)
         and item.kind not in v.TENSORS
     ):
         missing = local.doubted(

@@ -52,10 +52,10 @@ def with_candidates(program: Program, parting: Parting, producers: Collection[Pr
 
 def _reads_a_loader(program: Program, parting: Parting) -> bool:
     assert parting.loop is not None
-    endings = tuple(program.specs.listed["@loader-names"])
+    words = program.specs.listed["@loader-names"]
     return (
         "loader" in parting.loop.tags
-        or any(name.lower().endswith(endings) for name in parting.loop.names)
+        or any(word in name.lower() for word in words for name in parting.loop.names)
         or parting.kind != "length"
     )
 

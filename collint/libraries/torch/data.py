@@ -12,7 +12,6 @@ from collint.interpret import containers
 from collint.interpret.calls import Call, call_method
 from collint.interpret.frame import BASE
 from collint.interpret.iteration import has_method, length
-from collint.interpret.outside import is_opaque
 from collint.libraries.python.iterators import stream_of
 from collint.libraries.registry import handler
 
@@ -93,7 +92,7 @@ def do_loader(call: Call) -> Value:
         )
     elif (
         sampler is not None
-        and is_opaque(dataset)
+        and any(not obj.is_built for obj in dataset.objects)
         and _is_optional(sampler)
         and not extent.length.varies
     ):
