@@ -203,7 +203,8 @@ def _after_key(value: Value, key: Value, site: Site) -> Extent:
         grown = extent.grown() if is_new else extent
         return grown._replace(sample=None)
     local = local.through(site, "each rank adds its own keys")
-    if not (is_new and not value.entries) and "defaulting" not in value.notes:
+    is_sure = (is_new and not value.entries) or "defaulting" in value.notes
+    if not is_sure or local.traits & variation.OUTPUT:
         local = local.doubted(site, "these keys may be new, or may all be there already")
     return extent._replace(length=variation.join(extent.length, local.plus(KEYS)), sample=None)
 

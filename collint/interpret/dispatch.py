@@ -6,10 +6,11 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from collint.domain import values as v
+from collint.domain.graph import UNTRACED
 from collint.domain.merging import Test
 from collint.domain.objects import Object
 from collint.domain.values import Value
-from collint.domain.variation import GIVEN, UNIFORM
+from collint.domain.variation import UNIFORM
 from collint.index.symbols import Class, External, Function
 from collint.interpret import models
 from collint.interpret.apply import apply_spec
@@ -141,12 +142,15 @@ def _call_object(call: Call, callee: Value, obj: Object) -> Value:
 
 
 def _takes_tensors(call: Call) -> bool:
-    """An unknown callable that is given data is taken to be a model or a loss."""
-    given = call.operands
+    """An unknown callable is taken to be a model or a loss if it is given data, or is so named."""
+    names = call.frame.machine.program.specs.listed
+    if (
+        call.name.rpartition("_")[2] in names["@model-names"]
+        or call.name in names["@model-names"]
+        or call.name in names["@encoders"]
+    ):
+        return True
     return any(
-        each.kind in v.TENSORS
-        or each.graph.modules
-        or v.contents(each).cause == "data"
-        or each.content.level == GIVEN
-        for each in given
+        each.kind in v.TENSORS or each.graph.modules > UNTRACED or v.contents(each).cause == "data"
+        for each in call.operands
     )

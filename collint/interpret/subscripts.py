@@ -118,6 +118,8 @@ def picked(item: Value, container: Value, key: Value, site: Site) -> Value:
         return item
     local = index.through(site, "each rank picks its own item", "data").minus(FITTED)
     is_known = container.elem is not None or container.items or container.entries
+    if local.level == variation.ASSUMED and index.cause == "data" and item.kind not in v.TENSORS:
+        local = local.doubted(site, "it is picked by something that may be local")
     if item.kind == v.NUMBER:
         counted = variation.COUNT if item.content.traits & FITTED else 0
         return Value(local.plus(counted), v.NUMBER)

@@ -240,7 +240,7 @@ def do_where(call: Call) -> Value:
 @handler
 def do_shape(call: Call) -> Value:
     value = call.subject
-    known = value.extent.length.level != GIVEN
+    known = value.extent.length.level != GIVEN and value.kind < v.TUPLE
     extent = (
         value.extent
         if known
