@@ -34,6 +34,7 @@ class Imports:
             if stem and not is_test_file(f"{dirname(stem)}/"):
                 self._bases[basename(stem)].append(dirname(stem))
         self._namespaces: dict[str, Module] = {}
+        self._extenders: dict[Module, bool] = {}
         self._externals: dict[str, External] = {}
         self._absolute: dict[tuple[str, str, bool], tuple[Module | None, int]] = {}
         self._names: dict[tuple[Module, str], Symbol | None] = {}
@@ -74,7 +75,12 @@ class Imports:
         return found
 
     def _submodule(self, module: Module, name: str) -> Module | None:
-        return None if module.folder is None else self._at(join(module.folder, name))
+        if module.folder is None:
+            return None
+        folders, own = [module.folder], basename(module.folder)
+        if module.tree is _NO_CODE:  # A namespace package goes on in other source folders.
+            folders += (join(b, own) for b in self._bases.get(own, ()) if basename(b) == "src")
+        return next(filter(None, (self._at(join(each, name)) for each in folders)), None)
 
     def _candidates(self, name: str, folder: str, anywhere: bool) -> Iterator[Module | None]:
         """What `import name` can find from a file in `folder`, the likeliest first.
@@ -101,11 +107,23 @@ class Imports:
             yield from (self._at(join(base, name)) for base in (*near, *sources))
             yield from (self._at(join(base, name)) for base in far if anywhere)
 
+    def _extends_path(self, module: Module) -> bool:
+        """Whether a module may add to `sys.path`, so that its imports can be anywhere."""
+        if module not in self._extenders:
+            tree = module.tree
+            is_named = any((each.module, each.member) == ("sys", "path") for each in tree.imports)
+            self._extenders[module] = is_named or any(
+                "addsitedir" in each.mentions
+                or {"sys", "path", *(() if key == nodes.TOP_LEVEL else ("insert",))}
+                <= each.mentions
+                for key, each in tree.outlines.items()
+            )
+        return self._extenders[module]
+
     def absolute(self, dotted: str, importer: Module | None = None) -> tuple[Module | None, int]:
         """The project's module for as much of a dotted name as can be found, and how many parts."""
         folder = dirname(importer.path) if importer else ""
-        top = importer.tree.outlines.get(nodes.TOP_LEVEL) if importer else None
-        key = (dotted, folder, top is None or {"sys", "path"} <= top.mentions)
+        key = (dotted, folder, importer is None or self._extends_path(importer))
         if key not in self._absolute:
             first, *rest = dotted.split(".")
             best: tuple[Module | None, int] = (None, 0)

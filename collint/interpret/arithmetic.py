@@ -49,6 +49,10 @@ def as_tensor(value: Value, site: Site) -> Value:
 def binary(symbol: str, a: Value, b: Value, site: Site) -> Value:
     kinds = (a.kind, b.kind)
     if v.TEXT in kinds and symbol in ("+", "%", "*", "/"):
+        if symbol == "%" and isinstance(a.constant, str):
+            pieces, words = a.constant.split("%s"), b.exact_items or (b,)
+            if a.constant.count("%") == len(pieces) - 1 == len(words):
+                return filled(pieces, words)
         return joined_text((a, b)) if symbol == "+" else v.derived((a, b), v.TEXT)
     if max(kinds) >= v.TUPLE and (found := _on_containers(symbol, a, b, site)):
         return found
@@ -162,6 +166,12 @@ def _repeated(listed: Value, count: Value, site: Site) -> Value:
     sample = samples.apply(samples.OPERATORS["*"], listed.extent.sample, times.sample)
     extent = Extent(variation.join(listed.extent.length, times.length), sample)
     return v.many(containers.element(listed), extent)
+
+
+def filled(pieces: list[str], words: tuple[Value, ...]) -> Value:
+    """A template, with a word between each two of its pieces."""
+    pairs = zip(words, map(v.literal, pieces[1:]), strict=True)
+    return joined_text((v.literal(pieces[0]), *(each for pair in pairs for each in pair)))
 
 
 def joined_text(parts: tuple[Value, ...]) -> Value:

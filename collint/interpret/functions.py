@@ -117,7 +117,11 @@ def _summarise(caller: Frame, closure: Closure, arguments: Arguments, context: i
     writes, built = _lasting(frame, [result, *(new for _, _, new in changes)])
     effects = effects if communicates(effects) else ()
     raises = _distinct(each for each in frame.pending if each.kind == "raise")
-    return Summary(frame.reads, writes, result, effects, raises, changes, built, context, is_fresh)
+    is_kept = function.code.is_generator or frame.modes == caller.modes
+    modes = None if is_kept else frame.modes
+    return Summary(
+        frame.reads, writes, result, effects, raises, changes, built, context, is_fresh, modes
+    )
 
 
 def _enter(frame: Frame, function: Function, scope: Object | None, arguments: Arguments) -> Value:
@@ -193,6 +197,7 @@ def _distinct(raises: Iterable[Pending]) -> tuple[Pending, ...]:
 def _apply(call: Call, closure: Closure, summary: Summary, actual: Arguments) -> Value:
     frame, function = call.frame, closure.function
     frame.made |= summary.built
+    frame.modes = frame.modes if summary.modes is None else summary.modes
     for cell, value in summary.writes.items():
         frame.write(cell, value)
     for index, before, after in summary.changes:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import count
 
 from collint.domain import values as v
 from collint.domain.budgets import MAX_STATEMENTS, MAX_STATEMENTS_IN_FULL
 from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.frontend import nodes as n
-from collint.frontend.names import mentioned
+from collint.frontend.names import last_name, mentioned
 from collint.index.layers import Layers
 from collint.index.symbols import Class, External, Function
 from collint.interpret import outside
@@ -28,6 +29,8 @@ def construct(call: Call, cls: Class) -> Value:
     if "typing.NamedTuple" in bases:
         fields = dict(_field_values(call, cls))
         return v.sequence(fields.values(), v.TUPLE)._replace(refs=(Record(tuple(fields), cls),))
+    if (record := _record_base(call, cls)) is not None:
+        return call.run(v.reference(record._replace(cls=cls)))
     if "typing.TypedDict" in bases:
         return v.mapping(call.keywords.items())
     if any(name.startswith("enum.") for name in bases):
@@ -51,6 +54,19 @@ def construct(call: Call, cls: Class) -> Value:
     else:
         initialise_base(call, obj, cls)
     return value
+
+
+def _record_base(call: Call, cls: Class) -> Record | None:
+    """The fields of `class C(namedtuple(...))`, unless it has a constructor of its own."""
+    for base in () if "__new__" in cls.methods else cls.code.bases:
+        if isinstance(base, n.Call) and last_name(base).lower() == "namedtuple":
+            return next((r for r in _default(call, cls, base).refs if isinstance(r, Record)), None)
+    return None
+
+
+def _is_parameter(field: n.Field) -> bool:
+    keywords = field.value.keywords if isinstance(field.value, n.Call) else ()
+    return n.Keyword("init", n.Const(False)) not in keywords
 
 
 def _is_in_a_layer(frame: Frame | None) -> bool:
@@ -91,8 +107,9 @@ def _declared_fields(frame: Frame, cls: Class) -> Iterator[tuple[str, tuple[Clas
 def _field_values(call: Call, cls: Class) -> Iterator[tuple[str, Value]]:
     """The fields of a dataclass or the like, less defaults that unknown arguments may replace."""
     is_open = call.more_keywords is not None or call.more_args is not None
-    for index, (name, (owner, field)) in enumerate(dict(_declared_fields(call.frame, cls)).items()):
-        given = call.get(name, index)
+    positions = count()
+    for name, (owner, field) in dict(_declared_fields(call.frame, cls)).items():
+        given = call.get(name, next(positions)) if _is_parameter(field) else None
         if given is not None:
             yield name, outside.typed(call.frame, given, field.annotation, owner.module, call.site)
         elif field.value is not None and not is_open:

@@ -48,6 +48,9 @@ def inside(frame: Frame, manager: Value, site: Site, body: Callable[[Value], obj
     effects = frame.capture(lambda: body(target))
     finish(frame, mark, effects, lambda: leave(frame, manager, site))
     frame.modes = modes
+    for index, each in enumerate(frame.pending[mark:], mark):
+        if each.state is not None and each.state.modes != modes:
+            frame.pending[index] = each._replace(state=each.state._replace(modes=modes))
 
 
 def enter(frame: Frame, manager: Value, site: Site) -> Value:

@@ -147,9 +147,15 @@ def _with_receiver(function: Value, receiver: Value) -> Value:
             return Closure(ref, None, plain)
         if isinstance(ref, Closure) and ref.receiver is None:
             return ref._replace(receiver=plain)
+        if isinstance(ref, Partial) and ref.is_method:
+            return Partial(ref.callee, (plain, *ref.arguments), ref.keywords)
         return Partial(v.reference(ref), (plain,)) if isinstance(ref, tuple) else ref
 
     return function._replace(refs=tuple(map(bind, function.refs))) if function.refs else function
+
+
+def _takes_receiver(ref: Hashable) -> bool:
+    return isinstance(ref, Function | Closure) or (isinstance(ref, Partial) and ref.is_method)
 
 
 def _class_field(frame: Frame, cls: Class, name: str, site: Site, instance: Value | None) -> Value:
@@ -183,6 +189,6 @@ def _class_field(frame: Frame, cls: Class, name: str, site: Site, instance: Valu
         value = typed(frame, weakened(value, stand_in), field.annotation, cls.module, site)
     return (
         _with_receiver(value, instance)
-        if instance and all(isinstance(r, Function | Closure) for r in value.refs)
+        if instance and all(map(_takes_receiver, value.refs))
         else value
     )

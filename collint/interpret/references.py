@@ -43,6 +43,8 @@ class Partial(NamedTuple):
     callee: Value
     arguments: tuple[Value, ...] = ()
     keywords: tuple[tuple[str, Value], ...] = ()
+    is_method: bool = False
+    """In a class, it takes the receiver ahead of its arguments."""
 
 
 class Super(NamedTuple):

@@ -18,6 +18,7 @@ from collint.interpret.aliases import mutate
 from collint.interpret.arithmetic import binary
 from collint.interpret.assignments import assign
 from collint.interpret.branches import branch
+from collint.interpret.calls import Call
 from collint.interpret.decorators import decorated
 from collint.interpret.expressions import evaluate_call, held
 from collint.interpret.frame import Frame
@@ -137,15 +138,24 @@ def _define(frame: Frame, node: n.Define) -> None:
         homes = (
             machine.program.lookup(module, first_name(each)) for each in symbol.code.decorators
         )
-        if not any(isinstance(each, Variable | Function | Class) for each in homes):
+        is_registered = any(isinstance(each, Variable | Function | Class) for each in homes)
+        if not is_registered and _subclass_hook(frame, symbol) is None:
             return
     if isinstance(symbol, Class):
         machine.class_scopes[symbol] = scope
     value = v.reference(symbol if isinstance(symbol, Class) or is_top else Closure(symbol, scope))
     machine.is_registering, outer = isinstance(symbol, Class), machine.is_registering
+    if (hook := _subclass_hook(frame, symbol)) is not None:
+        Call(frame, symbol.site, hook.name, [value]).run(v.reference(hook))
     result = decorated(frame, symbol, value)
     machine.is_registering = outer
     names.store(frame, node.name, value if isinstance(symbol, Class) else result)
+
+
+def _subclass_hook(frame: Frame, symbol: Function | Class) -> Function | None:
+    bases = frame.machine.program.lineage(symbol)[1:] if isinstance(symbol, Class) else ()
+    hooks = (base.methods.get("__init_subclass__") for base in bases if isinstance(base, Class))
+    return next(filter(None, hooks), None)
 
 
 def _import(frame: Frame, node: n.Import) -> None:

@@ -46,6 +46,8 @@ class Summary(NamedTuple):
     context: int
     is_fresh: bool
     """The result is an unknown object that it made, and which each call gets anew."""
+    modes: frozenset[str] | None = None
+    """What holds afterwards, if it has entered or left a context manager by hand."""
     assumption: str = ""
 
 

@@ -1,4 +1,4 @@
-"""Each file or folder of the four sets in fixtures/ is a project that states what must be found in it.
+"""Each file or folder of the sets in fixtures/ is a project that states what must be found.
 
 `# expect: CLD101` asks for that finding on its line, and any other finding fails.
 `# unproven` asks that `inspect` lists the line.

@@ -252,5 +252,20 @@ def do_counter(call: Call) -> Value:
 @handler
 def do_namedtuple(call: Call) -> Value:
     spelt = call.get("field_names", 1) or v.PLAIN
-    words = [str(each.constant) for each in spelt.items or [spelt]]
+    words = [str((each.items or [each])[0].constant) for each in spelt.items or [spelt]]
     return v.reference(Record(tuple(" ".join(words).replace(",", " ").split())))
+
+
+@handler
+def do_make_record(call: Call) -> Value:
+    items = call.at(0).exact_items
+    return call.invoke(call.subject, *items) if items else v.derived(call.args)
+
+
+@handler
+def do_record_entries(call: Call) -> Value:
+    record = call.subject
+    for ref in record.refs:
+        if isinstance(ref, Record) and record.items:
+            return v.mapping(zip(ref.names, record.items, strict=False))
+    return call_unknown(call.with_args(()), record)

@@ -1,4 +1,4 @@
-"""Built-in functions of numbers and text."""
+"""Built-in functions of numbers."""
 
 from __future__ import annotations
 
@@ -60,25 +60,6 @@ def do_divmod(call: Call) -> Value:
 @handler
 def do_bool(call: Call) -> Value:
     return flag_of(truth(call.frame, call.at(0), call.site))
-
-
-@handler
-def do_text(call: Call) -> Value:
-    subject = call.subject
-    if call.name in ("str", "lower", "upper", "strip") and not subject.content.varies:
-        if isinstance(subject.constant, str):
-            return v.literal(getattr(subject.constant, call.name, subject.constant.__str__)())
-        if subject.refs and subject.kind == v.ANY:
-            return subject._replace(literals=(OTHER,))  # A setting keeps its name.
-    return Value(v.derived(call.operands).content, v.TEXT)
-
-
-@handler
-def do_affix(call: Call) -> Value:
-    content = v.derived(call.operands).content
-    if content.cause == "rank":
-        content = content.doubted(call.site, "the rank is only a part of this string")
-    return Value(content, v.NUMBER)
 
 
 @handler

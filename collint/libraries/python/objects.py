@@ -1,4 +1,4 @@
-"""Reflection, copies, partial functions and context managers."""
+"""Reflection, copies and partial functions."""
 
 from __future__ import annotations
 
@@ -10,17 +10,16 @@ from collint.domain.join import join, join_all
 from collint.domain.objects import Object
 from collint.domain.sharding import wrapped_with
 from collint.domain.values import Value
-from collint.frontend.names import last_name
-from collint.index.symbols import Class, External, Module
+from collint.frontend.nodes import Import
+from collint.index.symbols import Class, External, Module, Symbol
 from collint.interpret import containers, names
 from collint.interpret.assignments import set_attribute
 from collint.interpret.calls import Call
 from collint.interpret.comparisons import boolean
 from collint.interpret.facets import STRATEGIES
 from collint.interpret.frame import SHARDING
-from collint.interpret.managers import enter, leave
 from collint.interpret.outside import is_opaque
-from collint.interpret.references import Manager, Partial, Record, Super
+from collint.interpret.references import Member, Partial, Record, Super
 from collint.interpret.unknown_calls import call_unknown
 from collint.interpret.wrapping import SOME_PART, shardings_of
 from collint.libraries.registry import handler
@@ -196,7 +195,7 @@ def do_replace(call: Call) -> Value:
 
 @handler
 def do_field(call: Call) -> Value:
-    factory = call.get("default_factory")
+    factory = call.get("default_factory") or call.get("factory")
     return call.invoke(factory) if factory else call.get("default") or v.PLAIN
 
 
@@ -210,6 +209,26 @@ def do_namespace(call: Call) -> Value:
 @handler
 def do_partial(call: Call) -> Value:
     return v.reference(Partial(call.at(0), tuple(call.args[1:]), tuple(call.keywords.items())))
+
+
+@handler
+def do_partial_method(call: Call) -> Value:
+    keywords = tuple(call.keywords.items())
+    return v.reference(Partial(call.at(0), tuple(call.args[1:]), keywords, is_method=True))
+
+
+@handler
+def do_bind(call: Call) -> Value:
+    return v.reference(Partial(call.subject, (call.at(0),)))
+
+
+@handler
+def do_method_caller(call: Call) -> Value:
+    """It is called first with a name and arguments, and then with an object."""
+    if call.receiver is None:
+        return v.reference(Member(call.spec, v.sequence(call.args), call.name))
+    name, *arguments = call.receiver.items or (v.PLAIN,)
+    return call.invoke(do_getattr(call.with_args((call.at(0), name))), *arguments)
 
 
 @handler
@@ -227,37 +246,22 @@ def do_call_first(call: Call) -> Value:
 def do_import_module(call: Call) -> Value:
     name, frame = call.get("name"), call.frame
     spelt = closed(name.literals) if name and not name.refs else None
-    symbols = [frame.machine.program.dotted(str(each), frame.module) for each in spelt or ()]
+    symbols = [_module_named(call, str(each)) for each in spelt or ()]
     found = join_all(names.of_symbol(frame, each, call.site) for each in symbols if each)
     return found or call_unknown(call, None)
 
 
-@handler
-def do_null_context(call: Call) -> Value:
-    return v.reference(Manager(target=call.get("enter_result")))
-
-
-@handler
-def do_suppress(call: Call) -> Value:
-    return v.reference(
-        Manager(swallows=tuple(map(last_name, call.node.arguments if call.node else ())))
-    )
-
-
-@handler
-def do_enter(call: Call) -> Value:
-    entered = call.field("<entered>") or v.sequence(())
-    for obj in call.subject.objects:
-        call.frame.write((obj, "<entered>"), containers.appended(entered, call.at(0)))
-    return enter(call.frame, call.at(0), call.site)
-
-
-@handler
-def do_unwind(call: Call) -> Value:
-    entered = call.field("<entered>") or v.sequence(())
-    for manager in reversed(list(entered.parts())):
-        leave(call.frame, manager._replace(choice=manager.choice), call.site)
-    return v.NONE
+def _module_named(call: Call, name: str) -> Symbol | None:
+    program, home = call.frame.machine.program, call.frame.module
+    if call.name == "__import__" and call.get("fromlist") is None:
+        name = name.partition(".")[0]
+    if name[:1] != ".":
+        return program.dotted(name, home)
+    rest, package = name.lstrip("."), call.constant("package")
+    level = len(name) - len(rest)
+    if isinstance(package, str):
+        return program.dotted(f"{package.rsplit('.', level - 1)[0]}.{rest}", home)
+    return program.source_of(home, Import("", level, rest, None))
 
 
 @handler

@@ -10,9 +10,10 @@ from collint.domain.groups import WORLD
 from collint.domain.merging import Test
 from collint.domain.values import Value
 from collint.domain.variation import FITTED, UNIFORM
+from collint.index.symbols import Class
 from collint.interpret import containers
 from collint.interpret.branches import branch
-from collint.interpret.calls import Call
+from collint.interpret.calls import Call, call_method
 from collint.interpret.expressions import spread_keywords
 from collint.interpret.facets import rank_in, size_of_group
 from collint.interpret.frame import PROCESS
@@ -130,9 +131,22 @@ def do_is_set(call: Call) -> Value:
 @handler
 def do_thread(call: Call) -> Value:
     """Its collectives are the rank's own, so it counts as a call."""
-    if (target := call.given("target")) is not None:
+    if (target := call.given("target") or call.given("function")) is not None:
         call_with(call, target, call.get("args"), call.get("kwargs"))
     return call.new("threading.Thread")
+
+
+@handler
+def do_start_thread(call: Call) -> Value:
+    program, thread = call.frame.machine.program, call.subject
+    if any(isinstance(o.cls, Class) and program.method(o.cls, "run") for o in thread.objects):
+        call_method(call.frame, thread, "run", call.site)
+    return v.NONE
+
+
+@handler
+def do_run_in_executor(call: Call) -> Value:
+    return call.with_args(call.args[2:]).run(call.at(1))
 
 
 def call_with(

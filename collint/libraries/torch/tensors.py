@@ -20,6 +20,7 @@ from collint.interpret.slices import range_of
 from collint.interpret.subscripts import dimension, masked
 from collint.interpret.wrapping import shardings_of
 from collint.libraries.python.randomness import draw, shape_of
+from collint.libraries.python.text import folded
 from collint.libraries.registry import handler
 
 _DTYPES = {
@@ -278,6 +279,8 @@ def do_tolist(call: Call) -> Value:
 @handler
 def do_split(call: Call) -> Value:
     value = call.subject
+    if (words := folded(call)) is not None:
+        return words
     if value.kind == v.TEXT or any(each.kind == v.TEXT for each in call.others):
         local = value.content.assuming("the texts have different numbers of parts")
         if local.cause != "data":

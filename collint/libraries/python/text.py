@@ -1,0 +1,67 @@
+"""Strings. Those made of literals are worked out, since they may name a hook or a module."""
+
+from __future__ import annotations
+
+import re
+
+from collint.domain import values as v
+from collint.domain.constants import OTHER
+from collint.domain.values import Value
+from collint.interpret.arithmetic import filled
+from collint.interpret.calls import Call
+from collint.libraries.registry import handler
+
+_FOLDED = ("lower", "upper", "strip", "split", "rsplit", "partition", "rpartition", "removeprefix")
+
+
+def folded(call: Call) -> Value | None:
+    """The result of a string's method, if all that goes in is a literal."""
+    text, *arguments = (each.constant for each in call.operands or [v.PLAIN])
+    if call.name not in _FOLDED or not isinstance(text, str) or OTHER in arguments:
+        return None
+    try:
+        result = getattr(text, call.name)(*arguments)
+    except (TypeError, ValueError):
+        return None
+    return v.literal(result) if isinstance(result, str) else v.sequence(map(v.literal, result))
+
+
+@handler
+def do_text(call: Call) -> Value:
+    subject = call.subject
+    if call.name in ("str", "lower", "upper", "strip") and not subject.content.varies:
+        if call.name == "str" and isinstance(subject.constant, str):
+            return subject
+        if subject.refs and subject.kind == v.ANY:
+            return subject._replace(literals=(OTHER,))  # A setting keeps its name.
+    return folded(call) or _assembled(call) or Value(v.derived(call.operands).content, v.TEXT)
+
+
+def _assembled(call: Call) -> Value | None:
+    text = call.receiver.constant if call.receiver else None
+    if not isinstance(text, str):
+        return None
+    if call.name == "join" and (words := call.at(0).exact_items):
+        return filled(["", *[text] * (len(words) - 1), ""], words)
+    if call.name != "format":
+        return None
+    pieces = re.split(r"\{(\w*)\}", text)
+    given = [
+        call.get(name, int(name) if name.isdecimal() else None if name else position)
+        for position, name in enumerate(pieces[1::2])
+    ]
+    is_plain = not any("{" in each for each in pieces[::2]) and all(given)
+    return filled(pieces[::2], tuple(filter(None, given))) if is_plain else None
+
+
+@handler
+def do_affix(call: Call) -> Value:
+    content = v.derived(call.operands).content
+    if content.cause == "rank":
+        content = content.doubted(call.site, "the rank is only a part of this string")
+    return Value(content, v.NUMBER)
+
+
+@handler
+def do_partition(call: Call) -> Value:
+    return folded(call) or v.derived(call.operands)
