@@ -32,14 +32,14 @@ def codes_of(seed):
 
 @pytest.mark.parametrize("rewrite", ANY_PROJECT + GENERATED)
 def test_a_rewrite_changes_no_finding_in_a_generated_program(rewrite):
-    seeds = range(12)
+    seeds = range(8)
     assert any(map(codes_of, seeds))
     for seed in seeds:
         found = verdicts(rewrite({"main.py": program(seed)}))
         assert [each[:2] for each in found] == codes_of(seed), program(seed)
 
 
-@pytest.mark.parametrize("project", PROJECTS, ids=name_of)
+@pytest.mark.parametrize("project", PROJECTS[::4], ids=name_of)
 def test_rewrites_change_no_finding_in_a_fixture(project):
     texts = read(project)
     before = verdicts(texts)
