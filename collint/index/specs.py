@@ -24,6 +24,7 @@ _LISTS = (
     "@loader-names",
     "@model-names",
     "@batch-names",
+    "@weight-axes",
     "@optional-inputs",
     "@encoders",
     "@switches",

@@ -15,7 +15,7 @@ from collint.solve.rounds import solve
 FIXTURES = Path(__file__).resolve().parents[2] / "fixtures"
 PROJECTS = sorted(
     path
-    for folder in ("cases", "hangs", "safe", "tutorials")
+    for folder in ("cases", "frameworks", "hangs", "safe", "tutorials")
     for path in (FIXTURES / folder).iterdir()
     if path.suffix == ".py" or (path.is_dir() and path.name != "__pycache__")
 )

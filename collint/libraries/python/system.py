@@ -8,6 +8,7 @@ from collint.domain.constants import OTHER
 from collint.domain.extent import Extent
 from collint.domain.groups import WORLD
 from collint.domain.merging import Test
+from collint.domain.groups import MESH
 from collint.domain.values import Value
 from collint.domain.variation import FITTED, UNIFORM
 from collint.index.symbols import Class
@@ -54,7 +55,9 @@ def do_exit(call: Call) -> Value:
 
 def _of_file(call: Call, path: Value) -> Value:
     """Ranks share a file system, so what they read differs only if the name does."""
-    name = v.contents(path)
+    name, weights = v.contents(path), call.frame.machine.program.specs.listed["@weight-axes"]
+    if name.varies and all(axis.removeprefix(MESH) in weights for axis in name.axes):
+        name = name.doubted(call.site, "the shards of a checkpoint agree on all but the weights")
     if not name.varies:
         unknown = name if name.level == variation.UNKNOWN else UNIFORM
         return v.opaque(call.frame.new_object(call.site, call.name), unknown)
