@@ -21,7 +21,7 @@ from collint.domain.witness import Site
 from collint.index.symbols import Function, Module
 from collint.interpret.binding import Arguments
 from collint.interpret.frame import SHARDING, Cell, Frame, Pending
-from collint.interpret.references import Closure
+from collint.interpret.references import Closure, objects_in
 from collint.interpret.wrapping import in_place
 
 
@@ -60,7 +60,8 @@ def recall(frame: Frame, key: Key, context: int, site: Site) -> Summary | None:
         if is_same and _reads_alike(frame, last):
             return last
     for summary in cast("list[Summary]", machine.summaries.get(key, [])):
-        if (not summary.built or summary.context == context) and _reads_alike(frame, summary):
+        is_free = not summary.built or summary.context == context or _is_unused(frame, summary)
+        if is_free and _reads_alike(frame, summary):
             return summary
     if machine.context_counts[key.function] < MAX_EXACT_CONTEXTS:
         return None
@@ -74,6 +75,18 @@ def remember(frame: Frame, key: Key, summary: Summary) -> None:
     machine.summaries.setdefault(key, []).insert(0, summary)
     if machine.context_counts[key.function] >= MAX_EXACT_CONTEXTS and _can_lend(summary):
         machine.summaries[_outline_of(frame, key)] = [summary]
+
+
+def _is_unused(frame: Frame, summary: Summary) -> bool:
+    """Whether its objects were made on another path only, as when both arms of a test call `main`.
+
+    They are then free to stand for this call's too.
+    """
+    if summary.changes or any(objects_in(summary.result)):
+        return False
+    own = [c for c in summary.writes if isinstance(c[0], Object) and c[0].root in summary.built]
+    written, base = frame.visible_cells(), frame.machine.base
+    return not any(cell in written for cell in own) and not all(cell in base for cell in own)
 
 
 def _reads_alike(frame: Frame, summary: Summary) -> bool:

@@ -58,9 +58,12 @@ class Relevance(Service):
         else:
             hints = tuple(each.annotation for each in symbol.code.parameters)
             words, named = symbol.outline.mentions | mentioned(hints), []
+        if not self._words.isdisjoint(words):
+            return _Edges(True, ())
         named += self._resolve(module, words)
-        is_seed = not self._words.isdisjoint(words) or any(map(self._communicates, named))
-        return _Edges(is_seed, tuple(each for each in named if isinstance(each, Function | Class)))
+        is_seed = any(map(self._communicates, named))
+        targets = () if is_seed else {each for each in named if isinstance(each, Function | Class)}
+        return _Edges(is_seed, tuple(sorted(targets, key=repr)))
 
     def _resolve(self, module: Module, words: frozenset[str]) -> Iterator[Symbol | None]:
         program = self._program

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from hashlib import blake2b
@@ -95,7 +96,9 @@ class Runner:
             result = run_unit(program, self._semantics, unit, table)
             return _facts(result.read, table), result
 
-        return self._record(work, unit)
+        done = self._record(work, unit)
+        gc.collect(0)  # The collector is off, and the unit's heap has cycles.
+        return done
 
     def _work_through(self, todo: deque[Unit], table: Table) -> Iterator[Done]:
         if self._crew is not None:
