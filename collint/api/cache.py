@@ -1,7 +1,7 @@
-"""A store of marshalled values, keyed by all that they depend on.
+"""A store of bytes, by key.
 
-An entry is never updated, only written whole under a new name, and it carries a checksum that is
-verified before `marshal` sees it. So every failure is a miss, and runs need no lock.
+An entry is only ever written whole, under a draft name that is then changed, and its checksum is
+verified before anything reads it. So every failure is a miss, and runs need no lock.
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ _ENTRY = re.compile(r"[0-9a-f]{64}(\.[0-9a-f]+\.tmp)?")
 _CHECKSUM_BYTES = 32
 _DAY = 24 * 3600
 _LIFETIME = 30 * _DAY
+MAX_BYTES = 500_000_000
 _SWEPT = "swept"
 _ANALYSIS = ("domain", "index", "interpret", "libraries", "judge", "solve", "api", "report.py")
 
@@ -147,13 +148,15 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
 
 
 def _sweep(folder: str) -> None:
-    """Remove old entries, at most once a day, so that the cache does not grow for ever."""
+    """At most once a day, remove old entries, and the oldest of those over the size limit."""
     now, marker = time.time(), os.path.join(folder, _SWEPT)
     with suppress(OSError):
         if now - os.stat(marker).st_mtime < _DAY:
             return
     with suppress(OSError):
         open(marker, "wb").close()
-        for entry in _entries(folder):
-            if now - entry.stat().st_mtime > _LIFETIME:
+        size = 0
+        for entry in sorted(_entries(folder), key=lambda each: -each.stat().st_mtime):
+            size += entry.stat().st_size
+            if size > MAX_BYTES or now - entry.stat().st_mtime > _LIFETIME:
                 os.unlink(entry)

@@ -20,6 +20,7 @@ MAX_STRING_LENGTH = 100
 USABLE_STACK_BYTES = 230 << 20
 TOO_DEEP = "the code is nested too deeply, over the nesting limit"
 _STACK_BYTES = 255 << 20
+_LEAST_STACK_BYTES = 32 << 20
 _RECURSION_LIMIT = 20_000
 _FIRST_FRAME_SLOTS = 1 << 17
 
@@ -37,6 +38,23 @@ def refuse_if_too_large(data: bytes) -> None:
         raise UnreadableSource(
             f"the file has {len(data):,} bytes, over the limit of {MAX_FILE_BYTES:,}"
         )
+
+
+def _stack_bytes() -> int:
+    """An unused stack costs no memory, but it does count against `ulimit -v`."""
+    if sys.platform == "win32":
+        return _STACK_BYTES
+    import resource
+
+    limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+    if limit == resource.RLIM_INFINITY:
+        return _STACK_BYTES
+    return min(max(limit >> 23 << 20, _LEAST_STACK_BYTES), _STACK_BYTES)
+
+
+def usable_stack_bytes() -> int:
+    """`USABLE_STACK_BYTES`, or less under a limit on the address space."""
+    return USABLE_STACK_BYTES * _stack_bytes() // _STACK_BYTES
 
 
 def run_with_deep_stack(work: Callable[[], T]) -> T:
@@ -60,7 +78,7 @@ def run_with_deep_stack(work: Callable[[], T]) -> T:
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
     collecting = gc.isenabled()
     gc.disable()
-    previous = threading.stack_size(_STACK_BYTES)
+    previous = threading.stack_size(_stack_bytes())
     try:
         thread = threading.Thread(target=run, name="collint", daemon=True)
         thread.start()

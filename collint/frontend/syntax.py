@@ -18,6 +18,7 @@ from collint.frontend.limits import (
     USABLE_STACK_BYTES,
     UnreadableSource,
     refuse_if_too_large,
+    usable_stack_bytes,
 )
 from collint.frontend.tokens import rough_stack_use, stack_use, with_plain_layout
 
@@ -32,8 +33,9 @@ def parse_cst(data: bytes) -> cst.Module:
 
 def parse_text(text: str) -> cst.Module:
     """The tree of a text that has no byte-order mark and no carriage returns."""
-    if rough_stack_use(text) > USABLE_STACK_BYTES and stack_use(text) > USABLE_STACK_BYTES:
-        raise UnreadableSource(TOO_DEEP)
+    usable = usable_stack_bytes()
+    if rough_stack_use(text) > usable and (needed := stack_use(text)) > usable:
+        raise UnreadableSource(TOO_DEEP) if needed > USABLE_STACK_BYTES else MemoryError
     try:
         try:
             return cst.parse_module(text)

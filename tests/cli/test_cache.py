@@ -85,6 +85,18 @@ def test_old_entries_are_swept(project, cache):
     assert all(time.time() - path.stat().st_mtime < 3600 for path in entries(cache))
 
 
+def test_the_cache_is_cut_down_to_its_size_limit(project, cache, monkeypatch):
+    project.run("check")
+    for age in range(1, 6):
+        (filler := cache / (str(age) * 64)).write_bytes(bytes(100_000))
+        os.utime(filler, (time.time() - age * 3600,) * 2)
+    (cache / "swept").unlink()
+    monkeypatch.setattr("collint.api.cache.MAX_BYTES", 290_000)
+    project.write({"data.py": EVEN_DATA})
+    project.run("check")
+    assert [path.name[0] for path in entries(cache) if len(set(path.name)) == 1] == ["1", "2"]
+
+
 DAMAGE = {
     "emptied": lambda data, other: b"",
     "cut short": lambda data, other: data[:-9],

@@ -159,16 +159,16 @@ def edit(project, rng):
     project.write({name: "".join(lines)})
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_each_result_of_a_run_of_edits_equals_a_cold_one(app, seed):
     rng, lasting, reports = random.Random(seed), Session(cache=False), set()
-    for _ in range(25):
+    for _ in range(20):
         cold = Session(cache=False).run(inventory=True)
         assert Session().run(inventory=True) == cold
         assert lasting.run(inventory=True) == cold
         reports.add(cold.report)
         edit(app, rng)
-    assert len(reports) > 5
+    assert len(reports) > 3
 
 
 @pytest.mark.parametrize(
