@@ -10,6 +10,7 @@ from collint.domain.witness import Note
 
 BLIND_SPOT = "blind-spot"
 UNSETTLED = ("unknown-loop", "unknown-branch", BLIND_SPOT)
+UNFINISHED = "; if that hides communication, declare it under `collectives` or `synchronisers`"
 NOTEBOOK = "this notebook was skipped; move its training code into a .py file, or `exclude` it"
 
 

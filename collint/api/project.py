@@ -51,7 +51,7 @@ class Project:
     sources: Mapping[str, bytes | Unreadable]
     reported: frozenset[str]
     unsaved: frozenset[str]
-    """The files whose text came from an overlay."""
+    """The files whose text came from an overlay, and is not what is on disk."""
     notebooks: tuple[str, ...]
     """The notebooks among the targets, none of which is read."""
     warnings: tuple[str, ...]
@@ -110,17 +110,18 @@ def _read(
 ) -> Project:
     sources: dict[str, bytes | Unreadable] = {}
     launch_files: dict[str, str] = {}
+    unsaved = set()
     launch = set(without_data(listing.launch))
     for path in sorted(listing.python | launch) if reported else ():
         name = relative(path, root)
         is_source = path in listing.python and (path in reported or not is_test_file(name))
         if not is_source and path not in launch:
             continue
-        overlay = request.overlays.get(path)
-        if overlay is None:
-            data = _read_file(path, MAX_FILE_BYTES if is_source else size_limit(name))
-        else:
+        data = on_disk = _read_file(path, MAX_FILE_BYTES if is_source else size_limit(name))
+        if (overlay := request.overlays.get(path)) is not None:
             data = encode_source(overlay) if isinstance(overlay, str) else overlay
+        if data != on_disk:
+            unsaved.add(name)
         if is_source:
             sources[name] = data
         if path in launch and isinstance(data, bytes) and is_relevant(name, data):
@@ -146,7 +147,7 @@ def _read(
         settings,
         sources,
         reported=frozenset(relative(path, root) for path in reported),
-        unsaved=frozenset(relative(path, root) for path in request.overlays),
+        unsaved=frozenset(unsaved),
         notebooks=tuple(
             relative(path, root)
             for path in sorted(listing.notebooks)
@@ -166,7 +167,7 @@ def _gaps(listing: Listing, cwd: str) -> Iterator[str]:
 
 def _read_file(path: str, limit: int) -> bytes | Unreadable:
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             size = os.fstat(file.fileno()).st_size
             if size > limit:
                 return Unreadable(f"the file has {size:,} bytes, over the limit of {limit:,}")

@@ -52,14 +52,13 @@ class Solutions:
         from collint.solve.runner import Runner
 
         key = _key("memory", project)
-        if is_first := project.root not in self._memories:
+        if project.root not in self._memories:
             self._memories[project.root] = Memory(self._cache.get(key))
         memory = self._memories[project.root]
         size = (self._jobs or default_children()) - 1
         with closing(Crew(files, project.settings, size)) as crew:
             solution = solve_with(Runner(files, project.settings, memory, crew), steps)
-        # An editor saves its first check alone, which is what makes its next start quick.
-        if self._cache.is_kept and (is_first or not project.unsaved):
+        if self._cache.is_kept and not project.unsaved:
             self._cache.put(key, memory.pack())
         return solution
 

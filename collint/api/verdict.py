@@ -9,7 +9,7 @@ from typing import Any
 from collint.api.cache import Cache, checker_stamp, digest
 from collint.api.codes import NAMES, UNREADABLE
 from collint.api.files import Files
-from collint.api.inventory import BLIND_SPOT, Recognised
+from collint.api.inventory import BLIND_SPOT, UNFINISHED, Recognised
 from collint.api.progress import Progress
 from collint.api.project import Project, Unreadable
 from collint.api.solutions import Solutions
@@ -102,6 +102,7 @@ def _analyse(
                 continue
             if kind == "unfinished":
                 unfinished.add((site.path, site.scope))
+                description += UNFINISHED
             sightings.append(Note(BLIND_SPOT, site, description))
         elif kind != "reveal":
             sightings.append(Note(kind, site, description))

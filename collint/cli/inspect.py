@@ -21,6 +21,10 @@ _HEADINGS = {
     "unknown-branch": "Communicating branches that are not shown to be agreed",
     "blind-spot": "Blind spots",
 }
+_ADVICE = {
+    "unknown-loop": "declare what it reads under `even-loaders` or `uneven-loaders`",
+    "unknown-branch": "declare what its test calls under `synchronisers` or `rank-sources`",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,5 +60,7 @@ def _listing(outcome: Outcome, style: Style) -> str:
         columns = max((width(place) for place, _ in rows), default=0)
         lines.append(f"{style.paint('strong', heading)} ({len(rows):,})")
         lines += [f"  {pad(place, columns)}  {description}" for place, description in rows]
+        if rows and kind in _ADVICE:
+            lines.append(f"  To settle one, {_ADVICE[kind]}, or give it an ignore comment.")
         lines.append("")
     return "\n".join([*lines, summary.seen(outcome.report.summary), ""])
