@@ -84,6 +84,8 @@ def _over(
     for loader in each_loader(loaders):
         batches = own_batches(call, loader)
         loop = loop_over(batches, Loop(call.site, (), role="framework"))
+        if loader is v.EXTERNAL:  # The hook that returns it is judged by itself.
+            loop = loop._replace(tags=loop.tags - {"loader"})
         if limit is not None and not isinstance(limit.constant, float):
             loop = loop._replace(trips=loop.trips.doubted(call.site, "a limit may end it first"))
         elif stage == "train" and call.field("max_steps", trainer) is not None:
