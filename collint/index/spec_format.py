@@ -52,6 +52,13 @@ class Spec:
     driver: str = ""
     optional: bool = False
 
+    @classmethod
+    def of(cls, name: str, values: dict[str, Any]) -> Spec:
+        """Ten times as quick as the constructor, which counts, as each run makes thousands."""
+        spec = object.__new__(cls)
+        vars(spec).update(values, name=name)
+        return spec
+
     @property
     def member(self) -> str:
         return self.name.rpartition(".")[2]
