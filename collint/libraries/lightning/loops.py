@@ -10,6 +10,8 @@ from collint.domain import values as v
 from collint.domain.effects import Loop
 from collint.domain.graph import Cut, Graph
 from collint.domain.values import Value
+from collint.domain.witness import Site
+from collint.index.symbols import Function
 from collint.interpret import containers, models
 from collint.interpret.branches import branch
 from collint.interpret.calls import Call
@@ -32,8 +34,9 @@ def _short(stage: str) -> str:
     return "val" if stage == "validation" else stage
 
 
-def _named(call: Call, name: str) -> Call:
-    return Call(call.frame, call.site, name)
+def _last_statement(function: Function) -> Site:
+    last = function.code.body[-1] if function.code.body else None
+    return function.site._replace(node=getattr(last, "at", 0))
 
 
 def _backward(call: Call, module: Value, model: Value, output: Value) -> None:
@@ -46,7 +49,9 @@ def _backward(call: Call, module: Value, model: Value, output: Value) -> None:
         test = deciding_test(output.choice)
         cut = Cut(test.site, test.variation, v.graph_of(loss).modules, is_total=True)
         loss = Value(graph=graph.join(v.graph_of(loss), Graph(cuts=(cut,)))._replace(modules=0))
-    models.backward(_named(call, "backward"), loss, shardings_of(frame, model))
+    ends = (_last_statement(step) for _, step in methods(frame, module, "training_step"))
+    backward = Call(frame, next(ends, call.site), "backward")
+    models.backward(backward, loss, shardings_of(frame, model))
 
 
 def _step(call: Call, model: Value, stage: str, run: Callable[[], Value]) -> Value:
@@ -54,7 +59,7 @@ def _step(call: Call, model: Value, stage: str, run: Callable[[], Value]) -> Val
     frame, modes = call.frame, call.frame.modes
     frame.modes |= {IN_STEP if stage == "train" else "no-grad"}
     name = "training_step" if stage == "train" else f"{stage}_step"
-    output = models.forward(_named(call, name), Value(sharding=model.sharding), run)
+    output = models.forward(Call(frame, call.site, name), Value(sharding=model.sharding), run)
     frame.modes = modes
     return output
 
