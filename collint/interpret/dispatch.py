@@ -12,7 +12,7 @@ from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.domain.variation import UNIFORM
 from collint.index.symbols import Class, External, Function
-from collint.interpret import models
+from collint.interpret import blind_spots, models
 from collint.interpret.apply import apply_spec
 from collint.interpret.branches import alternatives, branch
 from collint.interpret.calls import Call
@@ -68,7 +68,10 @@ def _call(call: Call, callee: Value, ref: Hashable) -> Value:
             return apply_spec(call, spec, assumption)
         case External():
             spec = ref.spec or program.specs.default(ref.name)
-            return apply_spec(call, spec) if spec else call_unknown(call, None)
+            if spec is not None:
+                return apply_spec(call, spec)
+            blind_spots.note_call(call, ref)
+            return call_unknown(call, None)
         case Class():
             if (spec := program.spec_of(ref)) is None:
                 return construct(call, ref)

@@ -72,7 +72,7 @@ def forward_operations(call: Call, found: Shardings) -> list[Operation]:
 
 
 def _may_be_training(frame: Frame) -> bool:
-    """Where its mode is not seen, a model that runs without gradients is taken to be in eval mode."""
+    """Where its mode is not seen, a model that runs without gradients is in eval mode."""
     mode = frame.read(TRAINING)
     if mode is not None and isinstance(mode.constant, bool):
         return mode.constant

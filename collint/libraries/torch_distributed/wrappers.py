@@ -108,9 +108,8 @@ def do_fully_shard(call: Call) -> Value:
         ),
     )
     mesh = call.get("mesh") or (v.PLAIN if call.more_keywords else None)
-    sharding = Sharding(
-        "fsdp2", witness, data_group(mesh), options=frozenset({"keeps"} if keeps else ())
-    )
+    options = ({"keeps"} if reshards is False else {"keeps", "root"}) if keeps else set()
+    sharding = Sharding("fsdp2", witness, data_group(mesh), options=frozenset(options))
     wrapped = wrap_in_place(call.frame, module, sharding)
     return given if given.refs else wrapped
 

@@ -63,6 +63,11 @@ def _communicate(call: Call, found: list[Sharding], prompts: Variation) -> None:
         return
     unsynced = [each for each in found if not _votes(call, each, found)]
     gathering = [each for each in unsynced if "keeps" not in each.options]
+    gathering = gathering or [
+        each._replace(assumption=each.assumption or "its layers are sharded too")
+        for each in unsynced
+        if "root" in each.options and _is_transformers(call)
+    ]
     way = _with_pin(call, next(iter(gathering or found)))
     weak = ["weak"] if "maybe-gathered" in frame.modes else []
     step = models.model_operation(call, FORWARD, way, "generate", "no-grad", *weak)
@@ -197,6 +202,10 @@ def _holds(node: object, word: str) -> bool:
     return any(_holds(each, word) for each in node) if isinstance(node, tuple) else node == word
 
 
+def _is_transformers(call: Call) -> bool:
+    return call.spec.name.startswith("transformers.")
+
+
 def _tags(call: Call) -> Iterator[str]:
     for name, value in call.keywords.items():
         if value.constant not in (None, False, 1) or (name == "do_sample" and value.constant):
@@ -209,5 +218,5 @@ def _tags(call: Call) -> Iterator[str]:
     program, classes = call.frame.machine.program, [obj.cls for obj in call.subject.objects]
     if any(isinstance(cls, Class) and program.method(cls, "generate") for cls in classes):
         yield "override"
-    if call.spec.name.startswith("transformers."):
+    if _is_transformers(call):
         yield "transformers"

@@ -90,7 +90,7 @@ def _sometimes(call: Call, action: Callable[[], Value | None]) -> None:
 
 
 def _is_in_test(call: Call) -> bool:
-    """A test suite trains hundreds of times. The hooks that it would run are checked on their own."""
+    """A test suite trains hundreds of times, and its hooks are also checked on their own."""
     return is_test_file(call.frame.machine.home.path)
 
 
