@@ -14,7 +14,7 @@ from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.frontend import nodes
 from collint.index.symbols import Class, External, Function
-from collint.interpret import blind_spots, names
+from collint.interpret import names
 from collint.interpret.calls import Call
 from collint.interpret.decorators import PROPERTIES
 from collint.interpret.frame import SHARDING, Cell, Frame, Machine
@@ -96,7 +96,6 @@ def _target(callee: Value) -> tuple[Function | None, int]:
 def run_methods(machine: Machine, cls: Class, methods: Sequence[Function]) -> list[Run]:
     """Call methods of one object in no known order, so that each sees what the others store."""
     obj, earlier = Object(cls.site, "self", cls), set(machine.reached)
-    blind_spots.note_class(machine, cls)
     runs = []
     if (initialiser := machine.program.method(cls, "__init__")) is not None:
         frame = _start(machine, initialiser, cls)
