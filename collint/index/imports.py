@@ -114,8 +114,8 @@ class Imports:
             is_named = any((each.module, each.member) == ("sys", "path") for each in tree.imports)
             self._extenders[module] = is_named or any(
                 "addsitedir" in each.mentions
-                or {"sys", "path", *(() if key == nodes.TOP_LEVEL else ("insert",))}
-                <= each.mentions
+                or {"sys", "path", "insert"} <= each.mentions
+                or ({"sys", "path"} <= each.mentions and key == nodes.TOP_LEVEL)
                 for key, each in tree.outlines.items()
             )
         return self._extenders[module]

@@ -1,7 +1,7 @@
 """Finds the project's plain layers: modules that only compute, and so need not be followed.
 
 Most of a model's source is of this kind, and following it from each script would take most of the
-time. A layer is plain if neither it nor what it names can communicate, or act on a tensor's content.
+time. A layer is plain if neither it nor what it names can communicate, or act on a tensor's values.
 """
 
 from __future__ import annotations
@@ -77,7 +77,7 @@ class Layers(Service):
             )
 
     def _is_notable(self, symbol: object) -> bool:
-        """A library that can communicate, or a module of the project, whose members are not known."""
+        """A library that can communicate, or a project module, whose members are not known."""
         if not isinstance(symbol, External):
             return symbol is not None and not isinstance(symbol, Function | Class | Variable)
         root = symbol.name.partition(".")[0]
