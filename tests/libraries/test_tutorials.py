@@ -19,4 +19,8 @@ def test_a_planted_mistake_is_found(name):
     assert texts[mistake["file"]].count(mistake["old"]) == 1
     texts[mistake["file"]] = texts[mistake["file"]].replace(mistake["old"], mistake["new"])
     found = {(each.path, each.line, each.code) for each in reported(texts)}
-    assert found == set(comments(texts, "expect"))
+    expected = set(comments(texts, "expect"))
+    if elsewhere := mistake.get("reported"):
+        before = texts[elsewhere["file"]].partition(elsewhere["at"])[0]
+        expected.add((elsewhere["file"], before.count("\n") + 1, elsewhere["code"]))
+    assert found == expected
