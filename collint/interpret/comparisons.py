@@ -44,7 +44,11 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
         return _contains(b, a, site)
     if b.is_none or a.is_none:
         return _is_none(a if b.is_none else b)
-    if symbol == "is" and b.refs and (a.choice.varies or a.content.cause == "data"):
+    if (
+        symbol == "is"
+        and b.refs
+        and (a.choice.level >= variation.UNKNOWN or a.content.cause == "data")
+    ):
         return Value(a.choice, v.NUMBER)  # A sentinel is told from an item whatever that holds.
     symbol = "==" if symbol == "is" else symbol
     if (

@@ -11,7 +11,7 @@ from collint.domain.budgets import MAX_UNROLLED
 from collint.domain.effects import Loop
 from collint.domain.merging import Test
 from collint.domain.values import Value
-from collint.domain.variation import UNIFORM, UNKNOWN
+from collint.domain.variation import GIVEN, UNIFORM, UNKNOWN
 from collint.frontend import nodes as n
 from collint.frontend.names import access_path, mentioned, set_before_use
 from collint.interpret import containers
@@ -33,6 +33,7 @@ def loop_over(source: Value, template: Loop) -> Loop:
         "endless": extent.is_endless,
         "loader": "loader" in source.notes,
         "data": v.contents(item).cause == "data",
+        "passed-in": any(obj.depth == 0 for obj in source.objects) and item.content.level == GIVEN,
         "strings": item.kind == v.TEXT,
         "layers": bool(source.sharding)
         or any(obj.bit and obj.is_touched for obj in objects_in(item)),

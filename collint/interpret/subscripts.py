@@ -48,6 +48,9 @@ def item_of(frame: Frame, value: Value, key: Value, site: Site) -> Value:
         return picked(any_value(value), value, key, site)
     if isinstance(key.constant, str) and value.kind < v.TUPLE:
         return field_of(value, key.constant)
+    is_lost = value.kind == v.DICT and value.elem is None and isinstance(key.constant, str)
+    if is_lost and not value.refs and "raw" not in value.notes and not frame.machine.script:
+        return Value(variation.unknown(site, "this key was set out of sight"))
     if value.entries and value.elem is None and key.constant is OTHER:
         return _one_of(value, site)
     if key.constant is not OTHER and value.elem is not None:

@@ -306,7 +306,7 @@ class Judge:
                 or (kind == "length" and self._stops_together(loop, ahead.rest))
             ):
                 continue
-            if variation.level == GIVEN and not _takes_batches(loop, reaches):
+            if variation.level == GIVEN and not _is_data(loop, reaches):
                 continue
             best, floor = ranked(reaches, variation)
             own = Parting(kind, loop.site, variation, best, floor, loop=plain)
@@ -386,11 +386,10 @@ def _exit_tests(effects: Effects) -> Iterator[Choice]:
             yield from _exit_tests(effect.body)
 
 
-def _takes_batches(loop: Loop, reaches: list[Reach]) -> bool:
-    """Something unknown that is looped over is configuration, unless its items feed a model."""
-    return "layers" not in loop.tags and any(
-        each.operation.kind in (FORWARD, BACKWARD) for each in reaches
-    )
+def _is_data(loop: Loop, reaches: list[Reach]) -> bool:
+    """Something unknown that is looped over is configuration, unless it is batches or a table."""
+    is_fed = any(each.operation.kind in (FORWARD, BACKWARD) for each in reaches)
+    return "layers" not in loop.tags and (is_fed or "passed-in" in loop.tags)
 
 
 def _of_operation(operation: Operation) -> Iterator[Parting]:

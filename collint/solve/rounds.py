@@ -71,10 +71,15 @@ def _table(results: Mapping[Unit, Result]) -> dict[Key, Value]:
 
 
 def _is_stale(unit: Unit, result: Result, known: Table, table: Table) -> bool:
-    has_wraps = [any(key[2] == WRAPS for key in each) for each in (known, table)]
-    if ("", "", WRAPS) in result.read and has_wraps == [False, True]:
+    if ("", "", WRAPS) in result.read and _ways_of_wrapping(known) != _ways_of_wrapping(table):
         return True
     return any(is_telling(table.get(key)) and not is_telling(known.get(key)) for key in result.read)
+
+
+def _ways_of_wrapping(table: Table) -> set[bool]:
+    return {
+        each.gathers for key, fact in table.items() if key[2] == WRAPS for each in fact.sharding
+    }
 
 
 def _gather(program: Program, results: Mapping[Unit, Result]) -> Solution:
@@ -86,7 +91,8 @@ def _gather(program: Program, results: Mapping[Unit, Result]) -> Solution:
     for unit, result in results.items():
         is_test = is_test_file(unit.path)
         for outcome in result.outcomes:
-            if outcome.function not in called:
+            # A trainer calls `forward` whoever else does, and with more of its inputs.
+            if outcome.function not in called or outcome.function[1].endswith(".forward"):
                 partings += (
                     p for p in outcome.partings if not is_test or is_test_file(p.site.path)
                 )

@@ -6,9 +6,8 @@ from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.constants import OTHER
 from collint.domain.extent import Extent
-from collint.domain.groups import WORLD
+from collint.domain.groups import MESH, WORLD
 from collint.domain.merging import Test
-from collint.domain.groups import MESH
 from collint.domain.values import Value
 from collint.domain.variation import FITTED, UNIFORM
 from collint.index.symbols import Class
@@ -189,6 +188,11 @@ def do_is_logged(call: Call) -> Value:
 
 
 @handler
+def do_queue(call: Call) -> Value:
+    return call.new("queue.Queue", {"<items>": v.many(None)})
+
+
+@handler
 def do_enqueue(call: Call) -> Value:
     queued = containers.appended(call.field("<items>") or v.many(None), call.at(0))
     for obj in call.subject.objects:
@@ -201,7 +205,7 @@ def do_enqueue(call: Call) -> Value:
 def do_dequeue(call: Call) -> Value:
     """What has been seen going in comes out, and its end marker comes after as many items."""
     queued = call.field("<items>")
-    if queued is None:
+    if queued is None or queued.elem is None:
         return v.opaque(call.frame.new_object(call.site, call.name), variation.OUTSIDE)
     item, count = containers.element(queued), queued.extent.length
     ended = count.plus(variation.EXHAUSTED) if count.level >= variation.UNKNOWN else UNIFORM
