@@ -36,7 +36,7 @@ def loop_over(source: Value, template: Loop) -> Loop:
         "passed-in": any(obj.depth == 0 for obj in source.objects) and item.content.level == GIVEN,
         "strings": item.kind == v.TEXT,
         "layers": bool(source.sharding)
-        or any(obj.bit and obj.is_touched for obj in objects_in(item)),
+        or any(o.is_touched and (o.bit or o.cls == "torch.nn.Module") for o in objects_in(item)),
     }
     names = frozenset(obj.name for obj in source.objects)
     return template._replace(
