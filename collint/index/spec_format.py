@@ -53,7 +53,7 @@ class Spec:
     optional: bool = False
 
     @classmethod
-    def of(cls, name: str, values: dict[str, Any]) -> Spec:
+    def from_fields(cls, name: str, values: dict[str, Any]) -> Spec:
         """Ten times as quick as the constructor, which counts, as each run makes thousands."""
         spec = object.__new__(cls)
         vars(spec).update(values, name=name)

@@ -117,7 +117,7 @@ class Specs:
                 except ValueError as error:
                     raise CollintError(f"{path}: [{owner!r}] {names}: {error}") from None
                 for name in _names(names, path):
-                    self.add(owner, name, Spec.of(f"{owner}.{name}", values))
+                    self.add(owner, name, Spec.from_fields(f"{owner}.{name}", values))
 
     def _direct(self, owner: str, section: Section, directive: str, entry: object) -> None:
         if not isinstance(entry, str):
