@@ -55,7 +55,8 @@ class Value(RecursiveTuple):
     `tokenized`, `leaf` (a new tensor that asks for gradients), `cut` (a loss that some ranks lack),
     `by-pass` (another object in the last pass of a loop), `rank`, `size`, `world`, `instant`,
     `length` (that very number), `text` (annotated as a string), `share` (a piece that can be the
-    shorter one), `field` (of a sample that is not collated), `mixed` (a tensor or a container)."""
+    shorter one), `field` (of a sample that is not collated), `mixed` (a tensor or a container),
+    `leader` (the global rank that leads a group along the axes of its content)."""
     pull: Effects = ()
     """What taking one item from a stream does."""
 

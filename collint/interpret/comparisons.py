@@ -68,6 +68,8 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
     if "instant" in a.notes and b.constant in (0, -1):
         return v.FLAG  # This asks whether the clock has been read.
     content = variation.join(v.contents(a), v.contents(b))
+    if "leader" in b.notes and "rank" in a.notes and b.content.axes:
+        content = content._replace(axes=b.content.axes)  # Each group has a leader of its own.
     if symbol == "==" and (_may_move_together(a, b) or _may_move_together(b, a)):
         content = content.doubted(site, "both sides may change together")
     is_number = v.ANY not in (a.kind, b.kind) or v.TEXT in (a.kind, b.kind)

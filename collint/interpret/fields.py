@@ -7,6 +7,7 @@ from collint.domain import values as v
 from collint.domain.join import join
 from collint.domain.objects import Object
 from collint.domain.values import Value
+from collint.domain.variation import FITTED
 from collint.domain.witness import Site
 from collint.index.symbols import Class
 from collint.interpret.frame import Cell, Frame
@@ -62,8 +63,14 @@ def _exported(
         known = revived(frame, fact, obj.child(name))
         if value is None or (is_opaque(value) and not value.sharding):
             value = known
+        elif value.kind == v.STREAM and (value.extent.is_endless or _is_evened(value)):
+            continue  # What was stored on the way there has been replaced.
         elif value.kind == known.kind or not known.refs:
             value = join(value, known._replace(refs=() if value.refs else known.refs))
         else:
             value = value._replace(sharding=sharding.join(value.sharding, known.sharding))
     return value
+
+
+def _is_evened(stream: Value) -> bool:
+    return bool(stream.extent.length.traits & FITTED) and not stream.extent.length.varies

@@ -6,6 +6,7 @@ from collint.domain import values as v
 from collint.domain.groups import Group, mesh_group
 from collint.domain.sharding import Sharding
 from collint.domain.values import Value
+from collint.domain.variation import Variation
 from collint.domain.witness import Step
 from collint.interpret import collectives
 from collint.interpret.branches import branch
@@ -25,6 +26,13 @@ def do_data_axis_group(call: Call) -> Value:
     """A group whose ranks hold different data."""
     more = ["context"] if call.flag("with_context_parallel") else []
     return v.reference(_data_group(call, *more))
+
+
+@handler
+def do_axis_leader(call: Call) -> Value:
+    """A global rank. All that matters of it is along which axes a rank can be that one or not."""
+    axes = collectives.group_for(call).axes
+    return Value(Variation(axes=axes), v.NUMBER, notes=frozenset({"leader"}))
 
 
 @handler

@@ -46,7 +46,7 @@ def do_remote_argument(call: Call) -> Value:
     """The driver sends each actor its own part of the data, and all of them the same settings."""
     given, names = call.at(0), call.frame.machine.program.specs.listed["@batch-names"]
     name = next((obj.root.name for obj in given.objects), "")
-    if name.rpartition("_")[2] not in names:
+    if name not in names:
         return given
     note = f"the driver sends `{name}` to this actor"
     local = variation.source("data", call.site, note, "each actor gets its own data")

@@ -115,5 +115,7 @@ def do_web_repeat(call: Call) -> Value:
 
 @handler
 def do_web_slice(call: Call) -> Value:
-    pipeline = call.subject
-    return pipeline._replace(extent=capped(pipeline, call.at(len(call.args) > 1), call.site))
+    """Cutting a pipeline short, often after `repeat`, is how its users even it out."""
+    extent = capped(call.subject, call.at(len(call.args) > 1), call.site)
+    length = extent.length.doubted(call.site, "every rank may have enough for this slice")
+    return call.subject._replace(extent=extent._replace(length=length))
