@@ -19,7 +19,7 @@ from collint.index.program import Program
 from collint.index.settings import Settings
 from collint.interpret.exports import WRAPS, Key, Table, is_telling
 from collint.judge.partings import Parting
-from collint.solve.blind_spots import of_launches
+from collint.solve.blind_spots import of_classes, of_launches
 from collint.solve.entry_points import first_round, second_round
 from collint.solve.producers import unclaimed, with_candidates
 from collint.solve.runner import Runner
@@ -87,7 +87,7 @@ def _gather(program: Program, results: Mapping[Unit, Result]) -> Solution:
     sources = {unit: result for unit, result in results.items() if not is_test_file(unit.path)}
     called = frozenset[Name]().union(*(each.reached for each in sources.values()))
     partings: list[Parting] = []
-    notes = set(of_launches(program))
+    notes = {*of_launches(program), *of_classes(program)}
     for unit, result in results.items():
         is_test = is_test_file(unit.path)
         for outcome in result.outcomes:

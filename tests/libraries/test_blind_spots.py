@@ -14,7 +14,7 @@ def blind_spots(source, **settings):
 @pytest.mark.parametrize(
     ("source", "advice"),
     [
-        ("acme.comm.allreduce(1)", "`collectives`"),
+        ("def run(model):\n    acme.comm.allreduce(fully_shard(model))", "`collectives`"),
         ("acme.local_rank()", "`rank-sources`"),
         ("def run(model):\n    acme.evaluate(fully_shard(model))", "`collectives`"),
         ("class Recipe(acme.Base):\n    def train_step(self, batch): ...", "`models`"),
@@ -32,4 +32,7 @@ def test_ordinary_calls_are_not_listed():
 
 
 def test_a_declaration_settles_it():
-    assert blind_spots("acme.allreduce(1)", collectives=("acme.allreduce",)) == []
+    assert (
+        blind_spots("acme.allreduce(fully_shard(acme.model))", collectives=("acme.allreduce",))
+        == []
+    )
