@@ -59,6 +59,8 @@ class Value(RecursiveTuple):
     `leader` (the global rank that leads a group along the axes of its content)."""
     pull: Effects = ()
     """What taking one item from a stream does."""
+    base: Value | None = None
+    """For a view, the tensor whose storage it shares."""
 
     @property
     def constant(self) -> Constant | Other:
@@ -95,6 +97,9 @@ class Value(RecursiveTuple):
     def fresh(self) -> Value:
         """An equal value that is no alias of this one."""
         return tuple.__new__(Value, self)
+
+    def viewing(self, other: Value) -> Value:
+        return self._replace(base=other.base or other) if other.content.varies else self
 
     def noted(self, note: str) -> Value:
         return self if note in self.notes else self._replace(notes=self.notes | {note})

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from collint.domain.budgets import MAX_NESTING
+from collint.domain.leaves import mapped
 from collint.domain.objects import ELEMENT
 from collint.domain.values import Value
+from collint.domain.witness import Site
+from collint.index.symbols import Class
 from collint.interpret.frame import Frame
+from collint.interpret.wrapping import SOME_PART
 
 
 def mutate(frame: Frame, old: Value, new: Value) -> bool:
@@ -62,3 +66,22 @@ def write_back(frame: Frame, actual: Value, before: Value, after: Value) -> None
     if not is_done and len(ours) == len(theirs) == len(given):
         for part in zip(given, ours, theirs, strict=True):
             write_back(frame, *part)
+
+
+def doubt_fields(frame: Frame, value: Value, site: Site) -> None:
+    """Some fields of an object have been made to agree, and it is not known which."""
+
+    def doubted(leaf: Value) -> Value:
+        if not leaf.content.varies or "rank" in leaf.notes:
+            return leaf
+        content = leaf.content.doubted(site, "this may make it equal")
+        return leaf._replace(content=content, sample=None)
+
+    for obj in value.objects:
+        while obj.parent is not None and obj.name in (ELEMENT, SOME_PART, "__dict__"):
+            obj = obj.parent
+        if isinstance(obj.cls, Class):
+            for cell in [each for each in frame.visible_cells() if each[0] is obj]:
+                held = frame.read(cell)
+                if held is not None and (changed := mapped(held, doubted)) != held:
+                    frame.write(cell, changed)

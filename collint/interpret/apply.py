@@ -175,6 +175,9 @@ def _overwrite(call: Call, group: Group) -> None:
             extent = old.extent if old.kind >= v.TUPLE and not old.extent.length.varies else SOME
             new = v.many(sent, extent) if is_list else sent._replace(kind=v.TENSOR)
         mutate(call.frame, old, new)
+        if (base := old.base) is not None:
+            shared = base.content.doubted(call.site, "a view of it is made equal here")
+            mutate(call.frame, base, base._replace(content=shared, sample=None))
     for name in spec.scatters.split():
         if (old := call.get(name, 0)) is not None:
             mutate(call.frame, old, collectives.scattered(call, old))

@@ -96,7 +96,8 @@ def on_numbers(symbol: str, a: Value, b: Value, site: Site) -> Value:
     sample = samples.apply(function, x, y) if function else None
     if content.varies and not isinstance(sample, tuple):
         is_tabled = all(isinstance(s, tuple) or not e.content.varies for s, e in ((x, a), (y, b)))
-        if sample is not None and is_tabled and symbol in _EXACT:
+        is_exact = symbol in _EXACT or b.constant == 1 or ("rank" in a.notes and "world" in b.notes)
+        if sample is not None and is_tabled and is_exact:
             content = Variation(SAME, content.traits & FITTED)
         else:
             sample = None

@@ -12,7 +12,8 @@ from collint.domain.merging import Split, Test, merger
 from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.domain.variation import UNKNOWN
-from collint.interpret.frame import SHARDING, Cell, Frame, Pending, State
+from collint.index.symbols import Class
+from collint.interpret.frame import PRESENCE, SHARDING, Cell, Frame, Pending, State
 from collint.interpret.holders import holders
 
 Arm = Callable[[], Value | None]
@@ -142,7 +143,19 @@ def merge_states(
             if split and before:
                 split.before = before.cells.get(cell) or held
             cells[cell] = policy.values(ours, other) if ours and other else ours or other or v.PLAIN
+            if split and not (ours and other) and _is_plain_field(frame, cell):
+                presence = Value(split.implied, elem=cells[cell])
+                cells[cell[0], PRESENCE.format(cell[1])] = presence
     return State(variables, cells, a.modes & b.modes)
+
+
+def _is_plain_field(frame: Frame, cell: Cell) -> bool:
+    """Whether it exists only where it is set: its object is older, and its class has no default."""
+    owner, name = cell
+    if type(owner) is not Object or not isinstance(owner.cls, Class) or name[0] == "<":
+        return False
+    bases = (each for each in frame.machine.program.lineage(owner.cls) if isinstance(each, Class))
+    return owner not in frame.made and not any(name in each.code.fields for each in bases)
 
 
 def unwritten(frame: Frame, cell: Cell) -> Value | None:

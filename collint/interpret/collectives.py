@@ -14,6 +14,7 @@ from collint.domain.leaves import mapped
 from collint.domain.sharding import Sharding
 from collint.domain.values import Value
 from collint.domain.variation import COUNT, EXHAUSTED, FITTED, UNIFORM, Variation
+from collint.interpret.aliases import doubt_fields
 from collint.interpret.calls import Call
 
 
@@ -70,6 +71,7 @@ def agreed(call: Call, value: Value, group: Group = WORLD) -> Value:
         return groups.synchronised(local, group, call.site)
 
     def leaf(old: Value) -> Value:
+        doubt_fields(call.frame, old, call.site)
         content = level(v.contents(old))
         is_count = old.content.traits & COUNT or old.content.cause != "data"
         extent = Extent(

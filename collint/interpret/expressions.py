@@ -27,6 +27,7 @@ from collint.interpret.iteration import consume, has_method
 from collint.interpret.loop_statements import evaluate_comprehension
 from collint.interpret.outside import guessed, is_opaque
 from collint.interpret.references import Closure
+from collint.interpret.special_methods import AS_TEXT, OPERATORS, special
 from collint.interpret.subscripts import item_of, make_slice
 from collint.interpret.truth import combined, flag_of, narrow, right_of, test_of, truth
 
@@ -114,7 +115,12 @@ def _slice(frame: Frame, node: n.Slice) -> Value:
 
 def _binary(frame: Frame, node: n.Binary) -> Value:
     left, right = frame.evaluate(node.left), frame.evaluate(node.right)
-    return binary(node.operator, left, right, frame.site(node.at))
+    site = frame.site(node.at)
+    if left.refs and (name := OPERATORS.get(node.operator)):
+        return special(frame, left, (name,), site, right) or binary(
+            node.operator, left, right, site
+        )
+    return binary(node.operator, left, right, site)
 
 
 def _unary(frame: Frame, node: n.Unary) -> Value:
@@ -154,7 +160,11 @@ def _bool_op(frame: Frame, node: n.BoolOp) -> Value:
 
 def _compare(frame: Frame, node: n.Compare) -> Value:
     left, right = frame.evaluate(node.left), frame.evaluate(node.right)
-    return compare(node.operator, left, right, frame.site(node.at))
+    site = frame.site(node.at)
+    if node.operator[-2:] == "in" and (held := special(frame, right, ("contains",), site, left)):
+        test = truth(frame, held, site)
+        return flag_of(test if node.operator == "in" else test.negated())
+    return compare(node.operator, left, right, site)
 
 
 def _conditional(frame: Frame, node: n.Conditional) -> Value:
@@ -212,7 +222,9 @@ def _walrus(frame: Frame, node: n.Walrus) -> Value:
 
 
 def _text(frame: Frame, node: n.Text) -> Value:
-    return joined_text(tuple(map(frame.evaluate, node.parts))) if node.parts else v.PLAIN
+    values = map(frame.evaluate, node.parts)
+    parts = tuple(special(frame, each, AS_TEXT, frame.site(0)) or each for each in values)
+    return joined_text(parts) if parts else v.PLAIN
 
 
 EVALUATORS: dict[type, Callable[[Frame, Any], Value]] = {

@@ -26,6 +26,8 @@ PROCESS = "process"
 """Owns the cells for what a process holds once, such as the seeds of its generators."""
 SHARDING, BASE = "<sharding>", "<base>"
 """Fields for how an object is wrapped, and for what its library base class made of it."""
+PRESENCE = "<has {}>"
+"""Says which ranks have a field, while the field holds the value that this has as its `elem`."""
 ARGUMENTS, YIELDED = "<arguments>", "<yielded>"
 
 

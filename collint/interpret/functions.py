@@ -23,6 +23,8 @@ from collint.interpret.outside import is_opaque, typed
 from collint.interpret.references import Closure, Member, objects_in
 from collint.interpret.summaries import Key, Summary, recall, remember
 
+_CACHES = frozenset({"cache", "lru_cache", "cached_property"})
+
 
 def call_function(call: Call, closure: Closure) -> Value:
     frame, function = call.frame, closure.function
@@ -194,6 +196,19 @@ def _distinct(raises: Iterable[Pending]) -> tuple[Pending, ...]:
     return tuple(each._replace(test=Test(*each.test[:2])) for each in best.values())
 
 
+def _is_cached(frame: Frame, closure: Closure) -> bool:
+    """Whether a function without arguments that keeps its result has been called before."""
+    function, receivers = closure.function, closure.receiver.objects if closure.receiver else []
+    if _CACHES.isdisjoint(function.outline.decorators):
+        return False
+    if len(function.code.parameters) != len(receivers):
+        return False
+    cell = (receivers[0] if receivers else function.module, f"<?called {function.key}>")
+    called = frame.read(cell)
+    frame.write(cell, v.TRUE)
+    return called is not None and called.constant is True
+
+
 def _apply(call: Call, closure: Closure, summary: Summary, actual: Arguments) -> Value:
     frame, function = call.frame, closure.function
     frame.made |= summary.built
@@ -204,7 +219,7 @@ def _apply(call: Call, closure: Closure, summary: Summary, actual: Arguments) ->
         if (argument := actual[index]) is not None:
             write_back(frame, argument, before, after)
     frame.pending += summary.raises
-    if summary.effects:
+    if summary.effects and not _is_cached(frame, closure):
         invoke = Invoke(
             call.site,
             function.name,

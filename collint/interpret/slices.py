@@ -34,7 +34,7 @@ def sliced(
         return value._replace(extent=Extent(inner=value.extent.inner)) if bounds[0] else value
     extent = slice_extent(frame, value, start, stop, step, site)
     is_tensor = value.kind in v.TENSORS or (value.kind == v.ANY and not value.refs)
-    result = value._replace(extent=extent)
+    result = value._replace(extent=extent).viewing(value)
     if not is_tensor:
         item = containers.element(value) if value.kind != v.ANY else part_of(value)
         if item.kind == v.DICT and step.constant not in (None, 1, -1):
@@ -43,6 +43,11 @@ def sliced(
     if start.content.varies:
         own = start.content.through(site, "each rank takes its own part", "data")
         return localised(result, own.minus(FITTED))._replace(extent=extent)
+    if "size" in step.notes and start.content.traits & variation.PASS and stop.is_none:
+        # One of the parts that are dealt out, of which each rank may later pick its own.
+        local = start._replace(content=variation.source("rank", site, ""))
+        if _dealt(frame, value, local, step, site).varies:
+            return result.noted("share")
     return result
 
 

@@ -26,6 +26,7 @@ from collint.interpret.iteration import consume
 from collint.interpret.managers import run_with
 from collint.interpret.outside import guessed, is_opaque, typed
 from collint.interpret.references import Closure
+from collint.interpret.special_methods import OPERATORS, special
 from collint.interpret.truth import narrow, test_of
 
 
@@ -50,6 +51,10 @@ def _assign(frame: Frame, node: n.Assign) -> None:
 def _augment(frame: Frame, node: n.Augment) -> None:
     site = frame.site(node.at)
     old, operand = frame.evaluate(node.target), frame.evaluate(node.value)
+    name = OPERATORS.get(node.operator, "")
+    if (result := special(frame, old, (f"i{name}", name), site, operand)) is not None:
+        assign(frame, node.target, result, site)
+        return
     if old.kind == v.LIST:
         operand = consume(frame, operand, site)
     new = binary(node.operator, old, operand, site)

@@ -130,6 +130,7 @@ def picked(item: Value, container: Value, key: Value, site: Site) -> Value:
         index.cause == "rank"
         and (not is_known or any(objects_in(item)) or container.kind == v.DICT)
         and item.kind not in v.TENSORS
+        and "share" not in item.notes
     ):
         missing = local.doubted(
             site, "each rank picks its own item, from a table that is not known"

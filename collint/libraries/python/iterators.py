@@ -12,7 +12,7 @@ from collint.domain.effects import Loop
 from collint.domain.extent import ENDLESS, SOME, Extent
 from collint.domain.join import join
 from collint.domain.values import Value
-from collint.domain.variation import EXHAUSTED, FITTED, GIVEN, PASS, SYNCED, UNIFORM, UNKNOWN
+from collint.domain.variation import EXHAUSTED, FITTED, GIVEN, LEAST, PASS, SYNCED, UNIFORM, UNKNOWN
 from collint.frontend import nodes
 from collint.interpret import containers
 from collint.interpret.calls import Call
@@ -113,6 +113,7 @@ def do_zip(call: Call) -> Value:
     for other in finite[1:]:
         extent = extents.join(extent, other)
     is_agreed = any(not e.length.varies and e.length.traits & SYNCED for e in finite)
+    is_agreed |= call.name == "zip" and any(e.length.traits & LEAST for e in finite)
     if is_agreed and call.name != "product":
         extent = Extent(variation.AGREED.plus(FITTED))
     item = v.sequence((containers.element(each) for each in sources), v.TUPLE)
@@ -130,7 +131,7 @@ def in_order(call: Call, listed: Value) -> Value:
     order = UNIFORM
     if (key := call.given("key")) is not None:
         item = containers.element(listed)
-        rank = call.invoke(key, item)
+        rank = each_item(call, listed, lambda each: call.invoke(key, each))
         is_coarse = rank.kind == v.NUMBER and listed.extent.order.varies
         order = listed.extent.order.assuming("the sort key has ties") if is_coarse else UNIFORM
         if item.kind == v.TEXT and not item.content.varies and v.contents(rank).varies:
@@ -265,3 +266,40 @@ def do_groupby(call: Call) -> Value:
     local = v.contents(key).through(call.site, "each rank finds its own groups")
     extent = Extent(variation.join(source.extent.length, local if local.varies else UNIFORM))
     return v.many(v.sequence((key, v.many(item, extent)), v.TUPLE), extent, v.STREAM)
+
+
+@handler
+def do_running(call: Call) -> Value:
+    """`pairwise` and `accumulate`, which yield about one item for each that they take."""
+    source = containers.loosened(stream_of(call, call.at(0)))
+    item = containers.element(source)
+    item = v.sequence((item, item), v.TUPLE) if call.name == "pairwise" else v.derived([item])
+    return source._replace(elem=item, refs=(), extent=source.extent.resized())
+
+
+@handler
+def do_tee(call: Call) -> Value:
+    return v.many(stream_of(call, call.at(0)), kind=v.TUPLE)
+
+
+@handler
+def do_starmap(call: Call) -> Value:
+    def compute(row: Value) -> Value:
+        return call.invoke(call.at(0), *row.exact_items or [containers.element(row)])
+
+    source = stream_of(call, call.at(1))
+    return v.many(each_item(call, source, compute), source.extent, v.STREAM)
+
+
+@handler
+def do_compress(call: Call) -> Value:
+    selectors = consume(call.frame, call.at(1), call.site)
+    return filtered(call, stream_of(call, call.at(0)), containers.element(selectors))
+
+
+@handler
+def do_accumulate(call: Call) -> Value:
+    """`functools.reduce`."""
+    source = stream_of(call, call.at(1))
+    start = call.get("initial", 2) or containers.element(source)
+    return each_item(call, source, lambda item: call.invoke(call.at(0), start, item))

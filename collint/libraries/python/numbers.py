@@ -13,10 +13,14 @@ from collint.domain.variation import COUNT, GAP
 from collint.interpret import containers
 from collint.interpret.arithmetic import as_tensor, binary, sample_of
 from collint.interpret.calls import Call
+from collint.interpret.comparisons import compare
 from collint.interpret.iteration import consume, length
+from collint.interpret.special_methods import special
 from collint.interpret.truth import flag_of, truth
+from collint.libraries.python.iterators import each_item
 from collint.libraries.registry import handler
 
+_COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _ROUNDINGS: dict[str, Callable[[float], float]] = {
     "int": int,
     "ceil": math.ceil,
@@ -33,7 +37,7 @@ def do_len(call: Call) -> Value:
 
 @handler
 def do_number(call: Call) -> Value:
-    given = call.subject
+    given = special(call.frame, call.subject, (call.name,), call.site) or call.subject
     if call.name == "item":
         given = as_tensor(given, call.site)
     if given.refs and given.kind == v.ANY and not given.content.varies and call.name != "item":
@@ -58,6 +62,11 @@ def do_divmod(call: Call) -> Value:
 
 
 @handler
+def do_comparison(call: Call) -> Value:
+    return compare(_COMPARISONS[call.spec.member], call.at(0), call.at(1), call.site)
+
+
+@handler
 def do_bool(call: Call) -> Value:
     return flag_of(truth(call.frame, call.at(0), call.site))
 
@@ -68,6 +77,8 @@ def do_fold(call: Call) -> Value:
     if len(call.args) > 1 and call.name in ("min", "max"):
         return _extreme(call, call.args)
     source = containers.as_list(consume(call.frame, call.at(0), call.site))
+    if (key := call.given("key")) is not None:
+        each_item(call, source, lambda item: call.invoke(key, item))
     items = source.exact_items
     if items and call.name in ("min", "max"):
         return _extreme(call, list(items))

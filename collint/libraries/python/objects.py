@@ -7,17 +7,19 @@ from collint.domain import variation
 from collint.domain.budgets import MAX_OVERRIDES
 from collint.domain.constants import closed
 from collint.domain.join import join, join_all
+from collint.domain.merging import Split, Test
 from collint.domain.objects import Object
 from collint.domain.sharding import wrapped_with
 from collint.domain.values import Value
 from collint.frontend.nodes import Import
 from collint.index.symbols import Class, External, Module, Symbol
 from collint.interpret import containers, names
+from collint.interpret.aliases import doubt_fields
 from collint.interpret.assignments import set_attribute
 from collint.interpret.calls import Call
 from collint.interpret.comparisons import boolean
 from collint.interpret.facets import STRATEGIES
-from collint.interpret.frame import SHARDING
+from collint.interpret.frame import PRESENCE, SHARDING
 from collint.interpret.outside import is_opaque
 from collint.interpret.references import Member, Partial, Record, Super
 from collint.interpret.unknown_calls import call_unknown
@@ -34,10 +36,21 @@ def do_getattr(call: Call) -> Value:
     if not spelt:
         return _any_attribute(call, owner)
     found = join_all(call.frame.attribute(owner, str(each), call.site) for each in spelt) or v.PLAIN
+    if len(call.args) == 3 and (presence := _presence(call, owner, name.constant)).varies:
+        return Split(Test(call.site, presence)).values(found, call.args[2])
     if len(call.args) < 3 or not is_opaque(found):
         return found
     default = call.args[2]
     return join(found, default) if default.refs or default.sharding else found
+
+
+def _presence(call: Call, owner: Value, name: object) -> variation.Variation:
+    """Whether only some ranks have set a field."""
+    for obj in owner.objects:
+        known = call.frame.read((obj, PRESENCE.format(name)))
+        if known is not None and known.elem == call.frame.read((obj, str(name))):
+            return known.content
+    return variation.UNIFORM
 
 
 def _any_attribute(call: Call, owner: Value) -> Value:
@@ -58,6 +71,8 @@ def do_setattr(call: Call) -> Value:
     if isinstance(name, str):
         set_attribute(call.frame, owner, name, call.at(2))
         return v.NONE
+    if call.at(2).content.traits & variation.SYNCED:
+        doubt_fields(call.frame, owner, call.site)
     for obj in owner.objects:
         obj.is_open = True
     call.frame.machine.open_classes.update(ref for ref in owner.refs if isinstance(ref, Class))
@@ -92,6 +107,7 @@ def do_type_test(call: Call) -> Value:
     refs = [ref for each in wanted.items or [wanted] for ref in each.refs]
     choice = value.choice if len(value.refs) > 1 or None in value.literals else variation.UNIFORM
     if call.name == "hasattr":
+        choice = variation.join(choice, _presence(call, value, wanted.constant))
         return Value(choice, v.NUMBER)
     for ref in refs:
         facets = ref.spec.facets if isinstance(ref, External) and ref.spec else frozenset()

@@ -9,6 +9,7 @@ from collint.domain.constants import OTHER
 from collint.domain.values import Value
 from collint.interpret.arithmetic import filled
 from collint.interpret.calls import Call
+from collint.interpret.special_methods import AS_TEXT, special
 from collint.libraries.registry import handler
 
 _FOLDED = ("lower", "upper", "strip", "split", "rsplit", "partition", "rpartition", "removeprefix")
@@ -29,12 +30,23 @@ def folded(call: Call) -> Value | None:
 @handler
 def do_text(call: Call) -> Value:
     subject = call.subject
+    if call.name in AS_TEXT and (
+        own := special(call.frame, subject, (call.name, "repr"), call.site)
+    ):
+        return own
     if call.name in ("str", "lower", "upper", "strip") and not subject.content.varies:
         if call.name == "str" and isinstance(subject.constant, str):
             return subject
         if subject.refs and subject.kind == v.ANY:
             return subject._replace(literals=(OTHER,))  # A setting keeps its name.
     return folded(call) or _assembled(call) or Value(v.derived(call.operands).content, v.TEXT)
+
+
+@handler
+def do_print(call: Call) -> Value:
+    for each in call.args:
+        special(call.frame, each, AS_TEXT, call.site)
+    return v.NONE
 
 
 def _assembled(call: Call) -> Value | None:

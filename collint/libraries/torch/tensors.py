@@ -51,6 +51,11 @@ def _new(call: Call, tensor: Value) -> Value:
 @handler
 def do_tensor(call: Call) -> Value:
     data = call.at(0)
+    tensor = _tensor_of(call, data)
+    return tensor.viewing(data) if call.name == "from_numpy" else tensor
+
+
+def _tensor_of(call: Call, data: Value) -> Value:
     content = v.contents(data)
     if data.kind < v.TUPLE:
         extent = data.extent if data.kind in v.TENSORS else SOME
@@ -149,7 +154,9 @@ def do_clone(call: Call) -> Value:
     if value.refs and value.content.level < GIVEN:
         return value.fresh()
     copy = _subject(call)._replace(refs=(), kind=value.kind if value.kind != v.ANY else v.TENSOR)
-    return copy._replace(graph=graph.DETACHED) if call.name == "detach" else copy
+    if call.name == "detach":
+        return copy._replace(graph=graph.DETACHED).viewing(value)
+    return copy._replace(base=None)
 
 
 @handler
@@ -171,7 +178,8 @@ def do_reshape(call: Call) -> Value:
     ]
     extent = Extent(size) if is_flat else Extent(inner=size) if call.name == "unsqueeze" else SOME
     kind = v.MASK if value.kind == v.MASK else v.TENSOR
-    return Value(value.content, kind, extent=extent, graph=value.graph, dtype=value.dtype)
+    view = Value(value.content, kind, extent=extent, graph=value.graph, dtype=value.dtype)
+    return view.viewing(call.subject)
 
 
 @handler
