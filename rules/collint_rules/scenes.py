@@ -50,7 +50,8 @@ class Scenes:
             self._choices,
             certain=all(map(_holds_in_every_run, ways)),
             reached_by_all=all(way.reached_by_all for way in ways),
-            related=tuple(sorted({site.path for site in steps})),
+            origins=tuple(sorted({(site.path, span(site)[0]) for site in steps})),
+            is_by_rank_alone=any(way.choice and way.choice.ranks is not None for way in ways),
         )
 
     def _collectives(self, parting: Parting) -> Iterator[Collective]:
@@ -95,11 +96,16 @@ def _models(parting: Parting, operation: Operation, call: ast.AST | None) -> lis
     names = list(dict.fromkeys(name for site, name in holders if site == sharding.witness[-1].site))
     if not isinstance(call, ast.Call) or operation.kind != FORWARD:
         return names
-    called = re.sub(r"\.(forward|generate)$", "", dotted(call.func))
+    called = re.sub(r"\.(forward|generate)$", "", dotted(_without_index(call.func)))
     if owners := [name for name in names if depends(called, [name])]:
         return owners[:1]
     is_a_module = called and "generate" not in operation.tags and sharding.gathers
     return [called] if is_a_module and not names else names
+
+
+def _without_index(node: ast.expr) -> ast.expr:
+    """The shim takes a list of models as it takes one."""
+    return node.value if isinstance(node, ast.Subscript) else node
 
 
 def _own_cause(parting: Parting) -> Cause:

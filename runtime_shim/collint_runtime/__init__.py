@@ -5,7 +5,7 @@ like the code that they replace.
 """
 
 from ._errors import DroppedDataWarning, EmptyRankWarning, OutOfStepError, PeerFailedError
-from ._flags import all_ranks, any_rank
+from ._flags import all_ranks, any_rank, main_rank
 from ._generate import synced_generate, synced_model
 from ._iteration import padded_iter, synced_iter, synced_next
 from ._lockstep import lockstep
@@ -20,6 +20,7 @@ __all__ = [
     "all_ranks",
     "any_rank",
     "lockstep",
+    "main_rank",
     "pad_after_eos",
     "padded_iter",
     "synced_generate",

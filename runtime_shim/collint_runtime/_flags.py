@@ -26,6 +26,17 @@ def all_ranks(
     return bool(flag) if channel is None else _count(channel, flag) == channel.size
 
 
+def main_rank(
+    flag: object, *, group: Group = None, model: object = None, forward_only: bool = False
+) -> bool:
+    """Return `flag` as the lowest voting rank has it. The options are those of `any_rank`."""
+    channel = voters(group, model, forward_only, _device_of(flag))
+    if channel is None:
+        return bool(flag)
+    is_main = all(each.rank() == 0 for each in channel.groups)
+    return _count(channel, flag if is_main else False) > 0
+
+
 def _device_of(flag: object) -> torch.device | None:
     return flag.device if isinstance(flag, torch.Tensor) else None
 

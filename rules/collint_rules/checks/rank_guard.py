@@ -7,9 +7,11 @@ from collint.judge.partings import Parting
 from collint.judge.protocols import issuers
 from collint.report import Fix
 from collint_rules.evidence import phrase
+from collint_rules.repairs.decision import decision
 from collint_rules.repairs.guards import lift, reach_barrier
 from collint_rules.repairs.lockstep import lockstep
 from collint_rules.repairs.scene import Scene, repair
+from collint_rules.repairs.unwrapping import unwrapping
 from collint_rules.rule import Check
 
 EXPLANATION = """\
@@ -24,7 +26,8 @@ ever set on rank 0.
 Make the call on every rank, and guard only what is done with the result. A barrier after the guard
 does not help: it cannot pair with the collective inside. The fix lifts the collective out of the
 guard, or lets a rank that returns early reach the barrier first. It is unsafe, because every rank
-must then have what the call needs.
+must then have what the call needs. A hidden test, of a score or a clock that only the main rank
+keeps, is wrapped in `main_rank`, so that all follow its decision.
 
 It is a false alarm when the collective runs in a group that holds only the guarded ranks. collint
 stays silent where it sees a subgroup, but it cannot see one that is set up elsewhere by default.
@@ -42,7 +45,7 @@ def message(parting: Parting) -> str:
 
 
 def fix(scene: Scene) -> Fix:
-    return repair(scene, lift, first=[reach_barrier, lockstep])
+    return repair(scene, lift, first=[decision, reach_barrier, unwrapping, lockstep])
 
 
 RULE = Check(

@@ -51,13 +51,20 @@ def _wrapped(scene: Scene, regions: Sequence[Region], nodes: Sequence[ast.AST]) 
 def refuse_if_made_up(scene: Scene, regions: Sequence[Region]) -> None:
     """Two imbalances may cancel, as when dummy forwards follow a loop. Mending one would hang."""
     nodes = [node for region in regions for node in region.nodes]
-    kinds = {(each.kind, each.model) for each in scene.collectives_in(nodes)}
+    kinds = set(map(_kind, scene.collectives_in(nodes)))
     for control in set(scene.others) - {region.control for region in regions}:
         other = region_of(scene.source, control)
-        has_its_own_fix = other.is_loop and control.reported
-        same = any((each.kind, each.model) in kinds for each in scene.collectives_in(other.nodes))
+        # A call with a loop of its own is a phase of the job, such as validation, and no stand-in.
+        has_its_own_fix = control.reported if other.is_loop else control.cause == "length"
+        same = any(_kind(each) in kinds for each in scene.collectives_in(other.nodes))
         if same and not has_its_own_fix:
             raise NoFix(f"line {control.span[0]} may already make up for the difference")
+
+
+def _kind(collective: Collective) -> tuple[str, str | None]:
+    return collective.kind, collective.calls[
+        -1
+    ].name if collective.kind == "other" else collective.model
 
 
 def _statements_round(source: Source, nodes: Sequence[ast.AST]) -> list[ast.stmt]:

@@ -74,8 +74,10 @@ class Scene:
     """The collective is one under every configuration."""
     reached_by_all: bool = True
     """No caller keeps some ranks of the group out of this function."""
-    related: tuple[str, ...] = ()
-    """The other files that the cause passes through."""
+    origins: tuple[tuple[str, int], ...] = ()
+    """The path and line of each place that the cause passes through."""
+    is_by_rank_alone: bool = False
+    """The outcome of the test follows from the rank, and not from what it has computed."""
 
     @property
     def source(self) -> Source:

@@ -44,7 +44,10 @@ def truncation(scene: Scene, region: Region) -> Fix:
             "stopping early would leave items unscored; use padded_iter, or allow the loss with "
             'uneven-data = "truncate"'
         )
-    if is_over_micro_batches(scene, loop) or _is_part_of_an_item(source, loop, origin):
+    has_its_own_items = rewrite.function != "synced_next"
+    if (has_its_own_items and is_over_micro_batches(scene, loop)) or _is_part_of_an_item(
+        source, loop, origin
+    ):
         raise NoFix("stopping early would drop a part from the middle of the data")
     for use in origin.sizes():
         raise NoFix(f"line {source.span(use)[0]} counts on the number of items")
@@ -121,7 +124,7 @@ def _caveats(scene: Scene, loop: ast.AST, rewrite: Rewrite, voters: Voters) -> I
         yield "if the totals even out over epochs, this drops data from a run that would finish"
     if any(walk([loop], ast.Yield | ast.YieldFrom)):
         yield "the code that takes these items may count on all of them"
-    for path in scene.related:
+    for path in dict(scene.origins):
         for use in sizes_of_loaders(scene.read(path)) if scene.read(path) is not source else ():
             yield f"{path}:{scene.read(path).span(use)[0]} may count on the number of items"
 

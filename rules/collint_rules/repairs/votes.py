@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Sequence
 
 from collint.report import Fix, Rewrite
 from collint_rules.repairs.decoding import end_of_sequence, tests_for_the_end
 from collint_rules.repairs.lockstep import refuse_if_made_up
-from collint_rules.repairs.names import assignments, reads
+from collint_rules.repairs.names import assignments, callee, reads, root, writes
 from collint_rules.repairs.regions import Region, exits_of, loops_round, tangled
 from collint_rules.repairs.scene import Collective, NoFix, Scene, fix_of
+from collint_rules.repairs.source import walk
 from collint_rules.repairs.truncation import truncation
 from collint_rules.repairs.voters import voters_for
+
+_OF_SOME_ITEMS = (
+    r"(arg|a|nan)?(max|min|mean|median|quantile)|std|var|topk|stack|cat|concat\w*|next|pop"
+)
 
 
 def votes(scene: Scene) -> Fix:
@@ -33,10 +39,18 @@ def votes(scene: Scene) -> Fix:
             try:
                 fixes.append(_settle(scene, other))
             except NoFix:
-                raise NoFix(f"ranks also part ways at line {line}; mend that first") from None
+                if not _is_only_inside(scene, other, own):
+                    raise NoFix(f"ranks also part ways at line {line}; mend that first") from None
+                caveats.append(f"all ranks must also agree at line {line}")
     description = ", and ".join(dict.fromkeys(fix.description for fix in fixes))
     rewrites = [rewrite for fix in fixes for rewrite in fix.rewrites]
     return fix_of(description, rewrites, [*(fix.caveat for fix in fixes), *caveats])
+
+
+def _is_only_inside(scene: Scene, other: Region, own: Region) -> bool:
+    """Such a test keeps no rank from the vote, and stays a finding."""
+    inside = any(scene.source.holds(node, other.control.span) for node in own.nodes)
+    return inside and not other.exits and not scene.source.holds(other.owner, own.control.span)
 
 
 def _settle(scene: Scene, region: Region) -> Fix:
@@ -51,17 +65,15 @@ def _settle(scene: Scene, region: Region) -> Fix:
     if region.is_loop or region.exits:
         stays = isinstance(owner, ast.While) or not any(exits_of(owner.body))
         arguments = voters_for(scene, skipped, owner).arguments
-        decodes = not (region.skips or _learns(skipped)) and tests_for_the_end(
-            scene.source, owner.test
-        )
-        if cause == "token" or decodes:
+        if _ends_a_sequence(scene, region, skipped):
             return end_of_sequence(scene, region, stays, arguments)
-        if not _may_be_shared(scene, region, skipped):
+        if _may_be_shared(scene, region, skipped):
+            function = "all_ranks" if stays else "any_rank"
+            caveat = "all ranks leave as soon as one would"
+        elif not stays and _can_go_on_with_nothing(scene, region, skipped):
+            function, caveat = "all_ranks", "a rank that has nothing goes on, until none has any"
+        else:
             raise NoFix("the other ranks would lose their part of the result too")
-        function, caveat = (
-            "all_ranks" if stays else "any_rank",
-            "all ranks leave as soon as one would",
-        )
     else:
         arms = [scene.collectives_in(owner.body), scene.collectives_in(owner.orelse)]
         learns = [_learns(arm) for arm in arms]
@@ -77,6 +89,13 @@ def _settle(scene: Scene, region: Region) -> Fix:
     return fix_of(f"wrap the test in {function}(...)", [rewrite], [caveat])
 
 
+def _ends_a_sequence(scene: Scene, region: Region, skipped: Sequence[Collective]) -> bool:
+    if _learns(skipped) or not any(each.kind == "forward" for each in skipped):
+        return False
+    names_the_end = region.test and tests_for_the_end(scene.source, region.test)
+    return region.control.cause == "token" or bool(names_the_end and not region.skips)
+
+
 def _learns(collectives: Sequence[Collective]) -> bool:
     return any(each.kind == "backward" for each in collectives)
 
@@ -88,6 +107,37 @@ def _may_be_shared(scene: Scene, region: Region, skipped: Sequence[Collective]) 
     in_loop = bool(loops_round(scene.source, region.owner))
     skips = (ast.Continue,) if in_loop else (ast.Return,)
     return not any(isinstance(each, skips) for each in region.exits)
+
+
+def _can_go_on_with_nothing(scene: Scene, region: Region, skipped: Sequence[Collective]) -> bool:
+    """Whether the test is for an empty share, and nothing up to the collectives needs an item."""
+    match region.test:
+        case ast.Compare(_, [ast.Eq()], [ast.Constant(0)]) | ast.UnaryOp(ast.Not(), ast.Call()):
+            pass
+        case _:
+            return False
+    if not skipped or any(each.kind != "other" or each.span is None for each in skipped):
+        return False
+    source, empty = scene.source, set(map(root, reads([region.test]))) - {"self", "len", "torch"}
+    last = max(each.span[2:] for each in skipped if each.span)
+    for statement in walk(region.nodes[1:], ast.Assign | ast.AugAssign | ast.Expr | ast.Return):
+        if source.span(statement)[:2] < last:
+            if any(_needs_an_item(scene, node, empty) for node in walk([statement], ast.expr)):
+                return False
+            if empty & set(map(root, reads([statement]))) and not scene.collectives_in([statement]):
+                empty |= writes([statement])
+    return True
+
+
+def _needs_an_item(scene: Scene, node: ast.expr, empty: set[str]) -> bool:
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div | ast.FloorDiv | ast.Mod):
+        operands: list[ast.AST] = [node.right]
+    elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load):
+        operands = [node.value] if isinstance(node.slice, ast.Constant | ast.UnaryOp) else []
+    else:
+        operands = [node] if re.fullmatch(_OF_SOME_ITEMS, callee(node)) else []
+    is_local = not scene.collectives_in(operands)
+    return is_local and bool(empty & set(map(root, reads(operands))))
 
 
 def _only_relays(scene: Scene, region: Region, regions: Sequence[Region]) -> bool:

@@ -30,6 +30,8 @@ def zero_term(scene: Scene) -> Fix:
         raise NoFix("the test is not that of an `if`")
     if any(each.kind != "backward" for each in scene.collectives_in(region.nodes)):
         raise NoFix("the test also decides about a collective")
+    if any(each.sharded for each in scene.collectives) and _modules(source, region.nodes):
+        raise NoFix("a skipped module may gather its parameters, so it must run on a dummy input")
     at = source.statement(branch)
     arms = [arm if isinstance(arm, list) else [arm] for arm in (branch.body, branch.orelse)]
     rewrites = [
@@ -93,18 +95,26 @@ def _sources(source: Source, at: ast.stmt, skipped: Sequence[ast.AST]) -> list[s
     scope = source.scope(at)
     local = {*parameters(scope), *writes(ast.iter_child_nodes(scope))}
     masks = set(reads(each.slice for each in walk(skipped, ast.Subscript)))
-    methods = {each.name for each in source.parents if isinstance(each, Function)} | {
-        "log",
-        "device",
-    }
-    names = []
-    for name in reads(skipped):
-        first, *rest = name.split(".")
-        if first == "self":
-            names += [f"self.{rest[0]}"] if rest and rest[0] not in methods else []
-        elif first in local - masks and is_bound_before(source, at, first):
-            names += [] if _is_imported(source, first) else [first]
+    names = [name for name in _modules(source, skipped) if root(name) == "self"]
+    for name in map(root, reads(skipped)):
+        if name in local - masks - {"self"} and is_bound_before(source, at, name):
+            names += [] if _is_imported(source, name) else [name]
     return list(dict.fromkeys(names))
+
+
+def _modules(source: Source, skipped: Sequence[ast.AST]) -> list[str]:
+    """The fields and parameters that the skipped code calls, or whose weights it reads."""
+    own = {"log", "log_dict", *(each.name for each in source.parents if isinstance(each, Function))}
+    given = set(parameters(source.scope(skipped[0]))) if skipped else set()
+    callees = (call.func for call in walk(skipped, ast.Call))
+    called = [each.value if isinstance(each, ast.Subscript) else each for each in callees]
+    names = [*map(dotted, called), *(n for n in reads(skipped) if n.endswith((".weight", ".bias")))]
+    chains = (name.split(".") for name in names if root(name) in given)
+    return [
+        ".".join(chain[:2])
+        for chain in chains
+        if (chain[0] == "self" and len(chain) > 1 and chain[1] not in own) or len(chain) == 1
+    ]
 
 
 def _is_imported(source: Source, name: str) -> bool:
