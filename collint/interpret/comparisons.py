@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from collint.domain import samples, variation
 from collint.domain import values as v
 from collint.domain.constants import OTHER, closed
@@ -53,7 +55,7 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
     symbol = "==" if symbol == "is" else symbol
     if (
         a.constant is not OTHER
-        or "size" in a.notes
+        or ("size" in a.notes and b.constant is OTHER)
         or ("rank" in b.notes and "rank" not in a.notes)
     ):
         symbol, a, b = _MIRRORED[symbol], b, a
@@ -72,6 +74,8 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
         content = content._replace(axes=b.content.axes)  # Each group has a leader of its own.
     if symbol == "==" and (_may_move_together(a, b) or _may_move_together(b, a)):
         content = content.doubted(site, "both sides may change together")
+    if content.cause == "rank" and isinstance(b.constant, str) and not re.search(r"\d", b.constant):
+        content = content if a.kind != v.TEXT or closed(a.literals) else UNIFORM  # It has no rank.
     is_number = v.ANY not in (a.kind, b.kind) or v.TEXT in (a.kind, b.kind)
     flag = Value(content, v.NUMBER if is_number else v.MASK, condition=_condition(symbol, a, b))
     if content.varies:

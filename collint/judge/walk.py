@@ -297,6 +297,7 @@ class Judge:
             found = [each for each in found if not self._spans_epochs(each, loop)]
         counted = s.only(passes, lambda each: each.operation.kind != UNSEEN)
         uneven = s.only(counted, lambda each: "joined" not in each.tags)
+        counted = s.only(counted, lambda each: each.operation.kind != "barrier")  # All are alike.
         kinds: tuple[tuple[Kind, Variation], ...] = (("length", loop.trips), ("order", loop.order))
         for kind, variation in kinds:
             reaches = list(at_risk(uneven if kind == "length" else counted, variation).reaches)

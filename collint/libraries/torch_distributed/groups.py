@@ -15,8 +15,10 @@ from collint.interpret.aliases import mutate
 from collint.interpret.calls import Call
 from collint.interpret.collectives import group_of
 from collint.interpret.facets import rank_in, size_of_group
+from collint.interpret.frame import PROCESS
 from collint.libraries.registry import handler
 
+_DESTROYED = (PROCESS, "<?destroyed>")
 MESH = "torch.distributed.device_mesh.DeviceMesh"
 
 
@@ -30,6 +32,26 @@ def _group(call: Call) -> Group:
         and any(isinstance(r, Group) for r in call.receiver.refs)
     )
     return group_of(call.receiver if is_own else call.get(call.spec.group))
+
+
+@handler
+def do_init_group(call: Call) -> Value:
+    if call.frame.read(_DESTROYED) is not None:
+        call.frame.write(_DESTROYED, v.FALSE)
+    return v.NONE
+
+
+@handler
+def do_destroy_group(call: Call) -> Value:
+    if call.given("group") is None:
+        call.frame.write(_DESTROYED, v.TRUE)
+    return v.NONE
+
+
+@handler
+def do_is_initialized(call: Call) -> Value:
+    """The run is distributed, until its group has surely been destroyed."""
+    return v.FALSE if call.frame.read(_DESTROYED) == v.TRUE else v.TRUE
 
 
 @handler
