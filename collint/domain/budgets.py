@@ -21,6 +21,9 @@ MAX_PATH = 7
 MAX_WITNESS_STEPS = 8
 """Steps in one chain of evidence. Nobody reads more."""
 
+MAX_STEPS_OF_CONTENT = 5
+"""Steps from local data to a test of it. On real trainers, longer chains were false alarms."""
+
 MAX_UNROLLED = 12
 """Known items for which a loop's body is interpreted once each, as for a list of hooks."""
 

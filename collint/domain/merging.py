@@ -14,7 +14,17 @@ from collint.domain.join import Join, join_all
 from collint.domain.leaves import localised
 from collint.domain.objects import Object
 from collint.domain.values import Value
-from collint.domain.variation import EXHAUSTED, FITTED, GAP, SYNCED, UNIFORM, UNKNOWN, Variation
+from collint.domain.variation import (
+    EXHAUSTED,
+    FITTED,
+    GAP,
+    IMPLIED,
+    RAGGED,
+    SYNCED,
+    UNIFORM,
+    UNKNOWN,
+    Variation,
+)
 from collint.domain.witness import Site
 
 
@@ -58,10 +68,12 @@ class Choose(Join):
     def alone(self, value: Value, side: bool) -> Value:
         condition = self.test.condition
         guard = condition.if_true if side else condition.if_false
-        if not guard or not (value.sharding or value.content.varies or value.extent.length.varies):
+        is_local = value.content.varies or value.extent.length.varies or value.choice.varies
+        if not guard or not (value.sharding or is_local):
             return value
         return value._replace(
             content=value.content.under(guard),
+            choice=value.choice.under(guard),
             extent=value.extent._replace(length=value.extent.length.under(guard)),
             sharding=tuple(each.under(guard) for each in value.sharding),
         )
@@ -136,7 +148,9 @@ class Split(Choose):
 
     def __init__(self, test: Test) -> None:
         super().__init__(test)
-        self.implied = test.variation.through(test.site, "the ranks take different sides here")
+        self.implied = test.variation.through(
+            test.site, "the ranks take different sides here"
+        ).plus(IMPLIED)
         self.doubt = test.variation.doubted(test.site, "each side of this test sets it")
         is_membership = test.variation.cause == "rank" and test.ranks is None
         self.assigned = self.doubt if is_membership else self.implied
@@ -176,6 +190,9 @@ class Split(Choose):
             if is_set or is_kept
             else self.doubt
         )
+        if a.extent.length.varies != b.extent.length.varies and test.variation.cause == "rank":
+            length = joined.extent.length.doubted(test.site, "the other ranks may know its size")
+            joined = joined._replace(extent=joined.extent._replace(length=length))
         sample = None
         if test.ranks is not None:
             table = samples.table_of(test.ranks)
@@ -265,6 +282,7 @@ class Repeat:
         if new.kind == v.DICT and new.elem is None:
             return new  # Its keys are literals, however often they are set.
         length = variation.join(extent.length, trips.minus(EXHAUSTED))
+        length = length.plus(IMPLIED if trips.traits & RAGGED else 0)
         is_dealt = extent.length.cause == "rank" and extent.length.traits & FITTED
         if trips.traits & GAP or (is_dealt and trips.traits & FITTED):
             length = length.doubted(self.site, "this loop may even it out").plus(trips.traits)

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from collint.domain import values as v
 from collint.domain.effects import Choice, Effect, Effects
+from collint.domain.guards import ALWAYS, Condition, Guard
 from collint.domain.join import Join
 from collint.domain.merging import Split, Test, merger
 from collint.domain.objects import Object
@@ -90,17 +91,23 @@ def condition_exits(frame: Frame, mark: int, test: Test) -> None:
 
 
 def alternatives(
-    frame: Frame, test: Test, options: Sequence[T], run: Callable[[T], Value]
+    frame: Frame,
+    test: Test,
+    options: Sequence[T],
+    run: Callable[[T], Value],
+    premises: Callable[[T], Guard] = lambda _: ALWAYS,
 ) -> Value:
     """Run one of several options, as when a callee can be any of several functions."""
     if len(options) == 1:
         return run(options[0])
     half = len(options) // 2
+    first, second = options[:half], options[half:]
+    guards = (premises(each[0]) if len(each) == 1 else ALWAYS for each in (first, second))
     result = branch(
         frame,
-        test,
-        lambda: alternatives(frame, test, options[:half], run),
-        lambda: alternatives(frame, test, options[half:], run),
+        test._replace(condition=Condition(next(guards), next(guards))),
+        lambda: alternatives(frame, test, first, run, premises),
+        lambda: alternatives(frame, test, second, run, premises),
         lambda choice: choice._replace(role="dispatch"),
     )
     return result or v.PLAIN

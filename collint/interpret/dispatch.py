@@ -7,10 +7,11 @@ from dataclasses import replace
 
 from collint.domain import values as v
 from collint.domain.graph import UNTRACED
+from collint.domain.guards import Guard, condition_on
 from collint.domain.merging import Test
 from collint.domain.objects import Object
 from collint.domain.values import Value
-from collint.domain.variation import UNIFORM
+from collint.domain.variation import UNIFORM, UNKNOWN
 from collint.index.symbols import Class, External, Function
 from collint.interpret import blind_spots, models
 from collint.interpret.apply import apply_spec
@@ -50,7 +51,22 @@ def dispatch(call: Call, callee: Value) -> Value:
         return _call(replace(call), callee._replace(refs=option), option[0])
 
     choice = callee.choice if None not in callee.literals else UNIFORM
-    return alternatives(call.frame, Test(call.site, choice), options, run)
+    receivers = [obj for option in options if (obj := _receiver_of(option[0]))]
+    if choice.level >= UNKNOWN or len(receivers) < len(options):
+        return alternatives(call.frame, Test(call.site, choice), options, run)
+    # One variable holds one class for the whole run, so that methods of two never combine.
+    subject = f"<class at {min(obj.site for obj in receivers)}>"
+
+    def premises(option: tuple[Hashable, ...]) -> Guard:
+        obj = _receiver_of(option[0])
+        return condition_on(subject, f"== {obj and obj.cls}").if_true
+
+    return alternatives(call.frame, Test(call.site, choice), options, run, premises)
+
+
+def _receiver_of(ref: Hashable) -> Object | None:
+    objects = ref.receiver.objects if isinstance(ref, Closure) and ref.receiver else []
+    return objects[0] if len(objects) == 1 and objects[0].is_built else None
 
 
 def _call(call: Call, callee: Value, ref: Hashable) -> Value:

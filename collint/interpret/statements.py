@@ -11,7 +11,7 @@ from collint.domain.effects import Choice
 from collint.domain.merging import Test
 from collint.domain.variation import UNKNOWN
 from collint.frontend import nodes as n
-from collint.frontend.names import access_path, first_name, mentioned
+from collint.frontend.names import access_path, first_name, mentioned, walk
 from collint.index.symbols import Class, Function, Variable
 from collint.interpret import errors, loop_statements, names
 from collint.interpret.aliases import mutate
@@ -91,7 +91,7 @@ def _if(frame: Frame, node: n.If) -> None:
         frame.run(block)
 
     def describe(choice: Choice) -> Choice:
-        if _fills_cache(node):
+        if _fills_cache(node) or (not test.variation.varies and _is_first_use(frame, node)):
             return choice._replace(role="cache")
         if test.variation.level < UNKNOWN:
             return choice
@@ -130,6 +130,22 @@ def _fills_cache(node: n.If) -> bool:
     return ("." in path or path.lstrip("_").isupper() or path[:1] == "_") and path in map(
         access_path, owners
     )
+
+
+def _is_first_use(frame: Frame, node: n.If) -> bool:
+    """A test of an object's flag that the same function goes on to set."""
+    flag = node.test.operand if isinstance(node.test, n.Not) else node.test
+    if not isinstance(flag, n.Attribute) or frame.function is None or first_name(flag) != "self":
+        return False
+    path = access_path(flag)
+    for each in walk(frame.function.code.body):
+        match each:
+            case n.Assign((target,), n.Const(True)) if access_path(target) == path:
+                return True
+            case n.Call(n.Attribute(owner, "copy_" | "fill_")):
+                if access_path(owner).removesuffix(".data") == path:
+                    return True
+    return False
 
 
 def _define(frame: Frame, node: n.Define) -> None:

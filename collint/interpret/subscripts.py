@@ -147,12 +147,13 @@ def picked(item: Value, container: Value, key: Value, site: Site) -> Value:
     shape = item.extent
     if "share" in item.notes:
         uneven = index.through(site, "the last pieces can be shorter", "data").minus(FITTED)
+        uneven = uneven.plus(variation.RAGGED | variation.IMPLIED)  # Mostly it does divide.
         share = item._replace(extent=shape._replace(length=variation.join(shape.length, uneven)))
         return localised(share.without("share"), local)
     if container.kind in v.TENSORS or (container.kind == v.DICT and item.kind in v.TENSORS):
         return item._replace(content=variation.join(item.content, local))
     if shape.sample is None or item.kind == v.DICT:
-        ragged = local.assuming("its items differ in length")
+        ragged = local.assuming("its items differ in length").plus(variation.RAGGED)
         own = ragged if item.kind != v.DICT else shape.length
         shape = shape._replace(length=variation.join(shape.length, own), inner=ragged)
     item = item._replace(extent=shape, refs=(), sample=None).noted("raw")

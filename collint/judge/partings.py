@@ -5,9 +5,10 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
+from collint.domain.budgets import MAX_STEPS_OF_CONTENT
 from collint.domain.effects import Choice, Exit, Loop
 from collint.domain.guards import Guard
-from collint.domain.variation import PROVEN, Variation
+from collint.domain.variation import EXHAUSTED, IMPLIED, PROVEN, RAGGED, TOKEN, Variation
 from collint.domain.witness import Site
 from collint.judge.stretches import Reach
 
@@ -75,13 +76,29 @@ class Parting(NamedTuple):
 
     @property
     def certainty(self) -> Certainty:
-        if not self.variation.varies:
+        if not self.variation.varies or self._is_far_fetched:
             return Certainty.UNPROVEN
         tags = self.reach.tags
         if "weak" in tags or ("sooner-or-later" in tags and self.variation.cause == "data"):
             return max(self.floor, Certainty.WEAK)
         is_proven = self.variation.level == PROVEN and not self.reach.assumption
         return max(self.floor, Certainty.PROVEN if is_proven else Certainty.ASSUMED)
+
+    @property
+    def _is_far_fetched(self) -> bool:
+        """Content that has come a long way has been mixed with much that the ranks share.
+
+        Only a count of items is known to survive packing and filtering.
+        """
+        variation = self.variation
+        if (
+            variation.cause != "data"
+            or self.kind == "length"
+            or variation.traits & (EXHAUSTED | TOKEN)
+        ):
+            return False
+        is_guess = variation.traits & RAGGED and variation.traits & IMPLIED
+        return bool(is_guess) or len(variation.witness) > MAX_STEPS_OF_CONTENT
 
     @property
     def is_finding(self) -> bool:

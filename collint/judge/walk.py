@@ -31,6 +31,7 @@ from collint.domain.variation import (
     LEAST,
     PASS,
     SYNCED,
+    TOKEN,
     UNKNOWN,
     Variation,
 )
@@ -83,9 +84,12 @@ class Judge:
         if not effects:
             return NOTHING
         if id(effects) not in self._stretches:
-            found = NOTHING
+            found, tags = NOTHING, frozenset[str]()
             for effect in effects:
-                found = s.then(found, self._stretch_of(effect))
+                stretch = self._stretch_of(effect)
+                found = s.then(found, s.under(stretch, frozenset(), tags))
+                if isinstance(effect, Choice) and effect.role == "cache" and stretch.exits:
+                    tags = _WEAK  # The rest runs on first use only.
             self._stretches[id(effects)] = (effects, found)
         return self._stretches[id(effects)][1]
 
@@ -252,11 +256,7 @@ class Judge:
         floor, detail = found.floor, ""
         if is_skipped and ahead.loop and found.reaches[0].operation.kind == "new_group":
             floor = max(floor, Certainty.WEAK)  # Nobody waits for the groups that it is not in.
-        if (
-            "guessed" in found.reaches[0].tags
-            and variation.cause == "rank"
-            and not variation.traits & EXHAUSTED
-        ):
+        if _is_another_model(found.reaches[0], variation):
             floor = Certainty.UNPROVEN  # One rank may well have a model of its own.
         if choice.condition.unanimous == found.in_first:
             floor = max(
@@ -458,3 +458,10 @@ def _fewest(partings: list[Parting]) -> list[Parting]:
         for ways in by_place.values()
         for each in sorted(ways.values(), key=lambda p: p.certainty)[:MAX_CONTEXTS_OF_A_FINDING]
     ]
+
+
+def _is_another_model(reach: Reach, variation: Variation) -> bool:
+    """That an unknown model is the wrapped one is a fair guess only in a loop that feeds it."""
+    if "guessed" not in reach.tags or variation.traits & (EXHAUSTED | TOKEN):
+        return False
+    return variation.cause == "rank" or reach.operation.kind == FORWARD

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from collint.domain.effects import BACKWARD, FORWARD
 from collint.domain.groups import meets
-from collint.domain.variation import ASSUMED, EXHAUSTED
+from collint.domain.variation import ASSUMED, EXHAUSTED, IMPLIED
 from collint.index.program import Program
 from collint.interpret.frame import Producer
 from collint.judge.partings import Certainty, Parting
@@ -67,8 +67,15 @@ def _top(path: str) -> str:
 
 
 def unclaimed(producers: Collection[Producer], partings: Collection[Parting]) -> list[Producer]:
-    """The producers whose own loops have not been found. One that has a loop is not lost."""
+    """The producers whose own loops have not been found. One that has a loop is not lost.
+
+    Only those count that filter or pack. A plain split is mostly padded in a way that was missed.
+    """
     seen = {
         step.site for each in partings if each.variation.varies for step in each.variation.witness
     }
-    return [each for each in producers if each.length.witness[-1].site not in seen]
+    return [
+        each
+        for each in producers
+        if each.length.witness[-1].site not in seen and each.length.traits & IMPLIED
+    ]

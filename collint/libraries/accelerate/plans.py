@@ -50,7 +50,10 @@ def launches(call: Call, frameworks: Iterable[str]) -> list[Wrapping]:
         script.path, script.tree.file_names, imported=machine.script is None
     )
     obeyed = [each for each in found if each.framework in frameworks]
-    return [each for each in obeyed if each.tied] or obeyed
+    tied = [each for each in obeyed if each.tied]
+    # Where untied configs disagree on sharding, nothing says which one this script is run with.
+    is_open = len({each.strategy in _SHARDED for each in obeyed}) > 1
+    return tied or [each for each in obeyed if not (is_open and each.strategy in _SHARDED)]
 
 
 def launched(call: Call, frameworks: Iterable[str], *, engine: bool = False) -> Shardings:

@@ -107,8 +107,8 @@ def do_type_test(call: Call) -> Value:
     refs = [ref for each in wanted.items or [wanted] for ref in each.refs]
     choice = value.choice if len(value.refs) > 1 or None in value.literals else variation.UNIFORM
     if call.name == "hasattr":
-        choice = variation.join(choice, _presence(call, value, wanted.constant))
-        return Value(choice, v.NUMBER)
+        choice = choice.doubted(call.site, "the ranks may hold different objects")
+        return Value(variation.join(choice, _presence(call, value, wanted.constant)), v.NUMBER)
     for ref in refs:
         facets = ref.spec.facets if isinstance(ref, External) and ref.spec else frozenset()
         for strategy in STRATEGIES:

@@ -210,3 +210,10 @@ def do_dequeue(call: Call) -> Value:
     item, count = containers.element(queued), queued.extent.length
     ended = count.plus(variation.EXHAUSTED) if count.level >= variation.UNKNOWN else UNIFORM
     return item._replace(choice=ended, literals=(OTHER, None))
+
+
+@handler
+def do_queue_state(call: Call) -> Value:
+    return Value(
+        variation.unknown(call.site, "each rank's queue may fill at its own pace"), v.NUMBER
+    )

@@ -14,6 +14,7 @@ from collint.interpret.frame import BASE
 from collint.interpret.iteration import has_method, length
 from collint.libraries.python.iterators import stream_of
 from collint.libraries.registry import handler
+from collint.libraries.torch.batches import collated, delivered
 
 
 def as_object(call: Call, stream: Value, fields: dict[str, Value] | None = None) -> Value:
@@ -76,14 +77,13 @@ def do_loader(call: Call) -> Value:
         index = containers.element(source)
         index = containers.element(index) if index.kind >= v.TUPLE else index
         item = _item_at(call, dataset, Value(v.contents(index), v.NUMBER))
-    item = mapped(item, _ragged)
-    is_collated = call.constant("batch_size", 1) is not None or call.given("batch_sampler")
+    item = delivered(item, call.site, is_collated=False)
+    is_collated = bool(call.constant("batch_size", 1) is not None or call.given("batch_sampler"))
     if (collate := call.given("collate_fn")) is not None and collate.refs and not collate.literals:
         item = call.invoke(collate, v.many(item, Extent(has_items=True)) if is_collated else item)
-        if is_collated and not call.given("batch_sampler"):
-            item = _stacked(item)
+        item = delivered(item, call.site, is_collated=is_collated)
     elif is_collated:
-        item = mapped(item, _collated)
+        item = mapped(item, collated)
     extent = source.extent._replace(additions=0, sample=None)
     batches = v.many(item, extent, v.STREAM)._replace(pull=source.pull).noted("loader")
     if extent.length.level == GIVEN and (sampler is not None or not is_stream):
@@ -126,42 +126,7 @@ def _item_at(call: Call, dataset: Value, index: Value) -> Value:
         return item
     local = index.content.through(call.site, "so each rank loads its own batches")
     own = localised(item, local)
-    if (
-        own.kind in (v.TENSOR, v.LIST)
-        and own.extent.sample is None
-        and not own.extent.length.varies
-    ):
-        own = own._replace(extent=Extent(local.assuming("its items differ in length")))
     return own.noted("raw") if own.kind in (v.ANY, v.DICT) else own
-
-
-def _ragged(leaf: Value) -> Value:
-    """Until they are collated, a rank's own sequences have lengths of their own."""
-    extent = leaf.extent
-    is_fixed = extent.sample is not None or extent.length.traits & FITTED or extent.length.varies
-    if is_fixed or leaf.content.cause != "data" or leaf.kind not in (v.ANY, v.TENSOR):
-        return leaf
-    own = leaf.content.assuming("its items differ in length")
-    return leaf._replace(extent=Extent(own, inner=own if leaf.kind == v.ANY else UNIFORM))
-
-
-def _stacked(batch: Value) -> Value:
-    """What a project's collate function makes of a tensor has a row for each sample.
-
-    The items of a list that it returns may still be the samples themselves.
-    """
-    if batch.kind < v.TUPLE:
-        return batch._replace(extent=Extent(inner=batch.extent.inner))
-    if batch.elem is not None and batch.elem.kind == v.DICT:
-        return batch
-    return mapped(batch, _stacked) if batch.items or batch.entries or batch.elem else batch
-
-
-def _collated(leaf: Value) -> Value:
-    if leaf.kind >= v.TUPLE:
-        return leaf
-    kind = v.TENSOR if leaf.kind in (v.NUMBER, *v.TENSORS) else v.ANY
-    return Value(v.contents(leaf), kind)
 
 
 @handler

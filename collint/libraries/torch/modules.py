@@ -185,3 +185,11 @@ def do_spawn(call: Call) -> Value:
     )
     call_with(call, call.get("fn") or v.PLAIN, call.get("args"), None, rank)
     return v.NONE
+
+
+@handler
+def do_training(call: Call) -> Value:
+    """Code that turns gradients off is nearly always evaluating."""
+    if "no-grad" in call.frame.modes:
+        return v.FALSE
+    return next((v.opaque(obj.child("training")) for obj in call.subject.objects), v.FLAG)

@@ -90,7 +90,11 @@ def do_pad(call: Call) -> Value:
     rows = call.at(0)
     content = v.contents(rows)
     width = content.through(call.site, "it is padded to this rank's longest item")
-    inner = width.assuming("the items differ in length") if width.varies else UNIFORM
+    inner = (
+        width.assuming("the items differ in length").plus(variation.RAGGED)
+        if width.varies
+        else UNIFORM
+    )
     return Value(content, v.TENSOR, extent=Extent(inner=inner))
 
 
