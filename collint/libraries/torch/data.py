@@ -81,7 +81,8 @@ def do_loader(call: Call) -> Value:
     is_collated = bool(call.constant("batch_size", 1) is not None or call.given("batch_sampler"))
     if (collate := call.given("collate_fn")) is not None and collate.refs and not collate.literals:
         item = call.invoke(collate, v.many(item, Extent(has_items=True)) if is_collated else item)
-        item = delivered(item, call.site, is_collated=is_collated)
+        # A collator that finds no good sample returns None, which is no guess.
+        item = delivered(item, call.site, is_collated=is_collated)._replace(choice=item.choice)
     elif is_collated:
         item = mapped(item, collated)
     extent = source.extent._replace(additions=0, sample=None)
