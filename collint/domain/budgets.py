@@ -1,6 +1,7 @@
 """Every cap on the analysis. What passes one becomes unknown, and never varies or is sharded.
 
-A function that passes a cap on work is counted in the closing line and listed by `inspect`.
+A function that passes a cap on work is counted in the closing line and listed by `inspect`. The
+front end lies below this module, so its two limits are in `frontend/limits.py`.
 """
 
 MAX_LITERALS = 24
@@ -64,3 +65,26 @@ MAX_REACHES = 24
 
 MAX_CONTEXTS_OF_A_FINDING = 4
 """Ways to reach one place that are kept, the most certain first."""
+
+# Reading launches.
+
+MAX_SHELL_EXPANSION = 20_000
+"""Length of an expanded shell word. A variable that doubles on each line would fill memory."""
+
+MAX_COMPOSED_FILES = 2_000
+"""Files in one Hydra composition. Groups whose options have groups multiply."""
+
+MAX_COMPOSED_VALUES = 200_000
+"""Values in one Hydra composition. So do references to sections that hold references."""
+
+MAX_CONFIG_VALUES = 50_000
+"""Values in one config. A few YAML aliases can stand for more than memory holds."""
+
+MAX_CONFIG_BYTES = 64_000
+"""Settings are typed by hand. A larger file is data."""
+
+MAX_LOCK_BYTES = 8_000_000
+"""A lock file is generated, and lists the hashes of every wheel."""
+
+MAX_JSON_PER_FOLDER = 200
+"""A folder with more JSON files holds samples, and none of them is opened."""

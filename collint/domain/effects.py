@@ -6,7 +6,6 @@ A sequence is a tuple. Trees hold no values, so they can be judged after all int
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from itertools import takewhile
 from typing import Literal, NamedTuple, TypeAlias
 
 from collint.domain.graph import Cut
@@ -68,8 +67,6 @@ class Choice(RecursiveTuple):
     role: Literal["test", "handler", "dispatch", "cache"] = "test"
     """For a handler, `then` is the handler and `orelse` is what the error skips. A `cache` test
     makes something on first use."""
-    subject: str = ""
-    """The source of what is tested, so that opposite tests can be paired."""
     names: frozenset[str] = frozenset()
     holders: Holders = ()
 
@@ -82,8 +79,8 @@ class Loop(RecursiveTuple):
     role: Literal["for", "while", "map", "generate", "framework"] = "for"
     header: Site | None = None
     tags: frozenset[str] = frozenset()
-    """Any of: `endless`, `async`, `loader`, `data` (its items are local data), `strings` (they are
-    all strings), `yields`, and whatever a library adds."""
+    """Any of: `endless`, `async`, `loader`, `data` (its items are local data),
+    `yields`, and whatever a library adds."""
     names: frozenset[str] = frozenset()
     holders: Holders = ()
 
@@ -133,21 +130,6 @@ def communicates(effects: Effects) -> bool:
 
 def _inside(effect: Loop | Finally) -> Effects:
     return effect.body if isinstance(effect, Loop) else effect.body + effect.final
-
-
-def with_recursion(effects: Effects, name: str) -> Effects:
-    """A function's call of itself issues at least what the function starts with."""
-    start = tuple(takewhile(lambda each: isinstance(each, Operation | Invoke), effects))
-
-    def resolved(effect: Effect) -> Effects:
-        if isinstance(effect, Choice):
-            then, orelse = (sum(map(resolved, arm), ()) for arm in (effect.then, effect.orelse))
-            return (effect._replace(then=then, orelse=orelse),)
-        if isinstance(effect, Operation) and (effect.kind, effect.name) == (UNSEEN, name):
-            return (Invoke(effect.site, name, start), effect)
-        return (effect,)
-
-    return start + sum(map(resolved, effects[len(start) :]), ()) if start else effects
 
 
 def suspends(effects: Effects) -> bool:

@@ -212,8 +212,6 @@ class Split(Choose):
         if ranks is not None and a.is_none:
             ranks ^= samples.EVERYONE
         joined = joined._replace(choice=variation.join(joined.choice, self.assigned))
-        if joined.graph.modules and self.implied.varies and self.implied.cause == "data":
-            joined = joined.noted("cut")
         return joined._replace(sample=None if ranks is None else samples.table_of(ranks))
 
     def _length(self, a: Value, b: Value, joined: Value) -> extent.Extent:

@@ -22,7 +22,6 @@ ANY, NUMBER, TEXT, TENSOR, MASK, SHAPE, SLICE, TUPLE, LIST, SET, DICT, STREAM = 
 SCALARS = (NUMBER, TEXT)
 TENSORS = (TENSOR, MASK)
 SEQUENCES = (TUPLE, LIST)
-CONTAINERS = (TUPLE, LIST, SET, DICT, STREAM)
 
 Entries = tuple[tuple[Constant, "Value"], ...]
 
@@ -52,7 +51,7 @@ class Value(RecursiveTuple):
     notes: frozenset[str] = frozenset()
     """Any of: `absent` (an item that may not be there, as `choice` says), `defaulting` (a dict that
     adds what is looked up), `loader`, `raw` (a sample that is not collated), `unwrapped`,
-    `tokenized`, `leaf` (a new tensor that asks for gradients), `cut` (a loss that some ranks lack),
+    `tokenized`, `guessed` (its class is taken from its name),
     `by-pass` (another object in the last pass of a loop), `rank`, `size`, `world`, `instant`,
     `length` (that very number), `text` (annotated as a string), `share` (a piece that can be the
     shorter one), `field` (of a sample that is not collated), `mixed` (a tensor or a container),

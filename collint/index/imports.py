@@ -171,7 +171,7 @@ class Imports:
         return found
 
     def _nearby(self, source: Symbol, name: str) -> Symbol | None:
-        """A package that loads its members lazily binds none. One class of that name is the member."""
+        """A package that loads its members lazily binds none. One class of that name is it."""
         if not isinstance(source, Module):
             return None
         folder = join(source.folder or dirname(source.path), "")

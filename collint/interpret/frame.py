@@ -104,7 +104,6 @@ class Machine:
     """Functions that were handed to code which cannot be followed, and the state at that time."""
     script: Module | None = None
     """Set if the entry point is a top level, so that everything which has run has been seen."""
-    recursive: set[Function] = field(default_factory=set)
     running: list[object] = field(default_factory=list)
     loop_facts: dict[int, tuple[frozenset[str], frozenset[str]]] = field(default_factory=dict)
     """For each loop, the names that no pass reads before it sets them, and those in its header."""

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.budgets import MAX_CALL_DEPTH, MAX_CONTEXTS, MAX_RECURSION
-from collint.domain.effects import UNSEEN, Invoke, Operation, communicates, with_recursion
+from collint.domain.effects import UNSEEN, Invoke, Operation, communicates
 from collint.domain.groups import WORLD
 from collint.domain.merging import Test, merger
 from collint.domain.objects import Object
@@ -39,7 +39,6 @@ def call_function(call: Call, closure: Closure) -> Value:
     summary = recall(frame, key, context, call.site)
     if summary is None:
         if machine.running.count(_identity(closure)) > MAX_RECURSION:
-            machine.recursive.add(function)
             return _recursive(call)
         is_spent = machine.context_counts[function] >= MAX_CONTEXTS or machine.fuel < 0
         if is_spent or frame.depth >= MAX_CALL_DEPTH:
@@ -103,8 +102,6 @@ def _summarise(caller: Frame, closure: Closure, arguments: Arguments, context: i
         machine.running.pop()
     result = _finish(frame)
     effects = tuple(frame.effects)
-    if function in machine.recursive:
-        effects = with_recursion(effects, function.name)
     if function.code.is_generator:
         result, effects = generators.result_of(frame, function, effects, caller.modes), ()
     after = frame.variables.get(ARGUMENTS, given).items or ()

@@ -13,7 +13,7 @@ from collint.domain.merging import Test
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN, UNIFORM, UNKNOWN
 from collint.frontend import nodes as n
-from collint.frontend.names import access_path, mentioned, set_before_use
+from collint.frontend.names import mentioned, set_before_use
 from collint.interpret import containers
 from collint.interpret.assignments import assign
 from collint.interpret.branches import branch
@@ -34,7 +34,6 @@ def loop_over(source: Value, template: Loop) -> Loop:
         "loader": "loader" in source.notes,
         "data": v.contents(item).cause == "data",
         "passed-in": any(obj.depth == 0 for obj in source.objects) and item.content.level == GIVEN,
-        "strings": item.kind == v.TEXT,
         "layers": bool(source.sharding)
         or any(o.is_touched and (o.bit or o.cls == "torch.nn.Module") for o in objects_in(item)),
     }
@@ -138,7 +137,7 @@ def run_while(frame: Frame, node: n.While) -> None:
             test,
             lambda: narrow(frame, node.test, holds=True),
             lambda: frame.leave("break", site),
-            lambda choice: choice._replace(subject=access_path(node.test), names=names),
+            lambda choice: choice._replace(names=names),
         )
         frame.run(node.body)
 

@@ -95,7 +95,7 @@ def _if(frame: Frame, node: n.If) -> None:
             return choice._replace(role="cache")
         if test.variation.level < UNKNOWN:
             return choice
-        return choice._replace(subject=_subject(node.test), names=mentioned(node.test))
+        return choice._replace(names=mentioned(node.test))
 
     branch(
         frame,
@@ -106,16 +106,6 @@ def _if(frame: Frame, node: n.If) -> None:
     )
     if not node.orelse and node.body and isinstance(node.body[-1], n.Raise) and frame.alive:
         errors.require(frame, node.test, test, holds=False)
-
-
-def _subject(test: n.Expression) -> str:
-    """Equal for a test and its opposite. The choice's condition tells which of them it is."""
-    match test:
-        case n.Not(operand):
-            return _subject(operand)
-        case n.Compare(_, left, n.Const(None)):
-            return access_path(left)
-    return access_path(test)
 
 
 def _fills_cache(node: n.If) -> bool:

@@ -9,13 +9,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from collint.domain.budgets import MAX_SHELL_EXPANSION
 from collint.index.launch.documents import Document, Keys, parse_json
 from collint.index.launch.files import PROSE, ancestors, home, is_config, join
 
 _UNKNOWN = "\0"
 """Stands for the part of a word that only a run can expand."""
-_MAX_EXPANSION = 20_000
-"""A variable that doubles on each line would fill memory."""
 _ASSIGNMENT = re.compile(r"(\w+)(\+?)=(.*)", re.DOTALL)
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?:\[[@*]\])?(?::?[-=]([^{}]*))?\}|\((\w+)\))")
 _SUBSTITUTION = re.compile(r"\$\((?!\w+\))(?:[^()]|\([^()]*\))*\)|`[^`]*`")
@@ -188,7 +187,7 @@ def _run(words: list[tuple[str, int]], variables: dict[str, str]) -> list[tuple[
     if all(_ASSIGNMENT.match(word) for word, _ in words):
         for name, adds, value in (_ASSIGNMENT.findall(word)[0] for word, _ in words):
             before = variables.get(name, "") if adds else ""
-            variables[name] = (before + _expand(value, variables))[:_MAX_EXPANSION]
+            variables[name] = (before + _expand(value, variables))[:MAX_SHELL_EXPANSION]
         return []
     return [
         (part.strip("\"'"), line)

@@ -6,15 +6,12 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator, Mapping
 
+from collint.domain.budgets import MAX_COMPOSED_FILES, MAX_COMPOSED_VALUES
 from collint.index.launch.documents import Config, Document, Keys, OneOf, Unresolved
 from collint.index.launch.files import YAML, join
 
 _PACKAGE = re.compile(r"\A(?:\s*#.*\n)*?\s*#\s*@package\s+(\S+)")
 _REFERENCE = re.compile(r"\$\{(\.*)([\w.]+)\}")
-_MAX_FILES = 2_000
-"""Groups whose options have groups multiply. Past this many, a file is unresolved."""
-_MAX_VALUES = 200_000
-"""So do references to sections that hold references."""
 
 
 class Tree:
@@ -27,7 +24,7 @@ class Tree:
         self._files = files
         self._document = document
         self._overrides: dict[str, Config] = {}
-        self._budget = _MAX_FILES
+        self._budget = MAX_COMPOSED_FILES
 
     def compose(self, name: str | None) -> Config:
         """Without a name, the command line chooses any config at the top of the tree."""
@@ -165,7 +162,7 @@ def _merge(old: Config, new: Config) -> Config:
 
 def resolve(root: Config) -> Config:
     """Replaces each `${key}` by the value that it refers to."""
-    budget = iter(range(_MAX_VALUES))
+    budget = iter(range(MAX_COMPOSED_VALUES))
 
     def visit(value: Config, around: tuple[Config, ...], seen: tuple[str, ...]) -> Config:
         if next(budget, None) is None:

@@ -7,13 +7,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
+from collint.domain.budgets import MAX_CONFIG_VALUES
 from collint.index.launch.files import YAML
 
 if TYPE_CHECKING:
     import yaml
-
-_MAX_VALUES = 50_000
-"""A few YAML aliases can stand for more values than memory holds."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +120,7 @@ def _parse_yaml(path: str, text: str) -> Document:
     import yaml
 
     lines: dict[Keys, int] = {}
-    budget = iter(range(_MAX_VALUES))
+    budget = iter(range(MAX_CONFIG_VALUES))
 
     def convert(node: yaml.Node | None, keys: Keys) -> Config:
         if next(budget, None) is None:

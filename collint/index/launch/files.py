@@ -7,6 +7,8 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 
+from collint.domain.budgets import MAX_CONFIG_BYTES, MAX_JSON_PER_FOLDER, MAX_LOCK_BYTES
+
 YAML = (".yaml", ".yml")
 JSON = (".json", ".hjson")
 PROSE = (".md", ".rst")
@@ -14,11 +16,6 @@ LOCKS = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml")
 _SHELL = (".sh", ".bash", ".slurm", ".sbatch", ".pbs")
 _MANIFESTS = ("pyproject.toml", "Pipfile", "setup.cfg", "setup.py")
 
-_MAX_BYTES = 64_000
-"""Settings are typed by hand. Anything larger is data."""
-_MAX_LOCK_BYTES = 8_000_000
-_MAX_JSON_PER_FOLDER = 200
-"""A folder with more holds samples, and none of its JSON files is opened."""
 
 _REQUIREMENT_LIST = re.compile(r"(requirements|constraints)([^/]*|/[^/]+)\.(txt|in)$")
 _CONDA = re.compile(r"(^|/)[^/]*(env|conda)[^/]*\.ya?ml$")
@@ -46,13 +43,13 @@ def without_data(paths: Collection[str]) -> list[str]:
     return [
         path
         for path in paths
-        if not path.endswith(JSON) or crowds[posixpath.dirname(path)] <= _MAX_JSON_PER_FOLDER
+        if not path.endswith(JSON) or crowds[posixpath.dirname(path)] <= MAX_JSON_PER_FOLDER
     ]
 
 
 def size_limit(path: str) -> int:
     """The size in bytes above which a launch file is left unread."""
-    return _MAX_LOCK_BYTES if posixpath.basename(path) in LOCKS else _MAX_BYTES
+    return MAX_LOCK_BYTES if posixpath.basename(path) in LOCKS else MAX_CONFIG_BYTES
 
 
 def is_relevant(path: str, data: bytes) -> bool:

@@ -44,10 +44,6 @@ def _dtype(call: Call, default: str = "") -> str:
     return _DTYPES.get(names[0], names[0]) if len(names) == len(given.refs) == 1 else ""
 
 
-def _new(call: Call, tensor: Value) -> Value:
-    return tensor.noted("leaf") if call.flag("requires_grad") else tensor
-
-
 @handler
 def do_tensor(call: Call) -> Value:
     data = call.at(0)
@@ -60,12 +56,12 @@ def _tensor_of(call: Call, data: Value) -> Value:
     if data.kind < v.TUPLE:
         extent = data.extent if data.kind in v.TENSORS else SOME
         notes = data.notes & {"instant"}
-        return _new(call, Value(content, v.TENSOR, extent=extent, dtype=_dtype(call), notes=notes))
+        return Value(content, v.TENSOR, extent=extent, dtype=_dtype(call), notes=notes)
     row = containers.element(data)
     inner = row.extent.length if row.kind >= v.TUPLE else UNIFORM
     length = data.extent.length if data.extent.length.level != GIVEN else UNIFORM
     extent = Extent(length, data.extent.sample, inner=inner)
-    return _new(call, Value(content, v.TENSOR, extent=extent, dtype=_dtype(call)))
+    return Value(content, v.TENSOR, extent=extent, dtype=_dtype(call))
 
 
 @handler
@@ -103,7 +99,7 @@ def do_create(call: Call) -> Value:
     fill = call.get("fill_value", 1) if call.name.endswith("full") else None
     content = v.contents(fill) if fill else UNIFORM
     dtype = _dtype(call, "" if call.receiver or fill else "float32")
-    return _new(call, Value(content, v.TENSOR, extent=shape_of(call), dtype=dtype))
+    return Value(content, v.TENSOR, extent=shape_of(call), dtype=dtype)
 
 
 @handler
@@ -111,14 +107,11 @@ def do_like(call: Call) -> Value:
     model = call.at(0)
     extent = model.extent if model.kind in v.TENSORS else SOME
     content = v.derived(call.args[1:]).content
-    return _new(
-        call,
-        Value(
-            content,
-            v.TENSOR,
-            extent=extent._replace(additions=0),
-            dtype=_dtype(call) or model.dtype,
-        ),
+    return Value(
+        content,
+        v.TENSOR,
+        extent=extent._replace(additions=0),
+        dtype=_dtype(call) or model.dtype,
     )
 
 
