@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 
 from collint.frontend.nodes import TOP_LEVEL
+from collint.index.layout import is_test_file
 from collint.index.program import Program
 from collint.index.symbols import Class, Function, Module
 from collint.solve.units import Name, Unit, name_of
@@ -29,19 +30,13 @@ def first_round(program: Program) -> list[Unit]:
     return [_unit(program, module, is_root, with_top=True) for module in program.sources]
 
 
-def second_round(
-    program: Program, reached: Container[Name], started: Container[Name]
-) -> list[Unit]:
-    """What the first round did not get to, and all of the tests."""
+def second_round(program: Program, modules: Iterable[Module], done: Container[Name]) -> list[Unit]:
+    """What earlier units did not get to. For a test file that includes its top level."""
 
     def is_left(function: Function) -> bool:
-        return name_of(function) not in reached and name_of(function) not in started
+        return name_of(function) not in done
 
-    sources = set(program.sources)
-    units = (
-        _unit(program, each, is_left, with_top=each not in sources)
-        for each in program.modules.values()
-    )
+    units = (_unit(program, each, is_left, with_top=is_test_file(each.path)) for each in modules)
     return [unit for unit in units if unit.entries]
 
 
@@ -51,7 +46,7 @@ def _unit(
     plain = [
         each
         for each in module.functions.values()
-        if each.outline.parent == TOP_LEVEL
+        if each.parent == TOP_LEVEL
         and not each.outline.owner
         and each.name != "<lambda>"
         and is_wanted(each)

@@ -6,11 +6,13 @@ mentioned by something that counts.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from collint.frontend.names import mentioned
 from collint.frontend.nodes import TOP_LEVEL
+from collint.index.layout import is_test_file
 from collint.index.program import Program, Service
 from collint.index.symbols import Class, External, Function, Module, Symbol, Variable
 from collint.interpret.exports import Key
@@ -21,6 +23,7 @@ Needs = tuple[tuple[Key, ...] | None, ...]
 """For each entry point, None if it matters, or else the facts whose sharding would make it so."""
 
 _WORDS = frozenset({"backward", "distributed", "generate", "DistributedSampler", "reveal_type"})
+_OF_RANKS = re.compile("rank|distributed|multiprocessing|parallel|deepspeed|accelerate|reveal_type")
 _IMPLICIT = frozenset({"forward"})
 
 
@@ -46,6 +49,16 @@ class Relevance(Service):
         self._libraries |= {
             spec.name.partition(".")[0] for spec in specs if "length" in spec.facets
         } | {"collint_runtime"}
+
+    def speaks_of_ranks(self, module: Module) -> bool:
+        """A test file that does not is taken to be run by one process."""
+        specs = self._program.specs
+        words = {word for each in module.functions.values() for word in each.outline.mentions}
+        imports = (f"{each.module}.{each.member}" for each in module.tree.imports)
+        return any(
+            word in specs.guesses or word in specs.listed["@named"] or _OF_RANKS.search(word)
+            for word in (*words, *imports)
+        )
 
     def edges(self, symbol: Function | Class) -> _Edges:
         program, module = self._program, symbol.module
@@ -106,7 +119,10 @@ class Relevance(Service):
 
 
 def needs_of(program: Program, unit: Unit) -> Needs:
-    classes = program.modules[unit.path].classes
+    module = program.modules[unit.path]
+    if is_test_file(unit.path) and not program.service(Relevance).speaks_of_ranks(module):
+        return ((),) * len(unit.entries)
+    classes = module.classes
     needs: list[tuple[Key, ...] | None] = []
     for owner, names in unit.entries:
         functions, cls = (

@@ -1,8 +1,8 @@
 """Solves a whole project. No answer depends on the order of its files.
 
 The first round starts from top levels and from functions that nothing names, and the second from
-what is left. Each publishes facts about classes and globals. A unit that asked for a fact which it
-did not get is then run once more, against the frozen table of all of them.
+what is left, importers first. Each publishes facts about classes and globals. A unit that asked for
+a fact which it did not get is then run once more, against the frozen table of all of them.
 """
 
 from __future__ import annotations
@@ -25,6 +25,7 @@ from collint.solve.producers import unclaimed, with_candidates
 from collint.solve.runner import Runner
 from collint.solve.solution import Solution
 from collint.solve.units import Name, Result, Unit
+from collint.solve.waves import waves
 
 
 def solve(
@@ -47,9 +48,14 @@ def solve_with(runner: Runner, progress: Callable[[int, int], None] | None) -> S
 
     first = runner.run_all(first_round(program), {}, step)
     early = _table(first)
-    reached = frozenset[Name]().union(*(each.reached for each in first.values()))
-    started = {name for unit in first for _, names in unit.entries for name in names}
-    second = runner.run_all(second_round(program, reached, started), early, step)
+    seen = {name for each in first.values() for name in each.reached}
+    seen |= {name for unit in first for _, names in unit.entries for name in names}
+    tests = [each for each in program.modules.values() if is_test_file(each.path)]
+    second: dict[Unit, Result] = {}
+    for wave in (*waves(program), tests):
+        latest = runner.run_all(second_round(program, wave, seen), early, step)
+        seen |= {name for each in latest.values() for name in each.reached if not _is_hook(name)}
+        second |= latest
     table = _table({**first, **second})
     stale = [
         unit
@@ -60,6 +66,11 @@ def solve_with(runner: Runner, progress: Callable[[int, int], None] | None) -> S
     results = {**first, **second, **runner.run_all(stale, table, step)}
     runner.finish()
     return _gather(program, results)
+
+
+def _is_hook(function: Name) -> bool:
+    """A trainer calls `forward` whoever else does, and with more of its inputs."""
+    return function[1].endswith(".forward")
 
 
 def _table(results: Mapping[Unit, Result]) -> dict[Key, Value]:
@@ -91,8 +102,7 @@ def _gather(program: Program, results: Mapping[Unit, Result]) -> Solution:
     for unit, result in results.items():
         is_test = is_test_file(unit.path)
         for outcome in result.outcomes:
-            # A trainer calls `forward` whoever else does, and with more of its inputs.
-            if outcome.function not in called or outcome.function[1].endswith(".forward"):
+            if outcome.function not in called or _is_hook(outcome.function):
                 partings += (
                     p for p in outcome.partings if not is_test or is_test_file(p.site.path)
                 )
