@@ -7,8 +7,8 @@ import re
 
 from collint.report import Fix, Rewrite
 from collint_rules.repairs.lifting import RANK, outputs
-from collint_rules.repairs.names import callee, dotted, reads
-from collint_rules.repairs.regions import loops_round, tangled
+from collint_rules.repairs.names import callee
+from collint_rules.repairs.regions import loops_round, refuse_if_unprepared, tangled
 from collint_rules.repairs.scene import NoFix, Scene, fix_of
 from collint_rules.repairs.source import walk
 from collint_rules.repairs.voters import voters_for
@@ -45,9 +45,7 @@ def decision(scene: Scene) -> Fix:
     for call in outputs(source, arms):
         if call not in shared and not _SHOWS.fullmatch(callee(call)):
             raise NoFix(f"every rank would then run {callee(call)}()")
-    used = [dotted(each.value) for each in walk(arms, ast.Attribute | ast.Subscript)]
-    for name in sorted(set(_optional(test)) & set(used) - {""}):
-        raise NoFix(f"the other ranks do not have `{name}`")
+    refuse_if_unprepared(test, arms)
     rewrite = Rewrite(
         "call", source.span(test), "main_rank", voters_for(scene, inside, owner).arguments
     )
@@ -57,7 +55,8 @@ def decision(scene: Scene) -> Fix:
 def _tests_state(scene: Scene, test: ast.expr) -> bool:
     """A bare flag may be another name for the rank. A comparison or a call decides something."""
     decides = any(walk([test], ast.Compare | ast.Call))
-    return decides and not scene.is_by_rank_alone
+    asks_for_a_value = any(walk([test], ast.Is | ast.IsNot))
+    return asks_for_a_value or (decides and not scene.is_by_rank_alone)
 
 
 def _lines_round_origins(scene: Scene) -> list[str]:
@@ -66,12 +65,3 @@ def _lines_round_origins(scene: Scene) -> list[str]:
         for path, number in scene.origins
         for line in scene.read(path).lines[number - 1 : number + 1]
     ]
-
-
-def _optional(test: ast.expr) -> list[str]:
-    """The names that the test checks for being there."""
-    operands = test.values if isinstance(test, ast.BoolOp) else [test]
-    checks = [
-        each for each in walk([test], ast.Compare) if isinstance(each.ops[0], ast.Is | ast.IsNot)
-    ]
-    return [*map(dotted, operands), *reads(checks)]

@@ -85,7 +85,7 @@ def _suspends(source: Source, region: Region) -> bool:
     is_lazy = isinstance(owner, ast.GeneratorExp) and not isinstance(
         source.parents[owner], ast.Call
     )
-    return is_lazy or any(isinstance(each, ast.Raise | ast.Expr) for each in region.exits)
+    return is_lazy or any(isinstance(each, ast.Expr) for each in region.exits)
 
 
 def _yields(run: Sequence[ast.stmt]) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from collint.report import Rewrite
-from collint_rules.repairs.names import callee
+from collint_rules.repairs.names import callee, dotted, reads
 from collint_rules.repairs.scene import Collective, Control, NoFix, Scene
 from collint_rules.repairs.source import Comprehension, Source, walk
 
@@ -58,7 +58,7 @@ def region_of(source: Source, control: Control) -> Region:
 def _region(
     source: Source, control: Control, owner: ast.AST, test: ast.expr | None, arms: list[ast.stmt]
 ) -> Region:
-    exits = tuple(exits_of(arms))
+    exits = tuple(leaving(arms))
     skipped = [node for each in exits for node in _skipped(source, owner, each)]
     return Region(control, owner, test, exits, (owner, *skipped))
 
@@ -71,6 +71,21 @@ def exits_of(block: Sequence[ast.AST]) -> Iterator[ast.stmt]:
         quits = isinstance(node, ast.Expr) and callee(node.value) in ("exit", "quit")
         if quits or (isinstance(node, Exit) and node not in inner):
             yield node
+
+
+def leaving(block: Sequence[ast.AST]) -> list[ast.stmt]:
+    """The exits after which the job goes on."""
+    return [each for each in exits_of(block) if not isinstance(each, ast.Raise)]
+
+
+def refuse_if_unprepared(test: ast.expr, arm: Sequence[ast.stmt]) -> None:
+    """A vote sends ranks into `arm` against their own test, perhaps without what it asks for."""
+    operands = test.values if isinstance(test, ast.BoolOp) else [test]
+    checks = [c for c in walk([test], ast.Compare) if isinstance(c.ops[0], ast.Is | ast.IsNot)]
+    used = {dotted(each.value) for each in walk(arm, ast.Attribute | ast.Subscript)}
+    used |= {dotted(each.func) for each in walk(arm, ast.Call)}
+    for name in sorted(used & {*map(dotted, operands), *reads(checks)} - {""}):
+        raise NoFix(f"the other ranks may not have `{name}`")
 
 
 def loops_round(source: Source, node: ast.AST) -> list[Loop]:

@@ -39,7 +39,7 @@ class Origin:
         for node in self._source.parents:
             if dotted(node) and node not in inside and self._variable(node) in self.variables:
                 use = self._source.parents[node]
-                if _is_size(use) or (
+                if _is_size(self._source, use) or (
                     _is_divisor(self._source, node) and isinstance(use, ast.BinOp)
                 ):
                     yield from (each for each in self._uses(node) if each not in inside)
@@ -57,7 +57,11 @@ class Origin:
             yield node
             return
         for each in ast.walk(self._source.scope(node)):
-            if isinstance(each, ast.Name) and each.id == targets[0].id and each is not targets[0]:
+            if (
+                isinstance(each, ast.Name)
+                and each.id == targets[0].id
+                and isinstance(each.ctx, ast.Load)
+            ):
                 yield from self._uses(each, depth - 1)
 
     def _variable(self, node: ast.AST) -> Variable:
@@ -124,8 +128,11 @@ def _carried(node: ast.expr) -> Iterator[ast.expr]:
             yield from _carried(part)
 
 
-def _is_size(use: ast.AST) -> bool:
-    return callee(use) == "len" or getattr(use, "attr", "") in _SIZE_ATTRIBUTES
+def _is_size(source: Source, use: ast.AST) -> bool:
+    outer = source.parents.get(use)
+    is_a_table = callee(outer) == "len" or isinstance(outer, ast.Attribute | ast.Subscript)
+    is_a_number = not is_a_table or getattr(use, "attr", "") == "shape"
+    return callee(use) == "len" or (getattr(use, "attr", "") in _SIZE_ATTRIBUTES and is_a_number)
 
 
 def _is_divisor(source: Source, node: ast.AST) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from collint.report import Fix, Rewrite
 from collint_rules.repairs.names import assignments, callee, calls, dotted, reads, writes
-from collint_rules.repairs.regions import Region, exits_of, loops_round, runs_surely
+from collint_rules.repairs.regions import Region, exits_of, leaving, loops_round, runs_surely
 from collint_rules.repairs.scene import NoFix, Scene, fix_of
 from collint_rules.repairs.sizes import Origin, sizes_of_loaders
 from collint_rules.repairs.source import Comprehension, Source, walk
@@ -78,7 +78,7 @@ def _rewrite(
         return Rewrite("replace", source.span(fetch), "synced_next", (text,)), fetch.args[0]
     if test is None or not (region.is_loop or region.exits):
         raise NoFix("it is not clear which iterator runs out")
-    stays = not isinstance(region.owner, ast.If) or not any(exits_of(region.owner.body))
+    stays = not isinstance(region.owner, ast.If) or not leaving(region.owner.body)
     function = "all_ranks" if stays else "any_rank"
     return Rewrite("call", source.span(test), function, voters.arguments), test
 

@@ -32,11 +32,8 @@ def unwrapping(scene: Scene) -> Fix:
         ]
         if not uses:
             raise NoFix("the model has no name in the call")
-        inner = (
-            f"{each.model}.module"
-            if scene.certain
-            else f'getattr({each.model}, "module", {each.model})'
-        )
+        # A script that also runs in a single process wraps the model only sometimes.
+        inner = f'getattr({each.model}, "module", {each.model})'
         rewrites += [Rewrite("replace", source.span(node), arguments=(inner,)) for node in uses]
     if not rewrites:
         raise NoFix("the collective lies in a caller")

@@ -10,15 +10,19 @@ from collint.report import Fix, Rewrite
 from collint_rules.repairs.decoding import end_of_sequence, tests_for_the_end
 from collint_rules.repairs.lockstep import refuse_if_made_up
 from collint_rules.repairs.names import assignments, callee, reads, root, writes
-from collint_rules.repairs.regions import Region, exits_of, loops_round, tangled
+from collint_rules.repairs.regions import (
+    Region,
+    leaving,
+    loops_round,
+    refuse_if_unprepared,
+    tangled,
+)
 from collint_rules.repairs.scene import Collective, NoFix, Scene, fix_of
 from collint_rules.repairs.source import walk
 from collint_rules.repairs.truncation import truncation
 from collint_rules.repairs.voters import voters_for
 
-_OF_SOME_ITEMS = (
-    r"(arg|a|nan)?(max|min|mean|median|quantile)|std|var|topk|stack|cat|concat\w*|next|pop"
-)
+_OF_SOME_ITEMS = r"(arg|a|nan)?(max|min|mean|median|quantile)|std|var|topk|next|pop"
 
 
 def votes(scene: Scene) -> Fix:
@@ -63,10 +67,12 @@ def _settle(scene: Scene, region: Region) -> Fix:
         raise NoFix("ranks need not make the same number of passes, and each pass would vote")
     skipped = scene.collectives_in(region.nodes) or scene.beyond
     if region.is_loop or region.exits:
-        stays = isinstance(owner, ast.While) or not any(exits_of(owner.body))
+        stays = isinstance(owner, ast.While) or not leaving(owner.body)
         arguments = voters_for(scene, skipped, owner).arguments
         if _ends_a_sequence(scene, region, skipped):
             return end_of_sequence(scene, region, stays, arguments)
+        if cause != "signal" and scene.collectives_in(owner.orelse if stays else owner.body):
+            raise NoFix("the ranks that would have stayed may lack the data for this arm")
         if _may_be_shared(scene, region, skipped):
             function = "all_ranks" if stays else "any_rank"
             caveat = "all ranks leave as soon as one would"
@@ -85,6 +91,7 @@ def _settle(scene: Scene, region: Region) -> Fix:
         else:
             raise NoFix("the ranks that take the other arm may lack the data for this one")
         arguments = voters_for(scene, skipped, owner).arguments
+    refuse_if_unprepared(owner.test, owner.body if function == "any_rank" else owner.orelse)
     rewrite = Rewrite("call", scene.source.span(owner.test), function, arguments)
     return fix_of(f"wrap the test in {function}(...)", [rewrite], [caveat])
 
@@ -134,6 +141,8 @@ def _needs_an_item(scene: Scene, node: ast.expr, empty: set[str]) -> bool:
         operands: list[ast.AST] = [node.right]
     elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load):
         operands = [node.value] if isinstance(node.slice, ast.Constant | ast.UnaryOp) else []
+    elif isinstance(node, ast.Call) and re.fullmatch(r"[hv]?stack|cat|concat\w*", callee(node)):
+        operands = [each for each in node.args[:1] if not isinstance(each, ast.List | ast.Tuple)]
     else:
         operands = [node] if re.fullmatch(_OF_SOME_ITEMS, callee(node)) else []
     is_local = not scene.collectives_in(operands)
