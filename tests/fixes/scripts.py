@@ -21,7 +21,8 @@ HEADS = [
     "for index, x in enumerate(mine):",
     "for index in range(len(mine)):\n    x = mine[index]",
     "for x in data:",
-    "stream = iter(mine)\nwhile True:\n    x = next(stream, None)\n    if x is None:\n        break",
+    "stream = iter(mine)\nwhile True:\n    x = next(stream, None)\n"
+    "    if x is None:\n        break",
     "stream = iter(mine)\nfor _ in range(3):\n    try:\n        x = next(stream)\n"
     "    except StopIteration:\n        break",
 ]
