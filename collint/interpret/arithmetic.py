@@ -58,7 +58,8 @@ def binary(symbol: str, a: Value, b: Value, site: Site) -> Value:
         return found
     if a.kind in v.TENSORS or b.kind in v.TENSORS or a.graph.modules or b.graph.modules:
         is_mask = v.MASK in kinds and symbol in ("&", "|", "^")
-        return elementwise((a, b), v.MASK if is_mask else v.TENSOR)
+        result = elementwise((a, b), v.MASK if is_mask else v.TENSOR)
+        return result._replace(extent=extents.SOME) if symbol == "@" else result
     x, y = a.constant, b.constant
     if isinstance(x, int | float) and isinstance(y, int | float) and symbol in samples.OPERATORS:
         folded = samples.apply(samples.OPERATORS[symbol], x, y)

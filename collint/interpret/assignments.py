@@ -134,10 +134,13 @@ def with_item(owner: Value, key: Value, item: Value, site: Site) -> Value:
     if owner.kind in v.SEQUENCES:
         loose = containers.loosened(owner)
         new = containers.element(item) if key.kind == v.SLICE else item
+        held = containers.any_value(loose)
+        if "rank" in key.notes and held.content.traits & SYNCED and not held.content.varies:
+            new = held._replace(graph=new.graph)  # What was gathered from this rank is put back.
         return loose._replace(elem=_either(containers.any_value(loose), new, site))
     if owner.kind == v.DICT or (owner.kind == v.ANY and key.kind == v.TEXT and name is not OTHER):
         if name is OTHER and (owner.elem or owner.entries):
-            owner = mapped(owner, lambda old: _stale(old, item, site))
+            owner = mapped(owner, lambda old: overwritten(old, item, site))
         changed_owner = containers.with_entry(owner, key, item, site)
         return (
             changed_owner if owner.kind == v.DICT else changed_owner._replace(extent=owner.extent)
@@ -151,7 +154,8 @@ def with_item(owner: Value, key: Value, item: Value, site: Site) -> Value:
     return owner._replace(content=content, sample=None, graph=v.derived((owner, item)).graph)
 
 
-def _stale(old: Value, new: Value, site: Site) -> Value:
+def overwritten(old: Value, new: Value, site: Site) -> Value:
+    """What is known of an item that an agreed one may have replaced."""
     if old.content.varies and new.content.traits & SYNCED and not new.content.varies:
         return old._replace(content=old.content.doubted(site, "it may have been replaced by this"))
     return old

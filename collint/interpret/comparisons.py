@@ -67,6 +67,8 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
         return _balancing(elementwise((a, b), v.MASK), a, b, site)
     if symbol == ">" and "rank" in a.notes and a.content.assumption and b.constant == 0:
         return v.FLAG  # Only the name says that it is a process's rank, and not an adapter's.
+    if _holds_for_any_rank(symbol, a, b):
+        return v.FLAG
     if "instant" in a.notes and b.constant in (0, -1):
         return v.FLAG  # This asks whether the clock has been read.
     content = variation.join(v.contents(a), v.contents(b))
@@ -81,6 +83,17 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
     if content.varies:
         flag = flag._replace(sample=_table(symbol, a, b), extent=a.extent._replace(additions=0))
     return _balancing(flag, a, b, site)
+
+
+def _holds_for_any_rank(symbol: str, a: Value, b: Value) -> bool:
+    """Whether a number made from the rank is only held against a bound that no rank passes."""
+    for local, bound in ((a, b), (b, a)):
+        is_floor = isinstance(bound.constant, int | float) and bound.constant <= 0
+        if isinstance(local.sample, tuple) and (is_floor or "world" in bound.notes):
+            outcome = samples.apply(samples.OPERATORS[symbol], a.sample, b.sample)
+            is_plain = not local.content.traits & variation.FOLDED and symbol != "=="
+            return is_plain and local.content.cause == "rank" and isinstance(outcome, int)
+    return False
 
 
 def _may_move_together(a: Value, b: Value) -> bool:

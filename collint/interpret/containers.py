@@ -153,7 +153,9 @@ def concatenated(a: Value, b: Value, site: Site) -> Value:
     kind = a.kind if a.kind >= v.TUPLE else v.LIST
     sample = samples.apply(samples.OPERATORS["+"], size_of(a), size_of(b))
     length = variation.join(a.extent.length, b.extent.length)
-    if b.extent.length.traits & GAP or a.extent.length.traits & GAP:
+    if isinstance(a.extent.sample, tuple) and isinstance(sample, int):
+        length = UNIFORM  # The parts make up for each other.
+    elif b.extent.length.traits & GAP or a.extent.length.traits & GAP:
         length = variation.unknown(
             site, "it is padded to a length that may be agreed", GAP | FITTED
         )

@@ -20,6 +20,7 @@ def test_a_project_gives_what_it_states(project):
     for each in analysis.findings:
         assert each.code == expected[each.path, each.line]
         assert len({link.topic for link in each.evidence}) >= 2, "a cause and a collective"
+        assert len({(link.path, link.line) for link in each.evidence}) == len(each.evidence)
         assert each.help
 
     listed = {entry[1:3] for entry in analysis.unproven}

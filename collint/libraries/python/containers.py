@@ -7,12 +7,13 @@ from collint.domain import values as v
 from collint.domain.constants import OTHER
 from collint.domain.extent import EMPTY, SOME, Extent
 from collint.domain.join import join
+from collint.domain.leaves import mapped
 from collint.domain.merging import Split, Test
 from collint.domain.values import Value
 from collint.domain.variation import UNIFORM
 from collint.interpret import containers
 from collint.interpret.aliases import mutate
-from collint.interpret.assignments import hold
+from collint.interpret.assignments import hold, overwritten
 from collint.interpret.calls import Call
 from collint.interpret.comparisons import may_lack
 from collint.interpret.expressions import get_item
@@ -71,7 +72,10 @@ def do_update(call: Call) -> Value:
     if owner.kind == v.SET:
         return _change(call, _with_members(call, owner, call.at(0)))
     if owner.kind == v.DICT:
-        return _change(call, containers.updated(owner, _dict_of(call)))
+        more = _dict_of(call)
+        if (new := more.elem) is not None and (owner.elem or owner.entries):
+            owner = mapped(owner, lambda old: overwritten(old, new, call.site))
+        return _change(call, containers.updated(owner, more))
     for obj in owner.objects:
         if obj.name == "__dict__" and obj.parent is not None:
             obj.parent.is_open = True
