@@ -96,9 +96,7 @@ def _of_object(
         if stored is not None or spec is None:
             return stored
         assumption = (
-            f"`{obj.name or obj.root.name}` is what its name suggests"
-            if "guessed" in owner.notes
-            else ""
+            f"this is a {obj.cls}, as its name suggests" if "guessed" in owner.notes else ""
         )
         return members.of_spec(frame, spec, owner, name, site, assumption)
     if name == "__class__":
