@@ -19,7 +19,7 @@ class Object:
 
     __slots__ = (
         "bit", "children", "cls", "depth", "has_buffers", "holder", "is_built", "is_open",
-        "is_touched", "name", "parent", "sample", "site",
+        "is_touched", "name", "origin", "parent", "sample", "site",
     )  # fmt: skip
 
     def __init__(
@@ -38,6 +38,8 @@ class Object:
         self.is_open = False
         """Fields with unknown names have been set, so that no default can be relied on."""
         self.has_buffers = False
+        self.origin: object = None
+        """The function of an unknown library that returned it."""
         self.is_touched = False
         """It, or something in it, has been assigned to or wrapped."""
         self.bit = 0

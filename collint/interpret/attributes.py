@@ -161,13 +161,13 @@ def _is_submodule(frame: Frame, owner: Value, part: Value, name: str) -> bool:
         for obj in owner.objects
     ):
         return True
-    is_listed = name in frame.machine.program.specs.listed["@encoders"] or name in _SUBMODULES
+    listed = frame.machine.program.specs.listed
+    is_listed = name in listed["@encoders"] or name in listed["@model-names"]
     return is_listed or any(obj.is_touched for obj in part.objects)
 
 
 _BOUND = ("generate", "forward")
 """Methods of a wrapped model that are passed round as functions."""
-_SUBMODULES = ("module", "model")
 
 
 def _by_name_alone(frame: Frame, owner: Value, name: str) -> Value:

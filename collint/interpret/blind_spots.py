@@ -1,13 +1,16 @@
-"""Calls by which a library that has no spec seems to take part in the training."""
+"""Places at which a library that has no spec seems to take part in the training."""
 
 from __future__ import annotations
 
 import re
 import sys
+from typing import Literal
 
+from collint.domain.values import Value
 from collint.index.program import Program
-from collint.index.symbols import External
+from collint.index.symbols import Class, External
 from collint.interpret.calls import Call
+from collint.interpret.frame import Frame
 from collint.interpret.wrapping import shardings_of
 
 _DECLARATIONS = (
@@ -34,3 +37,18 @@ def note_call(call: Call, callee: External) -> None:
     elif any(way.gathers for each in call.operands for way in shardings_of(frame, each)):
         advice = "if it runs or saves the model, declare it under `collectives`"
         frame.note("blind-spot", call.site, f"{callee.name} gets a sharded model; {advice}")
+
+
+def note_origin(frame: Frame, value: Value, what: Literal["model", "loader"]) -> None:
+    """For a model that is not known to be wrapped, or a loader of unknown length."""
+    program = frame.machine.program
+    keys = "`sharded`" if what == "model" else "`even-loaders` or `uneven-loaders`"
+    for root in (obj.root for obj in value.objects if not obj.is_built):
+        site = root.site
+        sources: list[object] = [root.origin]
+        if isinstance(root.cls, Class):
+            site, sources = root.cls.site, list(program.lineage(root.cls))
+        for each in sources:
+            if isinstance(each, External) and is_undescribed(program, each):
+                description = f"a {what} comes from {each.name}, which is not known"
+                frame.note("blind-spot", site, f"{description}; declare it under {keys}")

@@ -87,7 +87,10 @@ def _call(call: Call, callee: Value, ref: Hashable) -> Value:
             if spec is not None:
                 return apply_spec(call, spec)
             blind_spots.note_call(call, ref)
-            return call_unknown(call, None)
+            result = call_unknown(call, None)
+            for obj in result.objects:
+                obj.origin = ref
+            return result
         case Class():
             if (spec := program.spec_of(ref)) is None:
                 return construct(call, ref)

@@ -226,7 +226,9 @@ def _apply(call: Call, closure: Closure, summary: Summary, actual: Arguments) ->
         frame.effects.append(invoke)
     result = summary.result
     if summary.is_fresh:
-        result = result._replace(refs=(frame.new_object(call.site, call.name),))
+        own = frame.new_object(call.site, call.name)
+        own.origin = result.objects[0].origin
+        result = result._replace(refs=(own,))
     if result.content.varies:
         content = result.content
         if not content.traits & variation.OUTPUT:

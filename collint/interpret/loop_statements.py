@@ -8,7 +8,7 @@ from functools import partial
 from collint.domain import constants, variation
 from collint.domain import values as v
 from collint.domain.budgets import MAX_UNROLLED
-from collint.domain.effects import Loop
+from collint.domain.effects import Loop, communicates
 from collint.domain.merging import Test
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN, UNIFORM, UNKNOWN
@@ -16,6 +16,7 @@ from collint.frontend import nodes as n
 from collint.frontend.names import mentioned, set_before_use
 from collint.interpret import containers
 from collint.interpret.assignments import assign
+from collint.interpret.blind_spots import note_origin
 from collint.interpret.branches import branch
 from collint.interpret.frame import Frame
 from collint.interpret.iteration import iterable
@@ -33,7 +34,7 @@ def loop_over(source: Value, template: Loop) -> Loop:
         "endless": extent.is_endless,
         "loader": "loader" in source.notes,
         "data": v.contents(item).cause == "data",
-        "passed-in": any(obj.depth == 0 for obj in source.objects) and item.content.level == GIVEN,
+        "passed-in": any(obj.depth < 2 for obj in source.objects) and item.content.level == GIVEN,
         "layers": bool(source.sharding)
         or any(o.is_touched and (o.bit or o.cls == "torch.nn.Module") for o in objects_in(item)),
     }
@@ -74,8 +75,10 @@ def run_for(frame: Frame, node: n.For) -> None:
         return
     item = containers.element(source)
     _widen_counters(frame, node.info)
-    loop = loop_over(source, template)
+    loop, mark = loop_over(source, template), len(frame.effects)
     broken = repeat(frame, loop, lambda: step(item), item, _facts(frame, node)[0])
+    if loop.trips.level == GIVEN and communicates(tuple(frame.effects[mark:])):
+        note_origin(frame, source, "loader")
     _run_else(frame, node.orelse, broken)
 
 

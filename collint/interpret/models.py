@@ -14,6 +14,7 @@ from collint.domain.objects import ELEMENT
 from collint.domain.sharding import Sharding, Shardings
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN, OUTPUT, SYNCED, UNKNOWN, Variation
+from collint.interpret.blind_spots import note_origin
 from collint.interpret.calls import Call
 from collint.interpret.errors import DATA, IN_STEP, MEMORY
 from collint.interpret.frame import PROCESS, Frame
@@ -122,6 +123,7 @@ def _guessed(call: Call, module: Value) -> list[Operation]:
     last_words = {name.rpartition("_")[2] for name in names} | names
     if not is_encoder and last_words.isdisjoint(listed["@model-names"]):
         return []
+    note_origin(frame, module, "model")
     nearby = [each for each in wrappings_nearby(frame) if each.gathers]
     if not nearby:
         return []

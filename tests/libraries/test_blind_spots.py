@@ -36,3 +36,15 @@ def test_a_declaration_settles_it():
         blind_spots("acme.allreduce(fully_shard(acme.model))", collectives=("acme.allreduce",))
         == []
     )
+
+
+def test_an_unknown_factory_of_a_model_or_a_loader_is_listed():
+    source = (
+        "import torch.distributed as dist\n"
+        "model = acme.build()\n"
+        "for batch in acme.batches():\n"
+        "    dist.all_reduce(model(batch))\n"
+    )
+    found = " ".join(blind_spots(source))
+    assert "a model comes from acme.build" in found
+    assert "a loader comes from acme.batches" in found
