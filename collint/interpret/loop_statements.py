@@ -18,7 +18,7 @@ from collint.interpret import containers
 from collint.interpret.assignments import assign
 from collint.interpret.blind_spots import note_origin
 from collint.interpret.branches import branch
-from collint.interpret.frame import Frame
+from collint.interpret.frame import YIELDED, Frame
 from collint.interpret.iteration import iterable
 from collint.interpret.loops import repeat
 from collint.interpret.references import objects_in
@@ -73,6 +73,10 @@ def run_for(frame: Frame, node: n.For) -> None:
                 _once(frame, template, item, step)
         frame.run(node.orelse)
         return
+    if source.extent.length.varies and YIELDED not in frame.variables:
+        # A producer whose reader has been found cannot be the one that another loop has lost.
+        steps, producers = source.extent.length.witness, frame.machine.producers
+        producers -= {each for each in producers if each.length.witness[-1] in steps}
     item = containers.element(source)
     _widen_counters(frame, node.info)
     loop, mark = loop_over(source, template), len(frame.effects)

@@ -76,7 +76,7 @@ class Parting(NamedTuple):
 
     @property
     def certainty(self) -> Certainty:
-        if not self.variation.varies or self._is_far_fetched:
+        if not self.variation.varies or self._is_far_fetched or self._may_share_inputs:
             return Certainty.UNPROVEN
         tags = self.reach.tags
         if "weak" in tags or ("sooner-or-later" in tags and self.variation.cause == "data"):
@@ -99,6 +99,19 @@ class Parting(NamedTuple):
             return False
         is_guess = variation.traits & RAGGED and variation.traits & IMPLIED
         return bool(is_guess) or len(variation.witness) > MAX_STEPS_OF_CONTENT
+
+    @property
+    def _may_share_inputs(self) -> bool:
+        """Ranks that add up activations inside a layer are model-parallel, and get the same input."""
+        variation, reach = self.variation, self.reach
+        is_inside = (
+            reach.operation.kind == "all_reduce"
+            and sum(hop.name == "forward" for hop in reach.trail) > 1
+        )
+        is_sampled = variation.traits & TOKEN and not variation.traits & IMPLIED
+        return (
+            is_inside and variation.cause == "data" and variation.level < PROVEN and not is_sampled
+        )
 
     @property
     def is_finding(self) -> bool:

@@ -156,6 +156,7 @@ def repeated(body: Stretch) -> Stretch:
 
 def called(body: Stretch, call: Invoke) -> Stretch:
     hop = Hop(call.site, call.name)
+    body = under(body, frozenset(), frozenset({"pulled"} if call.role == "pull" else ()))
     reaches = (
         each._replace(trail=(hop, *each.trail), assumption=each.assumption or call.assumption)
         for each in body.reaches

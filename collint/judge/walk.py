@@ -296,7 +296,8 @@ class Judge:
         if "endless" in loop.tags:
             found = [each for each in found if not self._spans_epochs(each, loop)]
         counted = s.only(passes, lambda each: each.operation.kind != UNSEEN)
-        uneven = s.only(counted, lambda each: "joined" not in each.tags)
+        # A generator's own loops are judged where they are written.
+        uneven = s.only(counted, lambda each: each.tags.isdisjoint(("joined", "pulled")))
         counted = s.only(counted, lambda each: each.operation.kind != "barrier")  # All are alike.
         kinds: tuple[tuple[Kind, Variation], ...] = (("length", loop.trips), ("order", loop.order))
         for kind, variation in kinds:
