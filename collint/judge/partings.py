@@ -102,7 +102,7 @@ class Parting(NamedTuple):
 
     @property
     def _may_share_inputs(self) -> bool:
-        """Ranks that add up activations inside a layer are model-parallel, and get the same input."""
+        """Ranks that sum activations inside a layer are model-parallel, and share their input."""
         variation, reach = self.variation, self.reach
         is_inside = (
             reach.operation.kind == "all_reduce"

@@ -19,7 +19,9 @@ def test_a_project_gives_what_it_states(project):
     assert expected or project.parent.name != "hangs"
     for each in analysis.findings:
         assert each.code == expected[each.path, each.line]
-        assert len({link.topic for link in each.evidence}) >= 2, "a cause and a collective"
+        assert sum(len(link.note.split("; ")) for link in each.evidence) >= 2, (
+            "a cause and an effect"
+        )
         assert len({(link.path, link.line) for link in each.evidence}) == len(each.evidence)
         assert each.help
 

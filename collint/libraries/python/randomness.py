@@ -40,7 +40,7 @@ def do_seed(call: Call) -> Value:
 
 
 def draw(call: Call, family: str) -> Variation:
-    """Whether a draw differs by rank. Torch's are nearly always seeded, by a framework if need be."""
+    """Whether a draw differs by rank. Torch's generator is nearly always seeded somewhere."""
     generator = call.given("generator") or call.receiver
     seed = call.field("<seed>", generator) if generator else None
     if generator is not None and generator.objects:
