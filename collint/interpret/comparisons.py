@@ -209,6 +209,11 @@ def _contains(container: Value, item: Value, site: Site) -> Value:
             condition = condition._replace(if_false=condition.if_false.union(*ruled_out))
         sample = table if isinstance(table, tuple) else None
         return Value(v.contents(item), v.NUMBER, sample=sample, condition=condition)
+    spellings = [_spelling(each) for each in container.exact_items or ()]
+    if spellings and all(spellings) and (subject := setting_of(item)):
+        none = [condition_on(subject, f"== {each}").if_false for each in spellings]
+        condition = NO_CONDITION._replace(if_false=none[0].union(*none))
+        return Value(v.contents(item), v.NUMBER, condition=condition)
     if "rank" in item.notes and container.extent.sample == RANKS and container.kind == v.STREAM:
         return v.TRUE
     if container.kind == v.DICT:

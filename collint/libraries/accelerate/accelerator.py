@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collint.domain import values as v
-from collint.domain.guards import Condition, condition_on
 from collint.domain.sharding import Sharding, Shardings, wrapped_with
 from collint.domain.values import Value
 from collint.interpret import collectives, models
 from collint.interpret.calls import Call
 from collint.interpret.wrapping import shardings_of, unwrapped
 from collint.libraries.accelerate import plans
+from collint.libraries.accelerate.backends import CONTRADICTIONS, RUNS_ENGINE
 from collint.libraries.accelerate.plans import ENGINE, PLAN
 from collint.libraries.deepspeed.configs import SYNCS
 from collint.libraries.registry import handler
@@ -18,7 +18,6 @@ _SETTINGS = (
     "even_batches", "dispatch_batches", "automatic_checkpoint_naming", "broadcast_buffers",
     "find_unused_parameters",
 )  # fmt: skip
-_RUNS_ENGINE = condition_on("<wrapping>", "is deepspeed")
 
 
 def setting(call: Call, name: str, owner: Value | None = None) -> Value | None:
@@ -29,6 +28,8 @@ def setting(call: Call, name: str, owner: Value | None = None) -> Value | None:
 def plan_of(call: Call, owner: Value | None = None) -> Shardings:
     """accelerate always lets transformers see the ZeRO-3 config."""
     plan = plans.plan_in(call, [owner or call.subject]) or plans.launched(call, plans.OBEYED)
+    if any(each.witness for each in plan):
+        call.frame.machine.excluded |= CONTRADICTIONS
     options: dict[str, set[str]] = {"zero3": {SYNCS}, "ddp": set()}
     if (buffers := setting(call, "broadcast_buffers", owner)) and buffers.constant is not True:
         options["ddp"].add("no-buffers")
@@ -100,7 +101,7 @@ def communicate(call: Call, kind: str, plan: Shardings) -> None:
     """Issue a collective where the plan is one that the spec's `needs` names."""
     needs = call.spec.needs
     ways = [
-        each if each.gathers else each.under(_RUNS_ENGINE.if_true)
+        each if each.gathers else each.under(RUNS_ENGINE)
         for each in plan
         if each.strategy in needs and (each.gathers or each.api == ENGINE)
     ]
@@ -143,8 +144,5 @@ def do_clip(call: Call) -> Value:
 
 @handler
 def do_runs_with(call: Call) -> Value:
-    """A test of the wrapping. Its facets name the strategy, and `ddp` stands for any engine."""
-    if "ddp" in call.spec.facets:
-        neither = _RUNS_ENGINE.if_false | wrapped_with("zero3").if_false
-        return v.FLAG._replace(condition=Condition(wrapped_with("fsdp").if_false, neither))
+    """A test for the strategy that its facet names."""
     return v.FLAG._replace(condition=wrapped_with(min(call.spec.facets)))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.effects import Loop
+from collint.domain.extent import Extent
 from collint.domain.merging import Test
 from collint.domain.values import Value
 from collint.domain.variation import AGREED, GIVEN, UNIFORM, Variation
@@ -15,7 +16,10 @@ from collint.index.symbols import Class
 from collint.interpret import collectives, containers, models
 from collint.interpret.branches import branch
 from collint.interpret.calls import Call
+from collint.interpret.facets import with_facets
 from collint.interpret.loops import repeat
+from collint.interpret.outside import is_opaque
+from collint.interpret.truth import truth
 from collint.libraries.accelerate import plans
 from collint.libraries.accelerate.accelerator import plan_of
 from collint.libraries.python.iterators import stream_of
@@ -68,6 +72,9 @@ def do_callback(call: Call) -> Value:
     """Runs an event of a callback whose Trainer is out of sight."""
     trainer = call.frame.new_object(call.site, "trainer", "transformers.Trainer")
     inner = Call(call.frame, call.site, "the Trainer", receiver=v.reference(trainer))
+    for name in ("trainer", "_trainer"):
+        if (held := call.field(name)) is not None and is_opaque(held):
+            call.frame.write((call.subject.objects[0], name), inner.subject)
     return _notify(inner, call.at(0), call.spec.member)
 
 
@@ -132,6 +139,25 @@ def do_training_step(call: Call) -> Value:
     loss = _method(call, "compute_loss", model, inputs)
     models.backward(call, loss, plans.placed(call, plan_of(call)))
     return Value(v.contents(loss), v.TENSOR)
+
+
+@handler
+def do_loss_and_backward(call: Call) -> Value:
+    """Runs an override of `compute_loss` whose Trainer is out of sight."""
+    loss = call.invoke(call.at(0), *call.args[1:3])
+    models.backward(call, loss, plans.placed(call, plan_of(call)))
+    return loss
+
+
+@handler
+def do_save_on_main(call: Call) -> Value:
+    """The Trainer gathers the weights on all ranks, and then calls `_save` on one."""
+    note = "the Trainer calls this on the main process only"
+    is_main = with_facets(call.frame, v.PLAIN, frozenset({"rank", "is-main"}), call.site, note)
+    weights = Value(kind=v.DICT, elem=v.PLAIN, extent=Extent(has_items=True))
+    test = truth(call.frame, is_main, call.site)
+    branch(call.frame, test, lambda: call.invoke(call.at(0), v.STRING, weights))
+    return v.NONE
 
 
 @handler
