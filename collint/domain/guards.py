@@ -6,11 +6,16 @@ each other are never put together.
 
 from __future__ import annotations
 
+from ast import literal_eval
 from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple
 
+from collint.domain.samples import OPERATORS
+from collint.frontend.records import RecursiveTuple
 
-class Premise(NamedTuple):
+
+class Premise(RecursiveTuple):
     """That a setting passes or fails a test."""
 
     subject: str
@@ -18,6 +23,8 @@ class Premise(NamedTuple):
     test: str
     """Such as `== 'fsdp'` or `> 1`. Empty for a test of its truth."""
     holds: bool
+    unless: frozenset[Premise] = frozenset()
+    """For the opposite of a conjunction, the premises that cannot all hold with it."""
 
     def negated(self) -> Premise:
         return Premise(self.subject, self.test, not self.holds)
@@ -33,6 +40,8 @@ def is_consistent(guard: Guard, excluded: Iterable[Guard] = ()) -> bool:
         return True
     equal_to: dict[str, str] = {}
     for premise in guard:
+        if premise.unless and premise.unless <= guard:
+            return False
         if not premise.holds:
             continue
         if premise.negated() in guard:
@@ -40,7 +49,32 @@ def is_consistent(guard: Guard, excluded: Iterable[Guard] = ()) -> bool:
         is_equality = premise.test.startswith("==")
         if is_equality and equal_to.setdefault(premise.subject, premise.test) != premise.test:
             return False
+    for premise in guard if equal_to else ():
+        known = equal_to.get(premise.subject)
+        if known and _passes(known, premise.test) not in (None, premise.holds):
+            return False
     return not any(each <= guard for each in excluded)
+
+
+@cache
+def _passes(equality: str, test: str) -> bool | None:
+    """Whether a setting that equals a literal passes another test."""
+    symbol, _, operand = test.partition(" ")
+    literal = equality.removeprefix("== ")
+    try:
+        if symbol == "in":
+            return literal in literal_eval(operand)
+        if symbol in (">", ">="):
+            return bool(OPERATORS[symbol](literal_eval(literal), literal_eval(operand)))
+    except (SyntaxError, TypeError, ValueError):
+        pass
+    return None
+
+
+def not_all(guard: Guard) -> Guard:
+    """That at least one of these premises fails."""
+    spelt = " and ".join(sorted(f"{each.subject} {each.test} {each.holds}" for each in guard))
+    return frozenset({Premise(spelt, "", holds=False, unless=guard)})
 
 
 class Condition(NamedTuple):

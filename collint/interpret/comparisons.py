@@ -190,6 +190,8 @@ def _is_none(value: Value) -> Value:
 
 def _contains(container: Value, item: Value, site: Site) -> Value:
     name = item.constant
+    if isinstance(name, str) and isinstance(container.constant, str):
+        return boolean(name in container.constant)
     is_lookup = name is not OTHER and container.kind != v.TEXT and not container.items
     if is_lookup and (found := _has_key(container, name, site)):
         return found

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from collint.domain import values as v
 from collint.domain import variation
-from collint.domain.effects import Choice, Effects, Finally
+from collint.domain.effects import Choice, Effects, Exit, Finally
 from collint.domain.guards import Guard
 from collint.domain.join import PLAIN_JOIN
 from collint.domain.merging import Test, merger
@@ -50,6 +50,8 @@ def run_assert(frame: Frame, node: n.Assert) -> None:
         return
     if test.variation.varies:
         frame.may_raise(frozenset({"AssertionError"}), test.variation, site)
+    elif test.condition.if_true:
+        frame.effects.append(Choice(site, (), (Exit("raise", site),), condition=test.condition))
     require(frame, node.test, test, holds=True)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from collint.domain import samples, variation
 from collint.domain import values as v
 from collint.domain.constants import OTHER
-from collint.domain.guards import NO_CONDITION, Condition, condition_on
+from collint.domain.guards import ALWAYS, NO_CONDITION, Condition, condition_on, not_all
 from collint.domain.merging import Test
 from collint.domain.values import Value
 from collint.domain.variation import COUNT, UNIFORM, UNKNOWN, Variation
@@ -59,7 +59,10 @@ def combined(left: Test, right: Test, *, is_and: bool) -> Test:
         final = False
     if is_mixed and False in (ours.final, theirs.final):
         final = None
-    condition = Condition(both.condition.if_true, final=final, unanimous=unanimous)
+    if_true = both.condition.if_true
+    is_exact = all(each.if_true and each.if_false for each in (ours, theirs))
+    if_false = not_all(if_true) if is_exact and not both.variation.varies else ALWAYS
+    condition = Condition(if_true, if_false, final=final, unanimous=unanimous)
     return both._replace(condition=condition)
 
 

@@ -20,7 +20,7 @@ from collint.domain.effects import (
     Operation,
 )
 from collint.domain.groups import meets
-from collint.domain.guards import Guard, is_consistent
+from collint.domain.guards import ALWAYS, Guard, is_consistent
 from collint.domain.samples import EVERYONE
 from collint.domain.variation import (
     COUNT,
@@ -84,14 +84,23 @@ class Judge:
         if not effects:
             return NOTHING
         if id(effects) not in self._stretches:
-            found, tags = NOTHING, frozenset[str]()
+            found, guard, tags = NOTHING, ALWAYS, frozenset[str]()
             for effect in effects:
                 stretch = self._stretch_of(effect)
-                found = s.then(found, s.under(stretch, frozenset(), tags))
+                found = s.then(found, s.under(stretch, guard, tags))
+                guard |= self._passed(effect)
                 if isinstance(effect, Choice) and effect.role == "cache" and stretch.exits:
                     tags = _WEAK  # The rest runs on first use only.
             self._stretches[id(effects)] = (effects, found)
         return self._stretches[id(effects)][1]
+
+    def _passed(self, effect: Effect) -> Guard:
+        """What holds after a test of the options, one of whose arms always leaves."""
+        if not isinstance(effect, Choice) or effect.variation.varies or effect.role != "test":
+            return ALWAYS
+        if not self.stretch(effect.then).falls_through:
+            return effect.condition.if_false
+        return ALWAYS if self.stretch(effect.orelse).falls_through else effect.condition.if_true
 
     def _stretch_of(self, effect: Effect) -> Stretch:
         match effect:
@@ -160,6 +169,10 @@ class Judge:
         """Adds them from the last to the first."""
         for effect in reversed(effects):
             stretch = self._stretch_of(effect)
+            if guard := self._passed(effect):
+                ahead = ahead._replace(rest=s.under(ahead.rest, guard))
+                for _, _, later in steps:
+                    later[:] = filter(None, [self._possible(each, guard) for each in later])
             if isinstance(effect, Finally):
                 self._steps(effect.final, ahead, steps)
                 self._steps(effect.body, ahead, steps)

@@ -139,6 +139,8 @@ def _is_instance(call: Call, value: Value, classes: list[object]) -> bool | None
     spelt = [each.name.rpartition(".")[2] for each in classes if isinstance(each, External)]
     if value.refs or None in value.literals or len(spelt) != len(classes):
         return None
+    if closed(value.literals) and spelt == ["Tensor"]:
+        return False
     if value.kind in v.TENSORS and value.elem is None:
         return None if "Tensor" in spelt or not _CONTAINERS.keys() >= set(spelt) else False
     if value.kind in (v.TUPLE, v.LIST, v.DICT) and (

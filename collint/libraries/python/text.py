@@ -12,7 +12,10 @@ from collint.interpret.calls import Call
 from collint.interpret.special_methods import AS_TEXT, special
 from collint.libraries.registry import handler
 
-_FOLDED = ("lower", "upper", "strip", "split", "rsplit", "partition", "rpartition", "removeprefix")
+_FOLDED = (
+    "lower", "upper", "strip", "split", "rsplit", "partition", "rpartition", "removeprefix",
+    "startswith", "endswith",
+)  # fmt: skip
 
 
 def folded(call: Call) -> Value | None:
@@ -24,7 +27,9 @@ def folded(call: Call) -> Value | None:
         result = getattr(text, call.name)(*arguments)
     except (TypeError, ValueError):
         return None
-    return v.literal(result) if isinstance(result, str) else v.sequence(map(v.literal, result))
+    return (
+        v.literal(result) if isinstance(result, str | bool) else v.sequence(map(v.literal, result))
+    )
 
 
 @handler
@@ -71,7 +76,7 @@ def do_affix(call: Call) -> Value:
     content = v.derived(call.operands).content
     if content.cause == "rank":
         content = content.doubted(call.site, "the rank is only a part of this string")
-    return Value(content, v.NUMBER)
+    return folded(call) or Value(content, v.NUMBER)
 
 
 @handler

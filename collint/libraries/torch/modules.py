@@ -23,6 +23,7 @@ from collint.libraries.python.system import call_with
 from collint.libraries.registry import handler
 
 MODULE = "torch.nn.Module"
+_EVALUATING = "<?evaluating>"
 _DEVICE = (PROCESS, "<device>")
 
 
@@ -158,7 +159,10 @@ def do_new_sync_batch_norm(call: Call) -> Value:
 
 @handler
 def do_set_mode(call: Call) -> Value:
-    """Only synchronised batch norms communicate in one mode and not in the other."""
+    """Synchronised batch norms communicate in one mode only, and so may a test of `training`."""
+    is_off = call.name == "eval" or call.flag("mode", default=True) is False
+    for obj in call.subject.objects:
+        call.frame.write((obj, _EVALUATING), v.TRUE if is_off else v.FALSE)
     if any(each.strategy == "sync-batch-norm" for each in shardings_of(call.frame, call.subject)):
         mode = (call.get("mode") or v.TRUE) if call.name == "train" else v.FALSE
         call.frame.write(models.TRAINING, mode)
@@ -190,6 +194,8 @@ def do_spawn(call: Call) -> Value:
 @handler
 def do_training(call: Call) -> Value:
     """Code that turns gradients off is nearly always evaluating."""
-    if "no-grad" in call.frame.modes:
+    modules = (each for obj in call.subject.objects for each in (obj, *obj.holders()))
+    modes = {call.frame.read((each, _EVALUATING)) for each in modules} - {None}
+    if modes == {v.TRUE} or "no-grad" in call.frame.modes:
         return v.FALSE
     return next((v.opaque(obj.child("training")) for obj in call.subject.objects), v.FLAG)

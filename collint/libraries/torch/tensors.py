@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collint.domain import graph, variation
 from collint.domain import values as v
-from collint.domain.constants import OTHER
+from collint.domain.constants import OTHER, closed
 from collint.domain.extent import SOME, Extent
 from collint.domain.leaves import mapped
 from collint.domain.values import Value
@@ -353,6 +353,17 @@ def do_backward(call: Call) -> Value:
     else:
         models.backward(call, subject)
     return v.NONE
+
+
+@handler
+def do_is_grad_enabled(call: Call) -> Value:
+    return v.FALSE if "no-grad" in call.frame.modes else v.FLAG
+
+
+@handler
+def do_is_tensor(call: Call) -> Value:
+    given = call.at(0)
+    return v.FALSE if closed(given.literals) and not given.refs else v.FLAG
 
 
 @handler
