@@ -128,6 +128,16 @@ def communicates(effects: Effects) -> bool:
     return False
 
 
+def broadcasts(effects: Effects, depth: int = 0) -> bool:
+    """Whether the code, or a helper close by, broadcasts."""
+    return any(
+        (isinstance(each, Operation) and each.kind == "broadcast" and not each.sharding)
+        or (isinstance(each, Invoke) and depth < 3 and broadcasts(each.body, depth + 1))
+        or (isinstance(each, Choice) and broadcasts(each.then + each.orelse, depth))
+        for each in effects
+    )
+
+
 def _inside(effect: Loop | Finally) -> Effects:
     return effect.body if isinstance(effect, Loop) else effect.body + effect.final
 

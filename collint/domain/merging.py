@@ -232,9 +232,15 @@ class Split(Choose):
         if self.test.variation.traits & GAP:
             return merged._replace(length=self.test.variation)
         is_replaced = a.kind == v.DICT and not is_known and ours.has_items and theirs.has_items
+        is_unsure = is_replaced or (self.implied.cause == "rank" and _holds_helpers(joined))
         return merged._replace(
-            length=variation.join(merged.length, self.doubt if is_replaced else self.implied)
+            length=variation.join(merged.length, self.doubt if is_unsure else self.implied)
         )
+
+
+def _holds_helpers(value: Value) -> bool:
+    """Hooks, meters and the like. Those that only some ranks have seldom communicate."""
+    return any(obj.is_built for part in value.parts() for obj in part.objects)
 
 
 def _keys(value: Value) -> set[object]:
@@ -247,6 +253,19 @@ def _classes(value: Value) -> set[object]:
         return set()
     kinds = (ref.cls if type(ref) is Object else ref for ref in value.refs)
     return {each for each in kinds if not isinstance(each, str | Group | None)}
+
+
+class Shared(Choose):
+    """One side of a rank test sends and the other receives, so what they set is probably equal."""
+
+    def values(self, a: Value, b: Value, depth: int = 0) -> Value:
+        if a is b:
+            return a
+        joined = super().values(a, b, depth)
+        site, missing = self.test.site, "one side of this test sends it to the other"
+        extent = joined.extent._replace(length=joined.extent.length.doubted(site, missing))
+        content, choice = (each.doubted(site, missing) for each in (joined.content, joined.choice))
+        return joined._replace(content=content, choice=choice, extent=extent, sample=None)
 
 
 class Repeat:
@@ -281,6 +300,8 @@ class Repeat:
             return new  # Its keys are literals, however often they are set.
         length = variation.join(extent.length, trips.minus(EXHAUSTED))
         length = length.plus(IMPLIED if trips.traits & RAGGED else 0)
+        if length.cause == "rank" and _holds_helpers(new):
+            length = length.doubted(self.site, "some ranks may have items that do not communicate")
         is_dealt = extent.length.cause == "rank" and extent.length.traits & FITTED
         if trips.traits & GAP or (is_dealt and trips.traits & FITTED):
             length = length.doubted(self.site, "this loop may even it out").plus(trips.traits)

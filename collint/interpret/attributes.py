@@ -135,6 +135,9 @@ def _of_anything(frame: Frame, owner: Value, name: str, site: Site, is_called: b
         part = v.opaque(owner.objects[0].child(name), owner.content)
     if is_called and not _is_submodule(frame, owner, part, name):
         return _by_name_alone(frame, owner, name)
+    if part.content.cause == "rank":
+        missing = "it belongs to something that was only made with the rank"
+        part = part._replace(content=part.content.doubted(site, missing))
     if name == "module":
         return _perhaps_wrapped(frame, owner, site)
     return guessed(

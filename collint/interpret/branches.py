@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from collint.domain import values as v
-from collint.domain.effects import Choice, Effect, Effects
+from collint.domain.effects import Choice, Effect, Effects, broadcasts
 from collint.domain.guards import ALWAYS, Condition, Guard
 from collint.domain.join import Join
-from collint.domain.merging import Split, Test, merger
+from collint.domain.merging import Shared, Split, Test, merger
 from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.domain.variation import UNKNOWN
@@ -44,7 +44,8 @@ def branch(
     if test.ranks is not None:
         effects_a = _among(effects_a, test)
         effects_b = _among(effects_b, test.negated())
-    policy = merger(test)
+    is_shared = test.variation.cause == "rank" and all(map(broadcasts, (effects_a, effects_b)))
+    policy = Shared(test) if is_shared else merger(test)
     frame.restore(merge_states(frame, policy, state_a, state_b, before))
     if effects_a or effects_b:
         choice = Choice(test.site, effects_a, effects_b, test.variation, test.ranks, test.condition)

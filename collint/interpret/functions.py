@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 
 from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.budgets import MAX_CALL_DEPTH, MAX_CONTEXTS, MAX_RECURSION
-from collint.domain.effects import UNSEEN, Invoke, Operation, communicates
+from collint.domain.effects import UNSEEN, Invoke, Operation, broadcasts, communicates
 from collint.domain.groups import WORLD
+from collint.domain.leaves import mapped
 from collint.domain.merging import Test, merger
 from collint.domain.objects import Object
 from collint.domain.values import Value
@@ -102,6 +104,8 @@ def _summarise(caller: Frame, closure: Closure, arguments: Arguments, context: i
         machine.running.pop()
     result = _finish(frame)
     effects = tuple(frame.effects)
+    if broadcasts(effects):
+        result = mapped(result, partial(_perhaps_received, function))
     if function.code.is_generator:
         result, effects = generators.result_of(frame, function, effects, caller.modes), ()
     after = frame.variables.get(ARGUMENTS, given).items or ()
@@ -121,6 +125,14 @@ def _summarise(caller: Frame, closure: Closure, arguments: Arguments, context: i
     return Summary(
         frame.reads, writes, result, effects, raises, changes, built, context, is_fresh, modes
     )
+
+
+def _perhaps_received(function: Function, leaf: Value) -> Value:
+    """What a function returns after a broadcast is not assumed to be this rank's own."""
+    if leaf.content.level != variation.ASSUMED or leaf.content.traits & variation.OUTPUT:
+        return leaf
+    missing = f"{function.name} may have received it from another rank"
+    return leaf._replace(content=leaf.content.doubted(function.site, missing))
 
 
 def _enter(frame: Frame, function: Function, scope: Object | None, arguments: Arguments) -> Value:

@@ -115,7 +115,7 @@ def _fills_cache(node: n.If) -> bool:
             path = access_path(subject)
         case _:
             return False
-    stored = (t for each in node.body if isinstance(each, n.Assign) for t in each.targets)
+    stored = (t for each in walk(node.body) if isinstance(each, n.Assign) for t in each.targets)
     owners = (each.value if isinstance(each, n.Subscript) else each for each in stored)
     return ("." in path or path.lstrip("_").isupper() or path[:1] == "_") and path in map(
         access_path, owners

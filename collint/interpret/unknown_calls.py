@@ -22,7 +22,7 @@ def call_unknown(call: Call, receiver: Value | None) -> Value:
     frame = call.frame
     arguments = call.operands
     if receiver is not None and _is_data(receiver):
-        return _method_of_data(receiver, arguments)
+        return _method_of_data(call, receiver, arguments)
     for argument in arguments:
         _hand_over(call, argument)
     if receiver is not None and _may_communicate(call, receiver):
@@ -50,10 +50,14 @@ def _is_data(value: Value) -> bool:
     return value.kind in (*v.TENSORS, *v.SCALARS) or (not value.refs and value.kind == v.ANY)
 
 
-def _method_of_data(receiver: Value, arguments: list[Value]) -> Value:
+def _method_of_data(call: Call, receiver: Value, arguments: list[Value]) -> Value:
     """No method of a tensor, number or string communicates."""
     kind = v.TENSOR if receiver.kind in v.TENSORS else v.ANY
-    return v.derived([receiver, *arguments], kind)
+    result = v.derived([receiver, *arguments], kind)
+    if receiver.kind == v.ANY and result.content.cause == "rank":
+        missing = f"{call.name}() may not depend on the rank"
+        return result._replace(content=result.content.doubted(call.site, missing))
+    return result
 
 
 def _hand_over(call: Call, argument: Value) -> None:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
-from collint.domain.budgets import MAX_STEPS_OF_CONTENT
+from collint.domain.budgets import MAX_STEPS_OF_ASSUMED_CONTENT, MAX_STEPS_OF_CONTENT
 from collint.domain.effects import Choice, Exit, Loop
 from collint.domain.guards import Guard
-from collint.domain.variation import EXHAUSTED, IMPLIED, PROVEN, RAGGED, TOKEN, Variation
+from collint.domain.variation import EXHAUSTED, IMPLIED, OUTPUT, PROVEN, RAGGED, TOKEN, Variation
 from collint.domain.witness import Site
 from collint.judge.stretches import Reach
 
@@ -98,7 +98,9 @@ class Parting(NamedTuple):
         ):
             return False
         is_guess = variation.traits & RAGGED and variation.traits & IMPLIED
-        return bool(is_guess) or len(variation.witness) > MAX_STEPS_OF_CONTENT
+        is_assumed = variation.level < PROVEN and not variation.traits & (OUTPUT | RAGGED)
+        most = MAX_STEPS_OF_ASSUMED_CONTENT if is_assumed else MAX_STEPS_OF_CONTENT
+        return bool(is_guess) or len(variation.witness) > most
 
     @property
     def _may_share_inputs(self) -> bool:

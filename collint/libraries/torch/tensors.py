@@ -148,7 +148,7 @@ def do_convert(call: Call) -> Value:
 @handler
 def do_clone(call: Call) -> Value:
     value = call.subject
-    if value.refs and value.content.level < GIVEN:
+    if value.refs and (value.content.level < GIVEN or call.name == "clone"):
         return value.fresh()
     copy = _subject(call)._replace(refs=(), kind=value.kind if value.kind != v.ANY else v.TENSOR)
     if call.name == "detach":
