@@ -25,7 +25,7 @@ MAX_WITNESS_STEPS = 8
 MAX_STEPS_OF_CONTENT = 5
 """Steps from local data to a test of it. On real trainers, longer chains were false alarms."""
 
-MAX_STEPS_OF_ASSUMED_CONTENT = 3
+MAX_STEPS_OF_ASSUMED_CONTENT = 4
 """The same, where it is only assumed that the data is local, and no model has run on it."""
 
 MAX_UNROLLED = 12

@@ -74,6 +74,7 @@ def with_locals_renamed(texts):
             for each in nodes:
                 kept |= set(each.names) if isinstance(each, ast.Global | ast.Nonlocal) else set()
                 kept.add(getattr(each, "name", None))
+                kept.add(getattr(each, "attr", None))  # A nested class's field is read by its name.
             stored = {each.id for each in names if isinstance(each.ctx, ast.Store)} - kept
             fresh = {name: f"v{number}" for number, name in enumerate(sorted(stored, reverse=True))}
             for each in names:

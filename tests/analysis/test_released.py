@@ -8,10 +8,10 @@ import shutil
 from collections import Counter
 
 import pytest
+from libraries.test_model_files import RELEASED_BEHAVIOURS
 
 from analysis.support import FIXTURES, reported
 from collint.cli import main
-from libraries.test_model_files import RELEASED_BEHAVIOURS
 
 RELEASED_FACETS = """
 rank data clock unknown token count exhausted failed axis stage member implied filed guess length
