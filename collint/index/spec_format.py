@@ -88,6 +88,8 @@ def read_entry(table: object) -> dict[str, Any]:
             values[key] = _facets(str(value))
         else:
             values[key] = tuple(str(value).split()) if _KEYS[key].startswith("tuple") else value
+    if "zero3-config" in values.get("facets", ()):
+        values.setdefault("does", "zero3_config")
     return values
 
 

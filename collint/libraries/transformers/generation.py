@@ -37,12 +37,23 @@ def do_generate(call: Call) -> Value:
     found = [each for each in shardings_of(call.frame, call.subject) if each.gathers]
     found = found or _of_backbone(call)
     prompts = _prompts(call)
+    if not found and not _is_transformers(call) and _is_for_engine(call):
+        own = prompts.through(call.site, "each rank generates its own tokens", "data")
+        return Value(own.plus(TOKEN | OUTPUT))
     if "lockstep" not in call.frame.modes:
         _communicate(call, sorted(found, key=lambda s: bool(s.assumption)), prompts)
     tokens = variation.join(prompts, _sampled(call))
     own = tokens.through(call.site, "each rank generates its own tokens", "data")
     width = _trips(call, prompts)
+    if not _is_transformers(call):
+        width = width.assuming("this is the generate() of transformers")
     return Value(own.plus(TOKEN | OUTPUT), v.TENSOR, extent=Extent(inner=width))
+
+
+def _is_for_engine(call: Call) -> bool:
+    """An inference engine such as vLLM takes texts or requests, and returns no padded tensor."""
+    is_tensor = call.at(0).kind not in (v.TEXT, v.LIST, v.DICT)
+    return not is_tensor or not call.keywords.keys().isdisjoint(("prompts", "sampling_params"))
 
 
 def _of_backbone(call: Call) -> list[Sharding]:
