@@ -123,6 +123,9 @@ def _guessed(call: Call, module: Value) -> list[Operation]:
     last_words = {name.rpartition("_")[2] for name in names} | names
     if not is_encoder and last_words.isdisjoint(listed["@model-names"]):
         return []
+    owner = frame.function and frame.function.owner
+    if not is_encoder and owner and frame.machine.program.is_module(owner) and call.name != "model":
+        return []  # It is a part of some model, which may be any.
     note_origin(frame, module, "model")
     nearby = [each for each in wrappings_nearby(frame) if each.gathers]
     if not nearby:

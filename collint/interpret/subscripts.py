@@ -128,7 +128,12 @@ def picked(item: Value, container: Value, key: Value, site: Site) -> Value:
         return Value(local.plus(counted), v.NUMBER)
     if (
         index.cause == "rank"
-        and (not is_known or any(objects_in(item)) or container.kind == v.DICT)
+        and (
+            not is_known
+            or any(objects_in(item))
+            or None in item.literals
+            or v.DICT in (container.kind, item.kind)
+        )
         and item.kind not in v.TENSORS
         and "share" not in item.notes
     ):
