@@ -55,7 +55,8 @@ def split(a: Graph, b: Graph, site: Site, variation: Variation) -> Graph:
     both = join(a, b)
     for more, less in ((a, b), (b, a)):
         missing = more.modules & ~less.modules
-        if missing and not less.modules & UNTRACED and all(cut.site != site for cut in both.cuts):
+        if missing and not less.modules & UNTRACED:
             cut = Cut(site, variation, missing, is_total=not less.modules)
-            return both._replace(modules=a.modules & b.modules, cuts=(*both.cuts, cut))
+            cuts = (*(each for each in both.cuts if each.site != site), cut)
+            return both._replace(modules=a.modules & b.modules, cuts=cuts)
     return both

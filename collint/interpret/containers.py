@@ -76,6 +76,14 @@ def length_of(value: Value) -> Value:
     items, length = value.exact_items, value.extent.length
     if items is not None and value.kind == v.TUPLE:
         return v.literal(len(items))
+    if (
+        value.kind == v.ANY
+        and value.content.traits & variation.OUTPUT
+        and value.content.varies
+        and not length.varies
+    ):
+        site = value.content.witness[-1].site
+        length = variation.unknown(site, "how much a model puts out may depend on its input")
     counted = length.plus(COUNT) if length.level >= variation.UNKNOWN else length
     notes = frozenset({"length", "positive"} if value.extent.has_items else {"length"})
     return Value(counted, v.NUMBER, sample=size_of(value), notes=notes)

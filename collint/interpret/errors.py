@@ -18,7 +18,7 @@ from collint.frontend.names import has_call
 from collint.interpret import names
 from collint.interpret.aliases import mutate
 from collint.interpret.arithmetic import sample_of
-from collint.interpret.branches import merge_states, run_arm
+from collint.interpret.branches import condition_exits, merge_states, run_arm
 from collint.interpret.frame import PROCESS, Frame, Pending, State
 from collint.interpret.holders import holders
 from collint.interpret.slices import DIVIDES
@@ -155,6 +155,7 @@ def _run_handled(frame: Frame, node: n.Try) -> None:
             first_failure = position
     raised = frame.pending[mark:]
     frame.pending[mark:] = [e for e in raised if not any(_caught(h, [e]) for h in node.handlers)]
+    _return_nothing_on_failure(frame, node, mark, raised)
     failed = merge_states(frame, PLAIN_JOIN, before, frame.snapshot()) or before
     frame.run(node.orelse)
     start = start if first_failure is None else first_failure
@@ -165,6 +166,16 @@ def _run_handled(frame: Frame, node: n.Try) -> None:
         state, skipped = _handle(frame, handler, _caught(handler, raised), failed, state, skipped)
     frame.restore(state)
     frame.effects += skipped
+
+
+def _return_nothing_on_failure(frame: Frame, node: n.Try, mark: int, raised: list[Pending]) -> None:
+    """If a handler returns None, the body's own result exists on only some ranks."""
+    for handler in node.handlers:
+        match handler.body[-1:]:
+            case (n.Return(None | n.Const(None)),):
+                failures = (each.test.variation for each in _caught(handler, raised))
+                varied = variation.join_all(*(each for each in failures if each.assumption))
+                condition_exits(frame, mark, Test(frame.site(handler.at), varied))
 
 
 def _caught(handler: n.Handler, pending: list[Pending]) -> list[Pending]:

@@ -9,7 +9,7 @@ from collint.domain import graph, samples, variation
 from collint.domain import values as v
 from collint.domain.constants import OTHER
 from collint.domain.values import Value
-from collint.domain.variation import COUNT, GAP
+from collint.domain.variation import COUNT, GAP, Variation
 from collint.interpret import containers
 from collint.interpret.arithmetic import as_tensor, binary, sample_of
 from collint.interpret.calls import Call
@@ -95,6 +95,8 @@ def do_fold(call: Call) -> Value:
         if call.name in ("any", "all")
         else v.contents(item)
     )
+    if count.cause == "rank" and call.name == "sum" and item.content.traits & variation.PASS:
+        return _offset(count, source.extent.sample)
     if count.varies and call.name == "sum":
         content = variation.join(content, count.plus(COUNT))
     kind = (
@@ -103,6 +105,12 @@ def do_fold(call: Call) -> Value:
         else v.NUMBER
     )
     return Value(content, kind, graph=v.graph_of(item) if call.name == "sum" else graph.DETACHED)
+
+
+def _offset(count: Variation, items: samples.Sample | None) -> Value:
+    """Where a rank's part starts, if the size of each part depends on its place."""
+    start = samples.apply(lambda before: before * samples.RANKS + min(before, 1), items)
+    return Value(count, v.NUMBER, sample=start)
 
 
 def _extreme(call: Call, options: list[Value]) -> Value:

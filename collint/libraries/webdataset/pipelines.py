@@ -16,6 +16,7 @@ from collint.interpret.branches import branch
 from collint.interpret.calls import Call
 from collint.interpret.slices import capped
 from collint.interpret.truth import truth
+from collint.libraries.python.iterators import stream_of
 from collint.libraries.registry import handler
 from collint.libraries.torch.data import as_object
 
@@ -119,3 +120,9 @@ def do_web_slice(call: Call) -> Value:
     extent = capped(call.subject, call.at(len(call.args) > 1), call.site)
     length = extent.length.doubted(call.site, "every rank may have enough for this slice")
     return call.subject._replace(extent=extent._replace(length=length))
+
+
+@handler
+def do_mix(call: Call) -> Value:
+    """It is as uneven as any of its sources."""
+    return stream_of(call, containers.element(call.get("datasets") or v.PLAIN))
