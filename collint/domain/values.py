@@ -177,4 +177,10 @@ def derived(values: Iterable[Value], kind: int = ANY) -> Value:
         content = variation.join(content, contents(value))
         if value.graph is not DETACHED or value.kind >= SLICE:
             traced = graph.join(traced, graph_of(value))
-    return Value(content, kind, graph=traced)
+    # What is computed with the number of ranks may have been padded to suit it.
+    extent = (
+        SOME._replace(length=UNIFORM.plus(variation.FITTED))
+        if content.traits & variation.FITTED
+        else SOME
+    )
+    return Value(content, kind, extent=extent, graph=traced)

@@ -41,6 +41,8 @@ def call_unknown(call: Call, receiver: Value | None) -> Value:
     result = v.opaque(frame.new_object(call.site, call.name), content)
     if is_local:
         result = result._replace(extent=Extent(content))
+    elif given.content.traits & variation.FITTED:
+        result = result._replace(extent=Extent(OUTSIDE.plus(variation.FITTED)))
     if given.graph.modules or given.content.level >= GIVEN:
         result = result._replace(graph=graph.join(given.graph, Graph(UNTRACED)))
     return guessed(frame, result, call.name, call.site) if not call.args else result

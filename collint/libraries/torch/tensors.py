@@ -68,14 +68,19 @@ def _tensor_of(call: Call, data: Value) -> Value:
 def do_concatenate(call: Call) -> Value:
     parts = consume(call.frame, call.at(0), call.site)
     row, count = containers.element(parts), parts.extent.length
-    content, shape = v.contents(as_tensor(row, call.site)), row.extent
+    content, shape = (
+        v.contents(row if call.spec.name.startswith("numpy") else as_tensor(row, call.site)),
+        row.extent,
+    )
     if call.name == "stack":
         extent = Extent(count if count.level != GIVEN else UNIFORM, parts.extent.sample)
     elif (call.get("dim", 1) or v.literal(0)).constant == 0:
         length = variation.join(count, shape.length)
         if parts.items and len(parts.items) > 1 and length.varies:
             length = length.doubted(call.site, "one part may make up for another")
-        extent = Extent(length if length.level != GIVEN else UNIFORM, inner=shape.inner)
+        extent = Extent(
+            length if length.level != GIVEN else UNIFORM.plus(length.traits), inner=shape.inner
+        )
     else:
         extent = Extent(shape.length if shape.length.level != GIVEN else UNIFORM)
     return Value(content, v.TENSOR, extent=extent, graph=v.graph_of(parts))
