@@ -97,10 +97,9 @@ def _settle(scene: Scene, region: Region) -> Fix:
 
 
 def _ends_a_sequence(scene: Scene, region: Region, skipped: Sequence[Collective]) -> bool:
-    if _learns(skipped) or not any(each.kind == "forward" for each in skipped):
-        return False
+    decodes = region.control.cause == "token" and any(each.kind == "forward" for each in skipped)
     names_the_end = region.test and tests_for_the_end(scene.source, region.test)
-    return region.control.cause == "token" or bool(names_the_end and not region.skips)
+    return not _learns(skipped) and bool(decodes or (names_the_end and not region.skips))
 
 
 def _learns(collectives: Sequence[Collective]) -> bool:
