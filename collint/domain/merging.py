@@ -7,19 +7,15 @@ from typing import NamedTuple
 from collint.domain import extent, graph, samples, sharding, variation
 from collint.domain import values as v
 from collint.domain.constants import OTHER
-from collint.domain.effects import Loop
 from collint.domain.groups import Group
 from collint.domain.guards import NO_CONDITION, Condition
-from collint.domain.join import Join, join_all
-from collint.domain.leaves import localised
+from collint.domain.join import Join
 from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.domain.variation import (
-    EXHAUSTED,
     FITTED,
     GAP,
     IMPLIED,
-    RAGGED,
     SYNCED,
     UNIFORM,
     UNKNOWN,
@@ -232,13 +228,13 @@ class Split(Choose):
         if self.test.variation.traits & GAP:
             return merged._replace(length=self.test.variation)
         is_replaced = a.kind == v.DICT and not is_known and ours.has_items and theirs.has_items
-        is_unsure = is_replaced or (self.implied.cause == "rank" and _holds_helpers(joined))
+        is_unsure = is_replaced or (self.implied.cause == "rank" and holds_helpers(joined))
         return merged._replace(
             length=variation.join(merged.length, self.doubt if is_unsure else self.implied)
         )
 
 
-def _holds_helpers(value: Value) -> bool:
+def holds_helpers(value: Value) -> bool:
     """Hooks, meters and the like. Those that only some ranks have seldom communicate."""
     return any(obj.is_built for part in value.parts() for obj in part.objects)
 
@@ -266,54 +262,6 @@ class Shared(Choose):
         extent = joined.extent._replace(length=joined.extent.length.doubted(site, missing))
         content, choice = (each.doubted(site, missing) for each in (joined.content, joined.choice))
         return joined._replace(content=content, choice=choice, extent=extent, sample=None)
-
-
-class Repeat:
-    """Adds what the number of passes of a loop does to whatever grows in it."""
-
-    def __init__(self, test: Test, loop: Loop, *, counts: bool, is_endless: bool = False) -> None:
-        self.site, self.order, self.is_endless = test.site, loop.order, is_endless
-        self.trips = test.variation.through(test.site, "it grows in each pass of this loop")
-        self.counts = counts
-        """Whether numbers count too. Where the loop communicates, it is the finding itself."""
-
-    def grown(self, new: Value, old: Value) -> Value:
-        if new.entries and old.entries and new.entries is not old.entries:
-            known = dict(old.entries)
-            entries = ((k, self.grown(x, known[k]) if k in known else x) for k, x in new.entries)
-            new = new._replace(entries=tuple(entries))
-        if new.items and new.items != old.items and new.extent.additions != old.extent.additions:
-            new = new._replace(
-                items=None,
-                elem=join_all(
-                    each._replace(choice=UNIFORM).without("absent") for each in new.items
-                ),
-            )
-        if new.extent.additions == old.extent.additions or new.is_none or old.is_none:
-            return new
-        trips, extent = self.trips, new.extent
-        if new.kind < v.TUPLE:
-            if self.counts and trips.level >= UNKNOWN:
-                return new._replace(content=variation.join(new.content, trips))
-            return new
-        if new.kind == v.DICT and new.elem is None:
-            return new  # Its keys are literals, however often they are set.
-        length = variation.join(extent.length, trips.minus(EXHAUSTED))
-        length = length.plus(IMPLIED if trips.traits & RAGGED else 0)
-        if length.cause == "rank" and _holds_helpers(new):
-            length = length.doubted(self.site, "some ranks may have items that do not communicate")
-        is_dealt = extent.length.cause == "rank" and extent.length.traits & FITTED
-        if trips.traits & GAP or (is_dealt and trips.traits & FITTED):
-            length = length.doubted(self.site, "this loop may even it out").plus(trips.traits)
-        has_items = old.extent.has_items or (extent.has_items and trips.level < UNKNOWN)
-        order = variation.join(extent.order, self.order)
-        extent = extent._replace(length=length, sample=None, order=order, has_items=has_items)
-        if new.elem is not None and new.extent.length.cause == "rank" and new.kind != v.DICT:
-            own = new.extent.length.through(self.site, "so each rank has its own items", "data")
-            new = new._replace(elem=localised(new.elem, own.minus(FITTED)))
-        if self.is_endless:
-            extent = extent._replace(length=UNIFORM, is_endless=True)
-        return new._replace(extent=extent)
 
 
 def merger(test: Test) -> Choose:

@@ -9,8 +9,9 @@ from collint.domain import values as v
 from collint.domain.budgets import MAX_PASSES
 from collint.domain.effects import Effects, Loop, communicates, suspends
 from collint.domain.join import Join
-from collint.domain.merging import Repeat, Test
+from collint.domain.merging import Test
 from collint.domain.outlines import differs
+from collint.domain.repetition import Repeat
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN
 from collint.interpret.aliases import mutate

@@ -1,4 +1,4 @@
-"""Built-in functions that make and take iterables, and `itertools`."""
+"""Built-in functions that make and take iterables."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from collint.interpret.calls import Call
 from collint.interpret.iteration import consume, iterable
 from collint.interpret.loop_statements import loop_over
 from collint.interpret.loops import repeat
-from collint.interpret.slices import range_of, slice_extent
+from collint.interpret.slices import range_of
 from collint.interpret.subscripts import make_slice
 from collint.interpret.truth import truth
 from collint.libraries.registry import handler
@@ -210,96 +210,3 @@ def filtered(call: Call, source: Value, kept: Value) -> Value:
     return source._replace(
         extent=source.extent._replace(length=length, sample=None, has_items=False)
     )
-
-
-@handler
-def do_islice(call: Call) -> Value:
-    source = stream_of(call, call.at(0))
-    start, stop, step = do_slice(call.with_args(call.args[1:])).items or (v.NONE,) * 3
-    extent = slice_extent(call.frame, source, start, stop, step, call.site)
-    return containers.loosened(source)._replace(extent=extent, refs=())
-
-
-@handler
-def do_chain(call: Call) -> Value:
-    if call.name == "from_iterable" or call.more_args is not None:
-        outer = v.many(call.more_args) if call.more_args else stream_of(call, call.at(0))
-        inner = stream_of(call, containers.element(outer))
-        length = variation.join(outer.extent.length, inner.extent.length)
-        is_endless = outer.extent.is_endless or inner.extent.is_endless
-        extent = ENDLESS if is_endless else Extent(length)
-        return containers.loosened(inner)._replace(extent=extent, pull=outer.pull + inner.pull)
-    sources = [stream_of(call, each) for each in call.args]
-    whole = sources[0] if sources else v.sequence((), v.STREAM)
-    for each in sources[1:]:
-        whole = containers.concatenated(whole, each, call.site)
-    return whole._replace(pull=tuple(effect for each in sources for effect in each.pull))
-
-
-@handler
-def do_endless(call: Call) -> Value:
-    if call.name == "count":
-        return v.many(Value(UNIFORM.plus(PASS), v.NUMBER), ENDLESS, v.STREAM)
-    if call.name == "repeat":
-        times = call.get("times", 1)
-        extent = (
-            containers.extent_of(times, call.site, "it is repeated this often")
-            if times
-            else ENDLESS
-        )
-        return v.many(call.at(0), extent, v.STREAM)
-    return containers.loosened(stream_of(call, call.at(0)))._replace(extent=ENDLESS, refs=())
-
-
-@handler
-def do_batched(call: Call) -> Value:
-    source = stream_of(call, call.at(0))
-    batch = v.many(containers.element(source), Extent(has_items=True), v.TUPLE)
-    return source._replace(items=None, elem=batch, extent=source.extent.resized())
-
-
-@handler
-def do_groupby(call: Call) -> Value:
-    source = stream_of(call, call.at(0))
-    item = containers.element(source)
-    key = call.invoke(picker, item) if (picker := call.get("key", 1)) else item
-    local = v.contents(key).through(call.site, "each rank finds its own groups")
-    extent = Extent(variation.join(source.extent.length, local if local.varies else UNIFORM))
-    return v.many(v.sequence((key, v.many(item, extent)), v.TUPLE), extent, v.STREAM)
-
-
-@handler
-def do_running(call: Call) -> Value:
-    """`pairwise` and `accumulate`, which yield about one item for each that they take."""
-    source = containers.loosened(stream_of(call, call.at(0)))
-    item = containers.element(source)
-    item = v.sequence((item, item), v.TUPLE) if call.name == "pairwise" else v.derived([item])
-    return source._replace(elem=item, refs=(), extent=source.extent.resized())
-
-
-@handler
-def do_tee(call: Call) -> Value:
-    return v.many(stream_of(call, call.at(0)), kind=v.TUPLE)
-
-
-@handler
-def do_starmap(call: Call) -> Value:
-    def compute(row: Value) -> Value:
-        return call.invoke(call.at(0), *row.exact_items or [containers.element(row)])
-
-    source = stream_of(call, call.at(1))
-    return v.many(each_item(call, source, compute), source.extent, v.STREAM)
-
-
-@handler
-def do_compress(call: Call) -> Value:
-    selectors = consume(call.frame, call.at(1), call.site)
-    return filtered(call, stream_of(call, call.at(0)), containers.element(selectors))
-
-
-@handler
-def do_accumulate(call: Call) -> Value:
-    """`functools.reduce`."""
-    source = stream_of(call, call.at(1))
-    start = call.get("initial", 2) or containers.element(source)
-    return each_item(call, source, lambda item: call.invoke(call.at(0), start, item))

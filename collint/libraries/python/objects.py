@@ -1,4 +1,4 @@
-"""Reflection, copies and partial functions."""
+"""Reflection, imports by name and partial functions."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from collint.domain.budgets import MAX_OVERRIDES
 from collint.domain.constants import closed
 from collint.domain.join import join, join_all
 from collint.domain.merging import Split, Test
-from collint.domain.objects import Object
 from collint.domain.sharding import wrapped_with
 from collint.domain.values import Value
 from collint.frontend.nodes import Import
@@ -19,9 +18,9 @@ from collint.interpret.assignments import set_attribute
 from collint.interpret.calls import Call
 from collint.interpret.comparisons import boolean
 from collint.interpret.facets import STRATEGIES
-from collint.interpret.frame import PRESENCE, SHARDING
+from collint.interpret.frame import PRESENCE
 from collint.interpret.outside import is_opaque
-from collint.interpret.references import Member, Partial, Record, Super
+from collint.interpret.references import Member, Partial, Super
 from collint.interpret.unknown_calls import call_unknown
 from collint.interpret.wrapping import SOME_PART, shardings_of
 from collint.libraries.registry import handler
@@ -150,78 +149,6 @@ def _is_instance(call: Call, value: Value, classes: list[object]) -> bool | None
             return True
         return False if {*_CONTAINERS, "Tensor"} >= set(spelt) else None
     return None
-
-
-@handler
-def do_copy(call: Call) -> Value:
-    """A copy has the fields of the original, and is not wrapped by what happens to that later."""
-    frame, original = call.frame, call.subject
-    if len(original.objects) != 1 or original.kind != v.ANY:
-        return original.fresh()
-    source = original.objects[0]
-    if not source.is_built and not source.is_touched:
-        twin = frame.new_object(call.site, source.name, source.cls)
-        return original._replace(refs=(twin,))
-    twin = frame.new_object(call.site, source.name, source.cls)
-    twin.is_built, twin.is_open, twin.has_buffers = (
-        source.is_built,
-        source.is_open,
-        source.has_buffers,
-    )
-    twin.is_touched = True
-    for owner, name in list(frame.visible_cells()) + [
-        cell for cell in frame.machine.base if cell[0] is source
-    ]:
-        if owner is source and (value := frame.read((owner, name))) is not None:
-            if (
-                call.name == "deepcopy"
-                and len(value.objects) == 1
-                and name != SHARDING
-                and not value.sharding
-            ):
-                obj = value.objects[0]
-                value = (
-                    value._replace(refs=(twin.child(name, obj.cls),))
-                    if obj.is_built and _is_layer(call, obj)
-                    else value
-                )
-            frame.write((twin, name), value.fresh())
-    return original._replace(refs=(twin,))
-
-
-def _is_layer(call: Call, obj: Object) -> bool:
-    return obj.cls == "torch.nn.Module" or (
-        isinstance(obj.cls, Class) and call.frame.machine.program.is_module(obj.cls)
-    )
-
-
-@handler
-def do_replace(call: Call) -> Value:
-    original = call.subject
-    for ref in original.refs:
-        if isinstance(ref, Record) and original.items and len(original.items) == len(ref.names):
-            items = (
-                call.keywords.get(name, item)
-                for name, item in zip(ref.names, original.items, strict=True)
-            )
-            return original._replace(items=tuple(items))
-    twin = do_copy(call)
-    for name, value in call.keywords.items():
-        set_attribute(call.frame, twin, name, value)
-    return twin
-
-
-@handler
-def do_field(call: Call) -> Value:
-    factory = call.get("default_factory") or call.get("factory")
-    return call.invoke(factory) if factory else call.get("default") or v.PLAIN
-
-
-@handler
-def do_namespace(call: Call) -> Value:
-    value = call.new(None, call.keywords)
-    value.objects[0].is_open = call.more_keywords is not None
-    return value
 
 
 @handler

@@ -1,0 +1,68 @@
+"""What the number of passes of a loop does to the values that it leaves."""
+
+from __future__ import annotations
+
+from collint.domain import values as v
+from collint.domain import variation
+from collint.domain.effects import Loop
+from collint.domain.join import join_all
+from collint.domain.leaves import localised
+from collint.domain.merging import Test, holds_helpers
+from collint.domain.values import Value
+from collint.domain.variation import (
+    EXHAUSTED,
+    FITTED,
+    GAP,
+    IMPLIED,
+    RAGGED,
+    UNIFORM,
+    UNKNOWN,
+)
+
+
+class Repeat:
+    """Adds what the number of passes of a loop does to whatever grows in it."""
+
+    def __init__(self, test: Test, loop: Loop, *, counts: bool, is_endless: bool = False) -> None:
+        self.site, self.order, self.is_endless = test.site, loop.order, is_endless
+        self.trips = test.variation.through(test.site, "it grows in each pass of this loop")
+        self.counts = counts
+        """Whether numbers count too. Where the loop communicates, it is the finding itself."""
+
+    def grown(self, new: Value, old: Value) -> Value:
+        if new.entries and old.entries and new.entries is not old.entries:
+            known = dict(old.entries)
+            entries = ((k, self.grown(x, known[k]) if k in known else x) for k, x in new.entries)
+            new = new._replace(entries=tuple(entries))
+        if new.items and new.items != old.items and new.extent.additions != old.extent.additions:
+            new = new._replace(
+                items=None,
+                elem=join_all(
+                    each._replace(choice=UNIFORM).without("absent") for each in new.items
+                ),
+            )
+        if new.extent.additions == old.extent.additions or new.is_none or old.is_none:
+            return new
+        trips, extent = self.trips, new.extent
+        if new.kind < v.TUPLE:
+            if self.counts and trips.level >= UNKNOWN:
+                return new._replace(content=variation.join(new.content, trips))
+            return new
+        if new.kind == v.DICT and new.elem is None:
+            return new  # Its keys are literals, however often they are set.
+        length = variation.join(extent.length, trips.minus(EXHAUSTED))
+        length = length.plus(IMPLIED if trips.traits & RAGGED else 0)
+        if length.cause == "rank" and holds_helpers(new):
+            length = length.doubted(self.site, "some ranks may have items that do not communicate")
+        is_dealt = extent.length.cause == "rank" and extent.length.traits & FITTED
+        if trips.traits & GAP or (is_dealt and trips.traits & FITTED):
+            length = length.doubted(self.site, "this loop may even it out").plus(trips.traits)
+        has_items = old.extent.has_items or (extent.has_items and trips.level < UNKNOWN)
+        order = variation.join(extent.order, self.order)
+        extent = extent._replace(length=length, sample=None, order=order, has_items=has_items)
+        if new.elem is not None and new.extent.length.cause == "rank" and new.kind != v.DICT:
+            own = new.extent.length.through(self.site, "so each rank has its own items", "data")
+            new = new._replace(elem=localised(new.elem, own.minus(FITTED)))
+        if self.is_endless:
+            extent = extent._replace(length=UNIFORM, is_endless=True)
+        return new._replace(extent=extent)

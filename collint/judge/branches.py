@@ -1,0 +1,100 @@
+"""Judges one test, by what its two sides communicate until they meet again."""
+
+from __future__ import annotations
+
+from collint.domain.effects import (
+    FORWARD,
+    Choice,
+)
+from collint.domain.variation import (
+    EXHAUSTED,
+    TOKEN,
+    Variation,
+)
+from collint.judge import stretches as s
+from collint.judge.comparison import difference
+from collint.judge.measure import Ahead, Measure
+from collint.judge.partings import Certainty, Kind, Parting
+from collint.judge.stretches import NOTHING, Reach, Stretch
+
+_DEPTH = {"continue": 1, "break": 2, "return": 3, "exit": 3}
+"""How much of what is ahead each exit skips."""
+_LAST = "last"
+
+
+def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
+    a, b = measure.arms(choice)
+    variation = choice.variation
+    if a.fails or b.fails or (choice.condition.final is not None and variation.cause != "rank"):
+        return None
+    if variation.traits & EXHAUSTED and any("vote" in each.tags for each in ahead.passes.reaches):
+        return None
+    ours, theirs = (max((_DEPTH[e.kind] for e in side.exits), default=0) for side in (a, b))
+    skipped = NOTHING
+    for part in ahead[:3][min(ours, theirs) : max(ours, theirs)]:
+        assert isinstance(part, Stretch)
+        skipped = s.then(skipped, part._replace(exits=(), falls_through=True))
+    if ahead.loop is not None and ours != theirs:
+        skipped = s.only(
+            skipped,
+            lambda each: (
+                "joined" not in each.tags and ("once" not in each.tags or max(ours, theirs) > 2)
+            ),
+        )
+    leaver = a if ours > theirs else b
+    leaving = max(leaver.exits, key=lambda e: _DEPTH[e.kind]) if ours != theirs else None
+    whole = [
+        s.then(side._replace(exits=(), falls_through=True), NOTHING if side is leaver else skipped)
+        for side in (a, b)
+    ]
+    if choice.role == "handler" and not variation.traits & EXHAUSTED and whole[1].reaches:
+        whole[0] = NOTHING  # An error strikes midway, so nothing can make up for the rest.
+    found = difference(whole[0], whole[1], variation)
+    if found is None:
+        return None
+    is_skipped = leaving is not None and (leaver is a) != found.in_first
+    kind: Kind = "handler" if choice.role == "handler" else "exit" if is_skipped else "branch"
+    floor, detail = found.floor, ""
+    if is_skipped and ahead.loop and found.reaches[0].operation.kind == "new_group":
+        floor = max(floor, Certainty.WEAK)  # Nobody waits for the groups that it is not in.
+    if _is_another_model(found.reaches[0], variation):
+        floor = Certainty.UNPROVEN  # One rank may well have a model of its own.
+    if choice.condition.unanimous == found.in_first:
+        floor = max(floor, Certainty.WEAK)  # An option sends all ranks this way when it matters.
+    if (
+        kind == "handler"
+        and not variation.traits & EXHAUSTED
+        and not (ahead.rest.reaches or ahead.loop or ahead.beyond.reaches)
+    ):
+        floor, detail = Certainty.UNPROVEN, _LAST if floor <= Certainty.ASSUMED else ""
+    instead = found.instead
+    if is_skipped and leaving and leaving.kind == "break":
+        instead = instead or next(iter(ahead.beyond.reaches), None)
+    plain = choice._replace(then=(), orelse=())
+    return Parting(
+        kind,
+        choice.site,
+        variation,
+        found.reaches,
+        floor,
+        plain,
+        ahead.loop,
+        leaving if is_skipped else None,
+        found.in_first,
+        instead,
+        detail,
+    )
+
+
+def in_caller(parting: Parting, ahead: Ahead) -> Parting:
+    """A handler that nothing follows in its own function matters once a caller runs it again."""
+    if parting.detail == _LAST and ahead.loop is not None:
+        return parting._replace(floor=Certainty.ASSUMED, detail="")
+    return parting
+
+
+def _is_another_model(reach: Reach, variation: Variation) -> bool:
+    """That an unknown model is the wrapped one is a fair guess only in a loop that feeds it."""
+    if "guessed" not in reach.tags or variation.traits & (EXHAUSTED | TOKEN):
+        return False
+    return variation.cause == "rank" or reach.operation.kind == FORWARD

@@ -1,0 +1,62 @@
+"""Tells which partings only follow from another, so that one cause is reported once."""
+
+from __future__ import annotations
+
+from collint.domain.budgets import MAX_CONTEXTS_OF_A_FINDING
+from collint.domain.samples import EVERYONE
+from collint.domain.variation import (
+    COUNT,
+    EXHAUSTED,
+    PASS,
+)
+from collint.judge.partings import Parting
+
+
+def leaves_one_rank(parting: Parting) -> bool:
+    """After this exit only one rank is left, so that nothing later is a parting of its own."""
+    ranks = parting.choice.ranks if parting.choice else None
+    if parting.kind != "exit" or ranks is None or not parting.is_finding:
+        return False
+    return (ranks if parting.issued_if else EVERYONE & ~ranks).bit_count() == 1
+
+
+def follows_from(inner: Parting, loop: Parting) -> bool:
+    """A test in a loop that differs only because the items do in number or order."""
+    ours, theirs = inner.variation, loop.variation
+    is_positional = loop.kind == "order" or ours.traits & (COUNT | PASS | EXHAUSTED)
+    return inner.kind != "length" and ours.witness[:1] == theirs.witness[:1] and bool(is_positional)
+
+
+def only_guards(test: Parting, loop: Parting) -> bool:
+    """`if items:` round an uneven loop over them adds nothing to that loop."""
+    inside = {each.operation.site for each in loop.reaches}
+    is_covered = all(each.operation.site in inside for each in test.reaches)
+    return loop.kind == "length" and loop.is_finding and is_covered and follows_from(test, loop)
+
+
+def is_within(inner: Parting, outer: Parting) -> bool:
+    return any(x.operation.site == y.operation.site for x in inner.reaches for y in outer.reaches)
+
+
+def fewest(partings: list[Parting]) -> list[Parting]:
+    """A few ways to reach each place, the most certain first."""
+    by_place: dict[object, dict[object, Parting]] = {}
+    for each in partings:
+        ways = by_place.setdefault((each.site, each.kind), {})
+        ways.setdefault(
+            (
+                each.certainty,
+                each.guard,
+                each.variation.guard,
+                each.reach.guard,
+                each.reach.key,
+                each.reached_by_all,
+                each.via,
+            ),
+            each,
+        )
+    return [
+        each
+        for ways in by_place.values()
+        for each in sorted(ways.values(), key=lambda p: p.certainty)[:MAX_CONTEXTS_OF_A_FINDING]
+    ]

@@ -1,0 +1,84 @@
+"""What excuses a loop whose length differs by rank."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from collint.domain.effects import (
+    BACKWARD,
+    FORWARD,
+    Choice,
+    Effects,
+    Exit,
+    Finally,
+    Invoke,
+    Loop,
+)
+from collint.domain.variation import (
+    FITTED,
+    PASS,
+    SYNCED,
+)
+from collint.judge.measure import Measure, is_within_every_share
+from collint.judge.partings import Parting
+from collint.judge.stretches import Reach, Stretch
+
+
+def stops_together(measure: Measure, loop: Loop, after: Stretch) -> bool:
+    """Whether the ranks tell each other that one has run out, or stop at a shared count."""
+    body = measure.stretch(loop.body)
+    if any("vote" in each.tags for each in body.reaches):
+        return True
+    answers = any(each.operation.kind == "all_reduce" for each in after.reaches[:1])
+    for choice in _exit_tests(loop.body):
+        traits = choice.variation.traits
+        if is_within_every_share(choice.variation):
+            return True
+        if (
+            not choice.variation.varies
+            and traits & FITTED
+            and traits & SYNCED
+            and (traits & PASS or answers)
+        ):
+            return True
+    return False
+
+
+def spans_epochs(measure: Measure, parting: Parting, outer: Loop) -> bool:
+    """An uneven loop that is simply started again ends by the count of steps, on all ranks."""
+    if parting.kind != "length" or parting.loop is None or parting.loop.role != "for":
+        return False
+    body = tuple(
+        each
+        for effect in outer.body
+        for each in (
+            effect.body if isinstance(effect, Invoke) and effect.site == parting.via else [effect]
+        )
+    )
+    sites = {each.site for each in measure.collectives(body)}
+    for effect in body:
+        if isinstance(effect, Loop) and effect.site == parting.site:
+            inner = {each.site for each in measure.collectives(effect.body)}
+            is_bounded = any(True for _ in _exit_tests(outer.body))
+            return sites <= inner and (
+                not is_bounded or any(True for _ in _exit_tests(effect.body))
+            )
+    return False
+
+
+def _exit_tests(effects: Effects) -> Iterator[Choice]:
+    """The tests in a loop's body that can end it."""
+    for effect in effects:
+        if isinstance(effect, Choice):
+            arms = effect.then + effect.orelse
+            if any(isinstance(each, Exit) and each.kind in ("break", "return") for each in arms):
+                yield effect
+            yield from _exit_tests(arms)
+        elif isinstance(effect, Finally):
+            yield from _exit_tests(effect.body)
+
+
+def is_data(loop: Loop, reaches: list[Reach]) -> bool:
+    """Something unknown that is looped over is configuration, unless it is batches or a table."""
+    is_fed = any(each.operation.kind in (FORWARD, BACKWARD) for each in reaches)
+    return "layers" not in loop.tags and (is_fed or "passed-in" in loop.tags)

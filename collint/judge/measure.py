@@ -1,0 +1,115 @@
+"""Works out what each part of an effect tree communicates."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from collint.domain.effects import (
+    Choice,
+    Effect,
+    Effects,
+    Exit,
+    Finally,
+    Invoke,
+    Loop,
+    Operation,
+)
+from collint.domain.guards import ALWAYS, Guard
+from collint.domain.variation import (
+    LEAST,
+    PASS,
+    Variation,
+)
+from collint.judge import stretches as s
+from collint.judge.stretches import NOTHING, Reach, Stretch
+
+_ONCE, _WEAK = frozenset({"once"}), frozenset({"weak"})
+
+
+class Ahead(NamedTuple):
+    """What follows a place in its function."""
+
+    rest: Stretch = NOTHING
+    """Up to the end of this pass of the loop, or of the function."""
+    passes: Stretch = NOTHING
+    beyond: Stretch = NOTHING
+    """After the loop."""
+    loop: Loop | None = None
+
+
+class Measure:
+    def __init__(self) -> None:
+        self._stretches: dict[int, tuple[Effects, Stretch]] = {}
+
+    def stretch(self, effects: Effects) -> Stretch:
+        if not effects:
+            return NOTHING
+        if id(effects) not in self._stretches:
+            found, guard, tags = NOTHING, ALWAYS, frozenset[str]()
+            for effect in effects:
+                stretch = self.of_effect(effect)
+                found = s.then(found, s.under(stretch, guard, tags))
+                guard |= self.passed(effect)
+                if isinstance(effect, Choice) and effect.role == "cache" and stretch.exits:
+                    tags = _WEAK  # The rest runs on first use only.
+            self._stretches[id(effects)] = (effects, found)
+        return self._stretches[id(effects)][1]
+
+    def passed(self, effect: Effect) -> Guard:
+        """What holds after a test of the options, one of whose arms always leaves."""
+        if not isinstance(effect, Choice) or effect.variation.varies or effect.role != "test":
+            return ALWAYS
+        if not self.stretch(effect.then).falls_through:
+            return effect.condition.if_false
+        return ALWAYS if self.stretch(effect.orelse).falls_through else effect.condition.if_true
+
+    def of_effect(self, effect: Effect) -> Stretch:
+        match effect:
+            case Operation():
+                return s.of_operation(effect)
+            case Exit():
+                return s.of_exit(effect)
+            case Invoke():
+                return s.called(self.stretch(effect.body), effect)
+            case Choice():
+                return s.either(*self.arms(effect))
+            case Loop():
+                passes = s.repeated(body := self.stretch(effect.body))
+                is_server = effect.role == "while" and not body.exits
+                return s.under(passes, frozenset(), frozenset({"serving"})) if is_server else passes
+            case Finally():
+                body = self.stretch(effect.body)
+                both = s.then(
+                    body._replace(exits=(), falls_through=True), self.stretch(effect.final)
+                )
+                return both._replace(exits=body.exits, falls_through=body.falls_through)
+        return NOTHING
+
+    def arms(self, choice: Choice) -> tuple[Stretch, Stretch]:
+        condition = choice.condition
+        tags = _WEAK if choice.role == "cache" else _ONCE if condition.final else frozenset()
+        if is_within_every_share(choice.variation):
+            tags |= {"joined"}
+        return (
+            s.under(self.stretch(choice.then), condition.if_true, tags),
+            s.under(
+                self.stretch(choice.orelse),
+                condition.if_false,
+                _ONCE if condition.final is False else frozenset(),
+            ),
+        )
+
+    def collectives(self, effects: Effects) -> Iterator[Reach]:
+        for effect in effects:
+            if isinstance(effect, Operation | Invoke):
+                yield from self.of_effect(effect).reaches
+            elif isinstance(effect, Choice):
+                yield from self.collectives(effect.then + effect.orelse)
+            elif isinstance(effect, Loop | Finally):
+                yield from self.collectives(effect.body + getattr(effect, "final", ()))
+
+
+def is_within_every_share(test: Variation) -> bool:
+    """Whether a test holds the number of the pass against a count that every rank reaches."""
+    return not test.varies and test.traits & (LEAST | PASS) == LEAST | PASS

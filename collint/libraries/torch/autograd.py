@@ -1,0 +1,55 @@
+"""Gradients, backward passes and the modes that turn them off."""
+
+from __future__ import annotations
+
+from collint.domain import values as v
+from collint.domain import variation
+from collint.domain.constants import OTHER
+from collint.domain.values import Value
+from collint.domain.variation import UNIFORM
+from collint.interpret import models
+from collint.interpret.calls import Call
+from collint.interpret.references import Manager
+from collint.interpret.wrapping import shardings_of
+from collint.libraries.registry import handler
+
+
+@handler
+def do_gradient(call: Call) -> Value:
+    """Under sharding each rank has the gradients of its own part. DDP makes them equal."""
+    parameter = call.subject
+    shard = next(
+        (each for each in parameter.sharding if each.gathers and each.strategy != "fsdp2"), None
+    )
+    if shard is None:
+        return Value(
+            parameter.content if parameter.content.varies else UNIFORM, v.TENSOR, (OTHER, None)
+        )
+    local = variation.source(
+        "data", call.site, "each rank has the gradients of its own shard", shard.assumption
+    )
+    return Value(
+        local, v.TENSOR, (OTHER, None), choice=local.assuming("some shards of it are empty")
+    )
+
+
+@handler
+def do_backward(call: Call) -> Value:
+    subject = call.subject
+    if call.receiver is not None and call.args and (subject.refs or subject.sharding):
+        models.backward(
+            call, call.args[0], shardings_of(call.frame, subject)
+        )  # An engine's method.
+    else:
+        models.backward(call, subject)
+    return v.NONE
+
+
+@handler
+def do_is_grad_enabled(call: Call) -> Value:
+    return v.FALSE if "no-grad" in call.frame.modes else v.FLAG
+
+
+@handler
+def do_set_grad(call: Call) -> Value:
+    return v.reference(Manager(frozenset({"no-grad"} if call.flag("mode") is False else ())))

@@ -1,0 +1,114 @@
+"""Operations that read the size of a tensor, or cut it into parts whose size may differ by rank."""
+
+from __future__ import annotations
+
+from collint.domain import values as v
+from collint.domain import variation
+from collint.domain.extent import SOME, Extent
+from collint.domain.values import Value
+from collint.domain.variation import COUNT, FITTED, GIVEN, UNIFORM, UNKNOWN
+from collint.interpret import containers
+from collint.interpret.arithmetic import as_tensor, elementwise
+from collint.interpret.calls import Call
+from collint.interpret.subscripts import dimension, masked
+from collint.libraries.python.text import folded
+from collint.libraries.registry import handler
+
+
+@handler
+def do_select(call: Call) -> Value:
+    value = as_tensor(call.subject, call.site)
+    mask = call.others[0] if call.name == "masked_select" and call.others else value
+    selected = masked(value, mask, call.site)
+    if call.name == "unique":
+        length = containers.keyed(selected.extent.length)
+        return selected._replace(extent=Extent(length))
+    return v.many(selected, SOME, v.TUPLE) if call.flag("as_tuple") else selected
+
+
+@handler
+def do_where(call: Call) -> Value:
+    if len(call.args) == 1:
+        return v.many(masked(call.args[0], call.args[0], call.site), SOME, v.TUPLE)
+    return elementwise(tuple(call.args))
+
+
+@handler
+def do_shape(call: Call) -> Value:
+    value = call.subject
+    known = value.extent.length.level != GIVEN and value.kind < v.TUPLE
+    extent = (
+        value.extent
+        if known
+        else value.extent._replace(length=UNIFORM, sample=containers.size_of(value))
+    )
+    shape = Value(kind=v.SHAPE, extent=extent._replace(additions=0))
+    which = call.get("dim", 0)
+    return shape if which is None else dimension(shape, which)
+
+
+@handler
+def do_numel(call: Call) -> Value:
+    extent = call.subject.extent
+    size = variation.join(extent.length, extent.inner)
+    return Value(size.plus(COUNT) if size.level >= UNKNOWN else UNIFORM, v.NUMBER)
+
+
+@handler
+def do_tolist(call: Call) -> Value:
+    value = as_tensor(call.subject, call.site)
+    extent = value.extent if value.extent.length.level != GIVEN else SOME
+    item = Value(value.content, extent=Extent(extent.inner))
+    if (
+        value.content.cause == "data"
+        and value.extent.length.varies is False
+        and not extent.inner.varies
+    ):
+        ragged = (
+            value.content.assuming("its rows differ in length") if "raw" in value.notes else UNIFORM
+        )
+        item = item._replace(extent=Extent(ragged))
+    return v.many(item, extent._replace(inner=UNIFORM, additions=0))
+
+
+@handler
+def do_split(call: Call) -> Value:
+    value = call.subject
+    if (words := folded(call)) is not None:
+        return words
+    if value.kind == v.TEXT or any(each.kind == v.TEXT for each in call.others):
+        local = value.content.assuming("the texts have different numbers of parts")
+        if local.cause != "data":
+            local = local.doubted(call.site, "how many parts this text has is not known")
+        return v.many(
+            Value(value.content, v.TEXT), Extent(local if local.level >= UNKNOWN else UNIFORM)
+        )
+    size = (call.others or [v.FLAG])[0]
+    piece = Value(
+        value.content, v.TENSOR, extent=Extent(inner=value.extent.inner), graph=value.graph
+    )
+    if size.kind >= v.TUPLE:
+        return v.many(piece, size.extent._replace(additions=0), v.TUPLE)
+    along_rows = (call.keywords.get("dim") or v.literal(0)).constant == 0
+    whole = value.extent.resized().length if along_rows else value.extent.inner
+    length = variation.join(whole, size.content)
+    return v.many(piece, Extent(length if length.level != GIVEN else UNIFORM), v.TUPLE)
+
+
+@handler
+def do_chunk(call: Call) -> Value:
+    """A given number of pieces, of which the last ones can be shorter."""
+    value, count = call.subject, (call.others or [call.get("chunks") or v.FLAG])[0]
+    extent = containers.extent_of(count, call.site, "it is cut into this many pieces")
+    is_even = value.extent.length.traits & FITTED
+    piece = Value(
+        value.content,
+        v.TENSOR,
+        extent=Extent(value.extent.length, inner=value.extent.inner),
+        graph=value.graph,
+    )
+    if value.kind >= v.TUPLE:
+        piece = v.many(containers.element(value), piece.extent)
+    if piece.extent.length.level == GIVEN:
+        piece = piece._replace(extent=piece.extent._replace(length=UNIFORM))
+    return v.many(piece if is_even else piece.noted("share"), extent, v.TUPLE)
