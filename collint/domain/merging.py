@@ -154,6 +154,18 @@ class Split(Choose):
         self.before: Value | None = None
         """The value ahead of the test, where that is known."""
 
+    def values(self, a: Value, b: Value, depth: int = 0) -> Value:
+        if self.test.variation.cause == "rank" and self._receives(a, b):
+            return Shared(self.test).values(a, b, depth)
+        return super().values(a, b, depth)
+
+    def _receives(self, a: Value, b: Value) -> bool:
+        """One side takes what a collective has brought, and the sender keeps its own."""
+        taken = b if a is self.before else a if b is self.before else None
+        if taken is None or self.before is None or not v.contents(self.before).varies:
+            return False
+        return not taken.content.varies and bool(taken.content.traits & SYNCED)
+
     def variations(self, a: Variation, b: Variation) -> Variation:
         if self.test.variation.varies:
             return variation.join(a, b)

@@ -169,7 +169,9 @@ def _output(call: Call, module: Value) -> Value:
     first = call.at(0)
     extent = (
         Extent(first.extent.length)
-        if first.kind == v.TENSOR and first.extent.length.varies
+        if first.kind == v.TENSOR
+        and first.extent.length.varies
+        and not first.extent.length.traits & variation.RAGGED
         else SOME
     )
     return Value(local_input(call).plus(OUTPUT), extent=extent, graph=traced)

@@ -91,10 +91,12 @@ class Parting(NamedTuple):
         Only a count of items is known to survive packing and filtering.
         """
         variation = self.variation
+        runs_out = variation.traits & EXHAUSTED and self.loop is not None and self.kind != "branch"
         if (
-            variation.cause != "data"
+            variation.cause == "rank"
             or self.kind == "length"
-            or variation.traits & (EXHAUSTED | TOKEN)
+            or runs_out
+            or variation.traits & TOKEN
         ):
             return False
         is_guess = variation.traits & RAGGED and variation.traits & IMPLIED
