@@ -54,6 +54,7 @@ class Operation(NamedTuple):
 class Exit(NamedTuple):
     kind: ExitKind
     site: Site
+    guard: Guard = ALWAYS
 
 
 class Choice(RecursiveTuple):

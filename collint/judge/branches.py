@@ -43,6 +43,9 @@ def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
         )
     leaver = a if ours > theirs else b
     leaving = max(leaver.exits, key=lambda e: _DEPTH[e.kind]) if ours != theirs else None
+    if leaving is not None:
+        own = choice.condition.if_true if leaver is a else choice.condition.if_false
+        skipped = s.under(skipped, leaving.guard - own)
     whole = [
         s.then(side._replace(exits=(), falls_through=True), NOTHING if side is leaver else skipped)
         for side in (a, b)

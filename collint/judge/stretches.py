@@ -103,8 +103,11 @@ def _best(reaches: Iterable[Reach]) -> tuple[Reach, ...]:
 
 
 def _exits(a: Stretch, b: Stretch) -> tuple[Exit, ...]:
-    kinds = {each.kind for each in a.exits}
-    return a.exits + tuple(each for each in b.exits if each.kind not in kinds)
+    found = {each.kind: each for each in a.exits}
+    for each in b.exits:
+        known = found.get(each.kind, each)
+        found[each.kind] = known._replace(guard=known.guard & each.guard)
+    return tuple(found.values())
 
 
 def then(a: Stretch, b: Stretch) -> Stretch:
@@ -166,6 +169,9 @@ def called(body: Stretch, call: Invoke) -> Stretch:
 
 def under(stretch: Stretch, guard: Guard, tags: frozenset[str] = frozenset()) -> Stretch:
     """What is left of it in a run with these options."""
+    if guard and stretch.exits:
+        exits = (each._replace(guard=each.guard | guard) for each in stretch.exits)
+        stretch = stretch._replace(exits=tuple(exits))
     if not stretch.reaches or not (guard or tags):
         return stretch
     marked = (

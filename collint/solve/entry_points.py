@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable
 
+from collint.domain.budgets import MAX_OVERRIDES
 from collint.frontend.nodes import TOP_LEVEL
 from collint.index.layout import is_test_file
 from collint.index.program import Program
 from collint.index.symbols import Class, Function, Module
+from collint.solve.relevance import can_matter
 from collint.solve.units import Name, Unit, name_of
 
 _IMPLICIT = ("forward",)
@@ -67,6 +69,11 @@ def _methods(program: Program, cls: Class, is_wanted: Callable[[Function], bool]
     if not own:
         return []
     bases = [base for base in program.lineage(cls)[1:] if isinstance(base, Class)]
+    # Running a large family's shared loop for each member would take minutes.
+    is_crowded = any(len(program.subclasses(base)) > MAX_OVERRIDES for base in bases)
+    overrides = tuple(each for each in own if each.name != "__init__")
+    if is_crowded and not can_matter(program, overrides):
+        return _callers_first(own)
     inherited = {
         name: each
         for base in reversed(bases)

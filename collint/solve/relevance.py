@@ -129,7 +129,7 @@ def needs_of(program: Program, unit: Unit) -> Needs:
             [program.modules[path].functions[key] for path, key in names],
             classes.get(owner),
         )
-        if _matters(program, [*functions, *filter(None, [cls])]):
+        if can_matter(program, [*functions, *filter(None, [cls])]):
             needs.append(None)
         else:
             needs.append(_fields(program, cls, functions) if cls else ())
@@ -144,7 +144,7 @@ def _fields(program: Program, cls: Class, functions: list[Function]) -> tuple[Ke
     return tuple((each.module.path, each.key, name) for each in family for name in names & stored)
 
 
-def _matters(program: Program, start: Iterable[Function | Class]) -> bool:
+def can_matter(program: Program, start: Iterable[Function | Class]) -> bool:
     if program.declared:
         return True
     relevance = program.service(Relevance)
