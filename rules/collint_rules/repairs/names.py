@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from collint_rules.repairs.source import Comprehension, Source, walk
 
@@ -45,11 +46,16 @@ def _reads(node: ast.AST) -> Iterator[str]:
 
 def writes(nodes: Iterable[ast.AST]) -> set[str]:
     """The names and attributes that `nodes` bind."""
-    nodes = list(nodes)
+    return set[str]().union(*map(_written_by, nodes))
+
+
+@lru_cache(maxsize=4096)
+def _written_by(top: ast.AST) -> frozenset[str]:
+    nodes = [top]
     stores = [n for n in walk(nodes, ast.expr) if isinstance(getattr(n, "ctx", None), ast.Store)]
     hidden = {n for each in walk(nodes, ast.comprehension) for n in ast.walk(each.target)}
     imported = {root(each.asname or each.name) for each in walk(nodes, ast.alias)}
-    return imported | {dotted(node) for node in stores if node not in hidden} - {""}
+    return frozenset(imported | {dotted(node) for node in stores if node not in hidden} - {""})
 
 
 def root(name: str) -> str:
