@@ -38,6 +38,10 @@ MAX_EXACT_CONTEXTS = 6
 """Summaries of one function, for one entry point, before a call with like arguments borrows one. A
 helper with a thousand callers is then interpreted a few times."""
 
+MAX_QUIET_COST = 150
+"""Statements spent on a function that does not communicate, for one entry point, before a call with
+like arguments borrows a summary. Most of a trainer is metrics, logging and conversions."""
+
 MAX_CONTEXTS = 60
 """Summaries of one function for one entry point. Later calls that can borrow none are unknown."""
 
@@ -50,12 +54,20 @@ MAX_CALL_DEPTH = 40
 MAX_STATEMENTS = 120_000
 """Statements interpreted for one entry point, which take a few seconds."""
 
+MAX_STATEMENTS_TO_REPEAT = 1_000
+"""Statements of a method that is run again to see what it stored itself, as a hook does. A longer
+one is a whole run of training, which is called once."""
+
 MAX_STATEMENTS_IN_FULL = 200
 """Statements of one entry point after which the plain layers of a model are no longer followed. A
 short script is read in full, since only then can it be told which of them a loss depends on."""
 
 MAX_OVERRIDES = 6
 """Subclasses that stand in for an abstract method. With more, the call is not followed."""
+
+MAX_REGISTRANTS = 16
+"""Modules that are imported to fill a registry, other than for a script. Otherwise each model of a
+large zoo would import all the others."""
 
 MAX_DELEGATIONS = 4
 """Objects in a row whose `__iter__` returns another such object. A cycle of them ends here."""

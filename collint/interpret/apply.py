@@ -26,7 +26,6 @@ from collint.interpret.truth import truth
 from collint.interpret.wrapping import shardings_of, wrappings_nearby
 
 _FAMILIES = {"sharded": ("fsdp1", "fsdp2", "zero3"), "gathering": ("fsdp1", "fsdp2", "zero3")}
-_MAKE_DTENSORS = ("fsdp2", "tensor-parallel")
 
 
 def needed(call: Call, spec: Spec, subject: Value | None) -> list[Sharding]:
@@ -76,7 +75,7 @@ def _communicate(call: Call, group: Group, assumption: str) -> None:
     wrappings: list[Sharding | None] = [*needed(call, spec, subject)[:1]] if spec.needs else [None]
     is_weak = spec.weak
     if spec.typed and subject is not None and not shardings_of(frame, subject):
-        is_weak = all(s.strategy not in _MAKE_DTENSORS for s in wrappings_nearby(frame))
+        is_weak = all(s.strategy != "fsdp2" for s in wrappings_nearby(frame, gathering=True))
         is_weak |= bool(subject.dtype) and not subject.refs  # It was seen being made.
         group = SOME_MODEL_GROUP
     payload = call.get(spec.payload) if spec.payload else None

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from collint.domain import values as v
 from collint.domain import variation
-from collint.domain.budgets import MAX_CALLBACKS, MAX_STATEMENTS
+from collint.domain.budgets import MAX_CALLBACKS, MAX_STATEMENTS, MAX_STATEMENTS_TO_REPEAT
 from collint.domain.effects import Effects
 from collint.domain.join import join
 from collint.domain.objects import Object
+from collint.domain.outlines import differs
 from collint.domain.values import Value
 from collint.frontend import nodes
 from collint.index.symbols import Class, External, Function
@@ -105,16 +106,19 @@ def run_methods(machine: Machine, cls: Class, methods: Sequence[Function]) -> li
         machine.initialising.remove(obj)
         machine.base.update(frame.cells)
         runs += [Run(initialiser, tuple(frame.effects))] if initialiser in methods else []
-    first = {}
+    stored: dict[Cell, Value] = {}
+    first = []
     for method in methods:
         if method is not initialiser and method not in machine.reached - earlier:
-            first[method] = _run_method(machine, obj, method, {})
-    stored = _stored([frame for frame, _ in first.values()])
-    for method, (frame, run) in first.items():
-        is_stale = any(cell in frame.reads for cell in stored)
-        is_lazy = any(
-            cell in frame.reads and stored[cell].refs for cell in frame.cells.keys() & stored
-        )
+            frame, run = _run_method(machine, obj, method, stored)
+            is_cheap = MAX_STATEMENTS - machine.fuel < MAX_STATEMENTS_TO_REPEAT
+            after = _with_stores(stored, frame)
+            first.append((method, frame, run, stored, stored if is_cheap else after))
+            stored = after
+    for method, frame, run, given, seen in first:
+        read = [cell for cell in stored if cell in frame.reads or cell in frame.touched]
+        is_stale = any(cell not in seen or differs(seen[cell], stored[cell]) for cell in read)
+        is_lazy = any(stored[c].refs and c in frame.cells and c not in given for c in read)
         if not is_stale or is_lazy:  # What makes a field on first use does so in the first run.
             runs.append(run)
         if is_stale:
@@ -122,20 +126,21 @@ def run_methods(machine: Machine, cls: Class, methods: Sequence[Function]) -> li
     return [*runs, *_callbacks(machine)]
 
 
-def _stored(frames: list[Frame]) -> dict[Cell, Value]:
-    """The fields that one call leaves for the next, where that can matter."""
-    stored: dict[Cell, Value] = {}
-    for frame in frames:
-        for cell, value in frame.cells.items():
-            if cell[1] == SHARDING and frame.function and frame.function.name == "forward":
-                continue
-            start = frame.machine.base.get(cell)
-            is_new = value.sharding or (
-                value.refs and not value.literals and (start is None or start.literals)
-            )
-            if is_new or v.contents(value).varies or value.extent.order.varies:
-                known = stored.get(cell) or (None if is_new else start)
-                stored[cell] = join(known, value) if known else value
+def _with_stores(earlier: dict[Cell, Value], frame: Frame) -> dict[Cell, Value]:
+    """The fields that a call leaves for the next, where that can matter."""
+    stored = dict(earlier)
+    for cell, value in frame.cells.items():
+        if value is earlier.get(cell):
+            continue
+        if cell[1] == SHARDING and frame.function and frame.function.name == "forward":
+            continue
+        start = frame.machine.base.get(cell)
+        is_new = value.sharding or (
+            value.refs and not value.literals and (start is None or start.literals)
+        )
+        if is_new or v.contents(value).varies or value.extent.order.varies:
+            known = stored.get(cell) or (None if is_new else start)
+            stored[cell] = join(known, value) if known else value
     return stored
 
 

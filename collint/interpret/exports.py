@@ -21,6 +21,9 @@ Table = Mapping[Key, Value]
 WRAPS = "<wraps>"
 """Under this name a module says how it wraps models."""
 
+ANY_WRAPPING, ANY_GATHERING = ("", "", WRAPS), ("", "gathering", WRAPS)
+"""What a unit has read if it has asked every module, for all wrappings or for those that shard."""
+
 
 class InstanceOf(NamedTuple):
     """Stands for an object in another unit. With no path, `name` is a section of the specs."""
@@ -35,16 +38,20 @@ class Exports:
     def __init__(self, table: Table) -> None:
         self.table = table
         self.read: set[Key] = set()
+        self.read_at_home: set[Key] = set()
+        """Those that the unit's own file asked for."""
         self.published: dict[Key, Value] = {}
 
-    def get(self, owner: Class | Module, name: str) -> Value | None:
+    def get(self, owner: Class | Module, name: str, *, is_at_home: bool = True) -> Value | None:
         key = _key(owner, name)
         self.read.add(key)
+        if is_at_home:
+            self.read_at_home.add(key)
         return self.table.get(key)
 
-    def wrappings(self) -> list[tuple[str, Shardings]]:
+    def wrappings(self, *, gathering: bool) -> list[tuple[str, Shardings]]:
         """How each module that wraps a model does it."""
-        self.read.add(("", "", WRAPS))
+        self.read.add(ANY_GATHERING if gathering else ANY_WRAPPING)
         return [(key[0], value.sharding) for key, value in self.table.items() if key[2] == WRAPS]
 
     def publish(self, owner: Class | Module, name: str, value: Value) -> None:

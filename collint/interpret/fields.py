@@ -58,8 +58,9 @@ def _exported(
     machine = frame.machine
     family = [cls] if obj.is_built else [*machine.program.subclasses(cls), cls]
     family += (base for base in machine.program.lineage(cls)[1:] if isinstance(base, Class))
-    facts = [fact for each in family if (fact := machine.exports.get(each, name)) is not None]
-    for fact in facts:
+    is_at_home = machine.home in (frame.module, cls.module)
+    facts = (machine.exports.get(each, name, is_at_home=is_at_home) for each in family)
+    for fact in filter(None, facts):
         known = revived(frame, fact, obj.child(name))
         if value is None or (is_opaque(value) and not value.sharding):
             value = known

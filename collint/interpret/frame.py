@@ -87,6 +87,8 @@ class Machine:
     latest: dict[int, Any] = field(default_factory=dict)
     """For each calling context, its last summary and what that was for."""
     context_counts: Counter[Function] = field(default_factory=Counter)
+    costs: Counter[Function] = field(default_factory=Counter)
+    """The statements that calls of each function have taken, those of its callees included."""
     contexts: dict[object, int] = field(default_factory=dict)
     objects: dict[object, Object] = field(default_factory=dict)
     constants: dict[object, Value] = field(default_factory=dict)

@@ -46,7 +46,9 @@ def call_function(call: Call, closure: Closure) -> Value:
         if is_spent or frame.depth >= MAX_CALL_DEPTH:
             return _not_followed(call, function)
         machine.context_counts[function] += 1
+        fuel = machine.fuel
         summary = _summarise(frame, closure, arguments, context)
+        machine.costs[function] += fuel - machine.fuel
         if machine.fuel >= 0:
             remember(frame, key, summary)
     return _apply(call, closure, summary, arguments)

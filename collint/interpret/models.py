@@ -127,7 +127,7 @@ def _guessed(call: Call, module: Value) -> list[Operation]:
     if not is_encoder and owner and frame.machine.program.is_module(owner) and call.name != "model":
         return []  # It is a part of some model, which may be any.
     note_origin(frame, module, "model")
-    nearby = [each for each in wrappings_nearby(frame) if each.gathers]
+    nearby = wrappings_nearby(frame, gathering=True)
     if not nearby:
         return []
     what = "a sharded unit of" if is_encoder else "sharded like"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from collint.domain import values as v
+from collint.domain.budgets import MAX_REGISTRANTS
 from collint.domain.constants import OTHER
 from collint.domain.extent import SOME
 from collint.domain.objects import Object
@@ -43,12 +44,15 @@ def import_module(machine: Machine, module: Module) -> None:
 
 def fill_registry(machine: Machine, module: Module, registry: Value | None) -> None:
     """Import the modules that may add to a table or an object which `module` holds."""
-    if registry is None or (module, "registry") in machine.prepared:
+    if registry is None or machine.is_registering or (module, "registry") in machine.prepared:
         return
     if registry.kind in (v.DICT, v.LIST) or any(isinstance(o.cls, Class) for o in registry.objects):
-        machine.prepared.add((module, "registry"))
-        for other in machine.program.registrants(module):
-            import_module(machine, other)
+        others = machine.program.registrants(module)
+        is_script = machine.entry is not None and machine.entry.key == TOP_LEVEL
+        if is_script or len(others) <= MAX_REGISTRANTS:
+            machine.prepared.add((module, "registry"))
+            for other in others:
+                import_module(machine, other)
 
 
 def weakened(value: Value, stand_in: Object) -> Value:

@@ -11,7 +11,7 @@ from typing import NamedTuple, cast
 
 from collint.domain import graph, variation
 from collint.domain import values as v
-from collint.domain.budgets import MAX_EXACT_CONTEXTS
+from collint.domain.budgets import MAX_EXACT_CONTEXTS, MAX_QUIET_COST
 from collint.domain.effects import Effects
 from collint.domain.leaves import mapped
 from collint.domain.objects import Object
@@ -59,21 +59,44 @@ def recall(frame: Frame, key: Key, context: int, site: Site) -> Summary | None:
         is_same = earlier[:-1] == key[:-1] and all(map(is_interchangeable, earlier[-1], key[-1]))
         if is_same and _reads_alike(frame, last):
             return last
+        if _is_worn(frame, key, last) and _outline_of(frame, earlier) == _outline_of(frame, key):
+            return last
     for summary in cast("list[Summary]", machine.summaries.get(key, [])):
         is_free = not summary.built or summary.context == context or _is_unused(frame, summary)
         if is_free and _reads_alike(frame, summary):
             return summary
-    if machine.context_counts[key.function] < MAX_EXACT_CONTEXTS:
+    is_common = machine.context_counts[key.function] >= MAX_EXACT_CONTEXTS
+    if not is_common and machine.costs[key.function] < MAX_QUIET_COST:
         return None
-    lender = machine.summaries.get(_outline_of(frame, key))
-    return _borrowed(lender[0], key, site) if lender else None
+    for lender in machine.summaries.get(_outline_of(frame, key), ()):
+        if _can_lend(lender):
+            if is_common or _is_worn(frame, key, lender):
+                return _borrowed(lender, key, site)
+        elif is_common and _is_worn(frame, key, lender):
+            return _borrowed(lender, key, site)
+    return None
+
+
+def _is_worn(frame: Frame, key: Key, summary: Summary) -> bool:
+    """Whether much has been spent on a function that neither communicates nor wraps or splits."""
+    machine = frame.machine
+    if machine.costs[key.function] < MAX_QUIET_COST or summary.effects:
+        return False
+    made = (summary.result, *summary.result.parts(), *summary.writes.values())
+    return not any(
+        each.sharding or each.pull or (each.kind == v.STREAM and each.extent.length.varies)
+        for each in made
+    )
 
 
 def remember(frame: Frame, key: Key, summary: Summary) -> None:
     machine = frame.machine
     machine.latest[summary.context] = (key, summary)
     machine.summaries.setdefault(key, []).insert(0, summary)
-    if machine.context_counts[key.function] >= MAX_EXACT_CONTEXTS and _can_lend(summary):
+    if (
+        machine.context_counts[key.function] >= MAX_EXACT_CONTEXTS
+        or machine.costs[key.function] >= MAX_QUIET_COST
+    ):
         machine.summaries[_outline_of(frame, key)] = [summary]
 
 

@@ -131,15 +131,16 @@ def unwrapped(value: Value) -> Value:
     return value._replace(sharding=kept).noted("unwrapped")
 
 
-def wrappings_nearby(frame: Frame) -> list[Sharding]:
+def wrappings_nearby(frame: Frame, *, gathering: bool = False) -> list[Sharding]:
     """How code that can run together with this wraps models."""
     machine = frame.machine
     program, found = machine.program, list(machine.wrappings)
     for path, known in (
         ()
         if any(each.gathers for each in found) or (found and machine.script)
-        else machine.exports.wrappings()
+        else machine.exports.wrappings(gathering=gathering)
     ):
         if program.can_meet(program.modules[path], frame.module):
             found += known
+    found = [each for each in found if each.gathers or not gathering]
     return sorted(found, key=lambda each: (bool(each.assumption), each.witness))

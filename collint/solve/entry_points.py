@@ -58,7 +58,7 @@ def _unit(
     )
     for cls in module.classes.values():
         if methods := _methods(program, cls, is_wanted):
-            entries.append((cls.key, tuple(map(name_of, methods))))
+            entries.append((cls.key, tuple(map(name_of, _makers_first(program, cls, methods)))))
     entries += (("", (name_of(each),)) for each in _callers_first(plain))
     return Unit(module.path, tuple(entries))
 
@@ -98,3 +98,26 @@ def _callers_first(functions: list[Function]) -> list[Function]:
         ordered += roots
         left = [each for each in left if each not in roots]
     return ordered
+
+
+def _makers_first(program: Program, cls: Class, methods: list[Function]) -> list[Function]:
+    """So that `fit` finds what `setup` has stored, and need not be run again."""
+    called = {name for each in methods for name in each.outline.mentions if name != each.name}
+    roots = [each for each in methods if each.name not in called and each.name != "__init__"]
+    if len(roots) < 2:
+        return methods
+    uses = {each: _fields_used(program, cls, each) for each in roots}
+    stored = set[str]().union(*(stores for _, stores in uses.values()))
+    roots.sort(key=lambda each: len(uses[each][0] & stored - uses[each][1]))
+    return [*roots, *(each for each in methods if each not in uses)]
+
+
+def _fields_used(program: Program, cls: Class, method: Function) -> tuple[set[str], set[str]]:
+    """The names that a method and its helpers in the class mention, and those that they assign."""
+    mentions, stores, stack = {"__init__"}, set[str](), [method]
+    while stack:
+        outline = stack.pop().outline
+        stack += filter(None, (program.method(cls, name) for name in outline.mentions - mentions))
+        mentions |= outline.mentions
+        stores |= outline.stores
+    return mentions, stores

@@ -1,4 +1,4 @@
-"""Tells which entry points can reach a collective, a wrapper or a rank. The others are not run.
+"""Tells which entry points reach a collective or a wrapper, or use a rank. No others are run.
 
 This is rapid type analysis on names: a method counts once its class and its name have both been
 mentioned by something that counts.
@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from collint.domain.budgets import MAX_REGISTRANTS
 from collint.frontend.names import mentioned
 from collint.frontend.nodes import TOP_LEVEL
 from collint.index.layout import is_test_file
@@ -22,24 +23,37 @@ from collint.solve.units import Unit
 Needs = tuple[tuple[Key, ...] | None, ...]
 """For each entry point, None if it matters, or else the facts whose sharding would make it so."""
 
-_WORDS = frozenset({"backward", "distributed", "generate", "DistributedSampler", "reveal_type"})
-_OF_RANKS = re.compile("rank|distributed|multiprocessing|parallel|deepspeed|accelerate|reveal_type")
+_COMMUNICATING = frozenset({"backward", "generate", "reveal_type", "SyncBatchNorm"})
+_OF_RANKS = re.compile("rank|world_size|distributed|Distributed|is_main|is_master")
+_STARTS_RANKS = frozenset({"init_process_group", "spawn", "start_processes", "get_rank"})
+_TORCH = ("torch.distributed", "torch.nn.parallel", "torch.multiprocessing")
+_ONLY_ASKING = ("rank", "size", "is_initialized", "init_group", "destroy_group", "thread")
 _IMPLICIT = frozenset({"forward"})
 
 
 class _Edges(NamedTuple):
     is_seed: bool
-    targets: tuple[Function | Class, ...]
+    targets: tuple[Function | Class, ...] = ()
+    knows_ranks: bool = False
 
 
 class Relevance(Service):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         specs = program.specs
-        self._words = _WORDS.union(
-            specs.guesses, specs.distinctive, specs.listed["@named"], specs.listed["@encoders"]
+        self._of_ranks = frozenset({*specs.guesses, *specs.distinctive})
+        self._words = _COMMUNICATING.union(
+            (name for name, spec in specs.distinctive.items() if not spec.attribute),
+            specs.listed["@named"],
+            specs.listed["@encoders"],
+            (name.rpartition(".")[2] for name in specs.listed["@switches"]),
         )
-        self._words |= {name.rpartition(".")[2] for name in specs.listed["@switches"]}
+        self._in_torch = frozenset(
+            spec.member
+            for spec in specs
+            if spec.name.startswith(_TORCH)
+            and (spec.collective or spec.object or spec.does not in ("", *_ONLY_ASKING))
+        )
         telling = (
             spec
             for spec in specs
@@ -50,20 +64,18 @@ class Relevance(Service):
             spec.name.partition(".")[0] for spec in specs if "length" in spec.facets
         } | {"collint_runtime"}
 
-    def speaks_of_ranks(self, module: Module) -> bool:
+    def starts_ranks(self, module: Module) -> bool:
         """A test file that does not is taken to be run by one process."""
-        specs = self._program.specs
-        words = {word for each in module.functions.values() for word in each.outline.mentions}
-        imports = (f"{each.module}.{each.member}" for each in module.tree.imports)
-        return any(
-            word in specs.guesses or word in specs.listed["@named"] or _OF_RANKS.search(word)
-            for word in (*words, *imports)
-        )
+        signs = _STARTS_RANKS.union(self._program.specs.distinctive)
+        return any(not signs.isdisjoint(f.outline.mentions) for f in module.functions.values())
+
+    def names_a_rank(self, function: Function) -> bool:
+        return not self._of_ranks.isdisjoint(function.outline.mentions)
 
     def edges(self, symbol: Function | Class) -> _Edges:
         program, module = self._program, symbol.module
         if program.spec_of(symbol):
-            return _Edges(True, ())
+            return _Edges(True)
         named: list[Symbol | None]
         if isinstance(symbol, Class):
             words = mentioned(tuple(symbol.code.fields.values()))
@@ -72,11 +84,18 @@ class Relevance(Service):
             hints = tuple(each.annotation for each in symbol.code.parameters)
             words, named = symbol.outline.mentions | mentioned(hints), []
         if not self._words.isdisjoint(words):
-            return _Edges(True, ())
+            return _Edges(True)
         named += self._resolve(module, words)
-        is_seed = any(map(self._communicates, named))
-        targets = () if is_seed else {each for each in named if isinstance(each, Function | Class)}
-        return _Edges(is_seed, tuple(sorted(targets, key=repr)))
+        libraries = [each.name for each in named if isinstance(each, External)]
+        in_torch = [name for name in libraries if name.startswith(_TORCH)]
+        members = words.union(name.rpartition(".")[2] for name in in_torch)
+        if any(name.partition(".")[0] in self._libraries for name in libraries) or (
+            (in_torch or "distributed" in words) and not self._in_torch.isdisjoint(members)
+        ):
+            return _Edges(True)
+        targets = {each for each in named if isinstance(each, Function | Class)}
+        knows_ranks = not self._of_ranks.isdisjoint(words) or any(map(_OF_RANKS.search, words))
+        return _Edges(False, tuple(sorted(targets, key=repr)), knows_ranks or bool(in_torch))
 
     def _resolve(self, module: Module, words: frozenset[str]) -> Iterator[Symbol | None]:
         program = self._program
@@ -98,29 +117,18 @@ class Relevance(Service):
             if isinstance(symbol, Module):
                 stack += (program.member(symbol, word) for word in words)
             elif isinstance(symbol, Variable):
-                homes = (symbol.module, *program.registrants(symbol.module))
-                stack += (each for home in homes[1:] for each in home.classes.values())
-                stack += (
-                    each
-                    for home in homes[1:]
-                    for each in home.functions.values()
-                    if each.decorators
-                )
+                homes = program.registrants(symbol.module)
+                for home in homes if len(homes) <= MAX_REGISTRANTS else ():
+                    stack += home.classes.values()
+                    stack += (each for each in home.functions.values() if each.decorators)
                 stack.append(symbol.module.functions.get(TOP_LEVEL))
             yield symbol
-
-    def _communicates(self, symbol: Symbol | None) -> bool:
-        if not isinstance(symbol, External):
-            return False
-        is_torch = symbol.name.startswith(
-            ("torch.distributed", "torch.nn.parallel", "torch.multiprocessing")
-        )
-        return is_torch or symbol.name.partition(".")[0] in self._libraries
 
 
 def needs_of(program: Program, unit: Unit) -> Needs:
     module = program.modules[unit.path]
-    if is_test_file(unit.path) and not program.service(Relevance).speaks_of_ranks(module):
+    relevance, is_test = program.service(Relevance), is_test_file(unit.path)
+    if is_test and not relevance.starts_ranks(module):
         return ((),) * len(unit.entries)
     classes = module.classes
     needs: list[tuple[Key, ...] | None] = []
@@ -129,7 +137,9 @@ def needs_of(program: Program, unit: Unit) -> Needs:
             [program.modules[path].functions[key] for path, key in names],
             classes.get(owner),
         )
-        if can_matter(program, [*functions, *filter(None, [cls])]):
+        if is_test and not any(map(relevance.names_a_rank, functions)):
+            needs.append(())
+        elif can_matter(program, [*functions, *filter(None, [cls])]):
             needs.append(None)
         else:
             needs.append(_fields(program, cls, functions) if cls else ())
@@ -150,10 +160,12 @@ def can_matter(program: Program, start: Iterable[Function | Class]) -> bool:
     relevance = program.service(Relevance)
     stack, names = list(start), set(_IMPLICIT)
     seen, waiting = set(stack), dict[str, list[Function]]()
+    homes = {each.module for each in stack}
     while stack:
         symbol = stack.pop()
         edges = relevance.edges(symbol)
-        if edges.is_seed:
+        # Every logger asks for the rank. That matters only to the code which keeps or uses it.
+        if edges.is_seed or (edges.knows_ranks and symbol.module in homes):
             return True
         found = list(edges.targets)
         if isinstance(symbol, Class):

@@ -17,7 +17,7 @@ from collint.frontend.codec import Packed
 from collint.index.layout import is_test_file
 from collint.index.program import Program
 from collint.index.settings import Settings
-from collint.interpret.exports import WRAPS, Key, Table, is_telling
+from collint.interpret.exports import ANY_GATHERING, ANY_WRAPPING, WRAPS, Key, Table, is_telling
 from collint.judge.partings import Parting
 from collint.solve.blind_spots import of_classes, of_launches
 from collint.solve.entry_points import first_round, second_round
@@ -50,9 +50,8 @@ def solve_with(runner: Runner, progress: Callable[[int, int], None] | None) -> S
     early = _table(first)
     seen = {name for each in first.values() for name in each.reached}
     seen |= {name for unit in first for _, names in unit.entries for name in names}
-    tests = [each for each in program.modules.values() if is_test_file(each.path)]
     second: dict[Unit, Result] = {}
-    for wave in (*waves(program), tests):
+    for wave in waves(program):
         latest = runner.run_all(second_round(program, wave, seen), early, step)
         seen |= {name for each in latest.values() for name in each.reached if not _is_hook(name)}
         second |= latest
@@ -63,7 +62,9 @@ def solve_with(runner: Runner, progress: Callable[[int, int], None] | None) -> S
         for unit, result in earlier.items()
         if _is_stale(unit, result, known, table)
     ]
-    results = {**first, **second, **runner.run_all(stale, table, step)}
+    tests = [each for each in program.modules.values() if is_test_file(each.path)]
+    last = runner.run_all([*stale, *second_round(program, tests, seen)], table, step)
+    results = {**first, **second, **last}
     runner.finish()
     return _gather(program, results)
 
@@ -75,16 +76,30 @@ def _is_hook(function: Name) -> bool:
 
 def _table(results: Mapping[Unit, Result]) -> dict[Key, Value]:
     table: dict[Key, Value] = {}
-    for unit, result in results.items():
-        for key, fact in () if is_test_file(unit.path) else result.published.items():
+    for result in results.values():
+        for key, fact in result.published.items():
             table[key] = join(table.get(key, fact), fact)
     return table
 
 
 def _is_stale(unit: Unit, result: Result, known: Table, table: Table) -> bool:
-    if ("", "", WRAPS) in result.read and _ways_of_wrapping(known) != _ways_of_wrapping(table):
+    ways = _ways_of_wrapping(table) - _ways_of_wrapping(known)
+    if (ways and ANY_WRAPPING in result.read) or (True in ways and ANY_GATHERING in result.read):
         return True
-    return any(is_telling(table.get(key)) and not is_telling(known.get(key)) for key in result.read)
+    news = (k for k in result.read if is_telling(table.get(k)) and not is_telling(known.get(k)))
+    has_open_loop = any(
+        each.kind == "length" and not each.variation.varies
+        for outcome in result.outcomes
+        for each in outcome.partings
+    )
+    # A rank or a group matters where it is used, and that file's own unit sees to it.
+    return any(
+        key in result.read_at_home
+        or table[key].sharding
+        or table[key].elem
+        or (has_open_loop and table[key].extent.length.varies)
+        for key in news
+    )
 
 
 def _ways_of_wrapping(table: Table) -> set[bool]:

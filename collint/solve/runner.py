@@ -13,7 +13,7 @@ from collint.errors import CollintError
 from collint.frontend.codec import Packed
 from collint.index.program import Program
 from collint.index.settings import Settings
-from collint.interpret.exports import WRAPS, Key, Table
+from collint.interpret.exports import ANY_GATHERING, ANY_WRAPPING, WRAPS, Key, Table
 from collint.interpret.interpreter import semantics
 from collint.libraries.registry import handlers
 from collint.solve.memory import Inputs, Memory, Record, pack_clues
@@ -141,7 +141,7 @@ class Runner:
 def _facts(read: Iterable[Key], table: Table) -> dict[Key, Value]:
     """The part of the table that a unit has seen."""
     keys = sorted(key for key in read if key in table)
-    if ("", "", WRAPS) in read:
+    if ANY_WRAPPING in read or ANY_GATHERING in read:
         keys += (key for key in table if key[2] == WRAPS)
     return {key: table[key] for key in keys}
 

@@ -41,13 +41,14 @@ class Result(NamedTuple):
     """The functions that were called from its entry points."""
     published: dict[Key, Value]
     read: frozenset[Key]
+    read_at_home: frozenset[Key]
     notes: frozenset[Note]
     producers: frozenset[Producer]
     faults: tuple[tuple[Site, str], ...]
     """The entry points on which collint itself failed, and the errors."""
 
 
-IDLE = Result((), frozenset(), {}, frozenset(), frozenset(), frozenset(), ())
+IDLE = Result((), frozenset(), {}, frozenset(), frozenset(), frozenset(), frozenset(), ())
 """That of a unit with no entry points."""
 
 
@@ -63,6 +64,7 @@ def run_unit(program: Program, semantics: Semantics, unit: Unit, table: Table) -
     for owner, names in unit.entries:
         functions = [program.modules[path].functions[key] for path, key in names]
         machine.context_counts.clear()  # What one entry point spends costs no other anything.
+        machine.costs.clear()
         try:
             runs += _run(machine, module.classes.get(owner), functions)
         except MemoryError:
@@ -83,6 +85,7 @@ def run_unit(program: Program, semantics: Semantics, unit: Unit, table: Table) -
         frozenset(map(name_of, machine.reached)),
         machine.exports.published,
         frozenset(machine.exports.read),
+        frozenset(machine.exports.read_at_home),
         frozenset(machine.notes),
         frozenset(machine.producers),
         tuple(faults),
