@@ -52,52 +52,69 @@ class Summary(NamedTuple):
 
 
 def recall(frame: Frame, key: Key, context: int, site: Site) -> Summary | None:
-    machine = frame.machine
-    if context in machine.latest:
-        # In a loop, the same call mostly comes again with the same facts and other evidence.
-        earlier, last = cast("tuple[Key, Summary]", machine.latest[context])
-        is_same = earlier[:-1] == key[:-1] and all(map(is_interchangeable, earlier[-1], key[-1]))
-        if is_same and _reads_alike(frame, last):
-            return last
-        if _is_worn(frame, key, last) and _outline_of(frame, earlier) == _outline_of(frame, key):
-            return last
-    for summary in cast("list[Summary]", machine.summaries.get(key, [])):
-        is_free = not summary.built or summary.context == context or _is_unused(frame, summary)
-        if is_free and _reads_alike(frame, summary):
-            return summary
-    is_common = machine.context_counts[key.function] >= MAX_EXACT_CONTEXTS
-    if not is_common and machine.costs[key.function] < MAX_QUIET_COST:
-        return None
-    for lender in machine.summaries.get(_outline_of(frame, key), ()):
-        if _can_lend(lender):
-            if is_common or _is_worn(frame, key, lender):
-                return _borrowed(lender, key, site)
-        elif is_common and _is_worn(frame, key, lender):
-            return _borrowed(lender, key, site)
-    return None
-
-
-def _is_worn(frame: Frame, key: Key, summary: Summary) -> bool:
-    """Whether much has been spent on a function that neither communicates nor wraps or splits."""
-    machine = frame.machine
-    if machine.costs[key.function] < MAX_QUIET_COST or summary.effects:
-        return False
-    made = (summary.result, *summary.result.parts(), *summary.writes.values())
-    return not any(
-        each.sharding or each.pull or (each.kind == v.STREAM and each.extent.length.varies)
-        for each in made
-    )
+    if (found := _repeated(frame, key, context) or _exact(frame, key, context)) is not None:
+        return found
+    lender = _lender(frame, key) if _has_had_enough(frame, key.function) else None
+    return lender and _borrowed(lender, key, site)
 
 
 def remember(frame: Frame, key: Key, summary: Summary) -> None:
     machine = frame.machine
     machine.latest[summary.context] = (key, summary)
     machine.summaries.setdefault(key, []).insert(0, summary)
-    if (
-        machine.context_counts[key.function] >= MAX_EXACT_CONTEXTS
-        or machine.costs[key.function] >= MAX_QUIET_COST
-    ):
+    if _has_had_enough(frame, key.function):
         machine.summaries[_outline_of(frame, key)] = [summary]
+
+
+def _repeated(frame: Frame, key: Key, context: int) -> Summary | None:
+    """In a loop, the same call mostly comes again with the same facts and other evidence."""
+    if context not in frame.machine.latest:
+        return None
+    earlier, last = cast("tuple[Key, Summary]", frame.machine.latest[context])
+    is_same = earlier[:-1] == key[:-1] and all(map(is_interchangeable, earlier[-1], key[-1]))
+    if is_same and _reads_alike(frame, last):
+        return last
+    is_near = _is_worn(frame, key, last) and _outline_of(frame, earlier) == _outline_of(frame, key)
+    return last if is_near else None
+
+
+def _exact(frame: Frame, key: Key, context: int) -> Summary | None:
+    for summary in cast("list[Summary]", frame.machine.summaries.get(key, [])):
+        is_free = not summary.built or summary.context == context or _is_unused(frame, summary)
+        if is_free and _reads_alike(frame, summary):
+            return summary
+    return None
+
+
+def _lender(frame: Frame, key: Key) -> Summary | None:
+    is_common = frame.machine.context_counts[key.function] >= MAX_EXACT_CONTEXTS
+    for each in cast("list[Summary]", frame.machine.summaries.get(_outline_of(frame, key), [])):
+        # No one of these reasons is enough to give up an exact summary.
+        if sum((is_common, _can_lend(each), _is_worn(frame, key, each))) >= 2:
+            return each
+    return None
+
+
+def _has_had_enough(frame: Frame, function: Function) -> bool:
+    machine = frame.machine
+    return (
+        machine.context_counts[function] >= MAX_EXACT_CONTEXTS
+        or machine.costs[function] >= MAX_QUIET_COST
+    )
+
+
+def _is_worn(frame: Frame, key: Key, summary: Summary) -> bool:
+    """Whether much has been spent on a function that neither communicates nor wraps or splits."""
+    if frame.machine.costs[key.function] < MAX_QUIET_COST or summary.effects:
+        return False
+    return not any(
+        each.sharding or each.pull or (each.kind == v.STREAM and each.extent.length.varies)
+        for each in _made(summary)
+    )
+
+
+def _made(summary: Summary) -> tuple[Value, ...]:
+    return (summary.result, *summary.result.parts(), *summary.writes.values())
 
 
 def _is_unused(frame: Frame, summary: Summary) -> bool:
@@ -146,8 +163,7 @@ def _kind_of(ref: Hashable) -> Hashable:
 
 def _can_lend(summary: Summary) -> bool:
     """It must make and wrap nothing that later code could use."""
-    made = (summary.result, *summary.result.parts(), *summary.writes.values())
-    is_making = any(each.sharding or (each.refs and not each.literals) for each in made)
+    is_making = any(each.sharding or (each.refs and not each.literals) for each in _made(summary))
     return not is_making and not any(name == SHARDING for _, name in summary.writes)
 
 
