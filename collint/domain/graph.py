@@ -50,6 +50,16 @@ def join(a: Graph, b: Graph) -> Graph:
     return Graph(a.modules | b.modules, wrappers, cuts, a.wrapped | b.wrapped)
 
 
+def either(a: Graph, b: Graph) -> Graph:
+    """The graph of a tensor that is `a` in some runs and `b` in others. A cut in one stays."""
+    both, lost = join(a, b), 0
+    for ours, theirs in ((a, b), (b, a)):
+        known = {cut.site for cut in theirs.cuts}
+        for cut in ours.cuts:
+            lost |= 0 if cut.site in known else cut.missing & ~ours.modules
+    return both._replace(modules=both.modules & ~lost) if lost else both
+
+
 def split(a: Graph, b: Graph, site: Site, variation: Variation) -> Graph:
     """The graph of a tensor that is `a` on some ranks and `b` on the others."""
     both = join(a, b)

@@ -9,6 +9,7 @@ from collint.domain import variation
 from collint.domain.constants import OTHER
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN, UNIFORM, Variation
+from collint.domain.witness import Site
 
 
 def mapped(value: Value, change: Callable[[Value], Value]) -> Value:
@@ -37,3 +38,19 @@ def localised(value: Value, local: Variation) -> Value:
         return leaf._replace(content=content, refs=(), sample=None, extent=shape)
 
     return mapped(value, change)
+
+
+def doubted(value: Value, site: Site, missing: str) -> Value:
+    """The same value, of which nothing is known to vary any longer."""
+    if not v.contents(value).varies:
+        return value
+    length = value.extent.length.doubted(site, missing)
+    return value._replace(
+        content=value.content.doubted(site, missing),
+        choice=value.choice.doubted(site, missing),
+        extent=value.extent._replace(length=length),
+        sample=None,
+        items=value.items and tuple(doubted(item, site, missing) for item in value.items),
+        entries=value.entries and tuple((k, doubted(x, site, missing)) for k, x in value.entries),
+        elem=value.elem and doubted(value.elem, site, missing),
+    )

@@ -10,6 +10,7 @@ from collint.domain.constants import OTHER
 from collint.domain.groups import Group
 from collint.domain.guards import NO_CONDITION, Condition
 from collint.domain.join import Join
+from collint.domain.leaves import doubted
 from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.domain.variation import (
@@ -22,6 +23,8 @@ from collint.domain.variation import (
     Variation,
 )
 from collint.domain.witness import Site
+
+_ONE_SIDED = "it is agreed only on one side of this test"
 
 
 class Test(NamedTuple):
@@ -61,6 +64,17 @@ class Choose(Join):
     def __init__(self, test: Test) -> None:
         self.test = test
 
+    def values(self, a: Value, b: Value, depth: int = 0) -> Value:
+        if (a.content.traits ^ b.content.traits) & SYNCED and not self.test.variation.varies:
+            a, b = self._beside(a, b), self._beside(b, a)
+        return super().values(a, b, depth)
+
+    def _beside(self, value: Value, other: Value) -> Value:
+        """Code that communicates under a test nearly always tests whether it is distributed."""
+        if not other.content.traits & SYNCED or v.contents(other).varies:
+            return value
+        return doubted(value, self.test.site, _ONE_SIDED)
+
     def alone(self, value: Value, side: bool) -> Value:
         condition = self.test.condition
         guard = condition.if_true if side else condition.if_false
@@ -79,10 +93,7 @@ class Choose(Join):
             return variation.join(a, b)
         local, other = (a, b) if a.varies else (b, a)
         if other.traits & (SYNCED | GAP):
-            # Code that reduces under a test nearly always tests whether it is distributed.
-            return local.doubted(self.test.site, "it is agreed only on one side of this test").plus(
-                other.traits
-            )
+            return local.doubted(self.test.site, _ONE_SIDED).plus(other.traits)
         condition = self.test.condition
         return local.under(condition.if_true if a.varies else condition.if_false).plus(other.traits)
 
@@ -119,6 +130,8 @@ class Choose(Join):
         return short + tuple(self.absent(item, long is a) for item in long[len(short) :])
 
     def finish(self, a: Value, b: Value, joined: Value) -> Value:
+        if joined.graph.cuts:
+            joined = joined._replace(graph=graph.either(a.graph, b.graph))
         if ("unwrapped" in a.notes) != ("unwrapped" in b.notes):
             # A test that chooses between a wrapper and its module asks whether there is one.
             inner = a if "unwrapped" in a.notes else b

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.effects import Loop
+from collint.domain.extent import SOME
 from collint.domain.join import join_all
 from collint.domain.leaves import localised
 from collint.domain.merging import Test, holds_helpers
@@ -41,6 +42,10 @@ class Repeat:
                     each._replace(choice=UNIFORM).without("absent") for each in new.items
                 ),
             )
+        if new.elem and new.elem.kind > v.TUPLE and new.elem.extent.sample == 0:
+            # These are bins, and what is put in one that was picked at run time is not seen.
+            bins = new.elem._replace(items=None, entries=None, extent=SOME)
+            new = new._replace(elem=bins)
         if new.extent.additions == old.extent.additions or new.is_none or old.is_none:
             return new
         trips, extent = self.trips, new.extent

@@ -77,7 +77,9 @@ def run_arm(
     frame: Frame, test: Test, arm: Arm, *, negate: bool = False
 ) -> tuple[Value | None, State | None, Effects]:
     outer, frame.effects, mark = frame.effects, [], len(frame.pending)
+    frame.arms += 1
     result = arm()
+    frame.arms -= 1
     effects, frame.effects = tuple(frame.effects), outer
     if len(frame.pending) > mark:
         condition_exits(frame, mark, test.negated() if negate else test)

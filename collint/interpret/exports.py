@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 from collint.domain import values as v
+from collint.domain.constants import OTHER
 from collint.domain.extent import Extent
 from collint.domain.groups import Group
 from collint.domain.join import join
@@ -68,13 +69,15 @@ def _key(owner: Class | Module, name: str) -> Key:
 
 
 def portable(value: Value, *, is_part: bool = False) -> Value:
-    """What holds whenever the value is read: its class, its wrapping, a rank or a split."""
+    """What holds whenever the value is read: class, wrapping, rank, group size or split."""
     refs = tuple(dict.fromkeys(filter(None, map(_portable_reference, value.refs))))
     is_rank = (
         value.content.cause == "rank"
         and value.content.level == PROVEN
         and isinstance(value.sample, tuple)
     )
+    if "size" in value.notes and OTHER in value.literals:
+        return Value(value.content, v.NUMBER, sample=value.sample, notes=frozenset({"size"}))
     is_split = value.kind == v.STREAM and value.extent.length.varies
     parts = [] if is_part else [portable(part, is_part=True) for part in value.parts()]
     elem = next((part for part in parts if part.sharding), None)

@@ -109,6 +109,8 @@ class Machine:
     running: list[object] = field(default_factory=list)
     loop_facts: dict[int, tuple[frozenset[str], frozenset[str]]] = field(default_factory=dict)
     """For each loop, the names that no pass reads before it sets them, and those in its header."""
+    has_ranks: bool = False
+    """Something has asked for the rank, or has communicated."""
     is_registering: bool = False
     """The decorators of a class are running, whose result is taken to be the class."""
     fuel: int = 0
@@ -117,16 +119,20 @@ class Machine:
     def context(self, *key: object) -> int:
         return self.contexts.setdefault(key, len(self.contexts) + 1)
 
+    @property
+    def is_lone_script(self) -> bool:
+        """Whether all that has run has been seen, and shows no sign of other processes."""
+        return self.script is not None and not self.has_ranks and not self.wrappings
+
     def give_up(self, site: Site, reason: str) -> None:
         self.notes.add(Note("unfinished", site, reason))
 
 
 class Frame:
     __slots__ = (
-        "alive", "caller", "cells", "closure", "context", "depth", "effects", "function",
-        "is_shared", "last_split",
-"machine", "made", "modes", "module", "pending", "plain", "reads", "scope",
-        "scope_key", "touched", "variables", "yields",
+        "alive", "arms", "caller", "cells", "closure", "context", "depth", "effects", "function",
+        "is_shared", "last_split", "machine", "made", "modes", "module", "pending", "plain",
+        "reads", "scope", "scope_key", "touched", "variables", "yields",
     )  # fmt: skip
 
     def __init__(
@@ -152,6 +158,8 @@ class Frame:
         """Owns the cells of the other local names."""
         self.closure: Object | None = None
         self.alive = True
+        self.arms = 0
+        """How many undecided tests enclose the running statement."""
         self.last_split: Test | None = None
         """The latest test in this function at which the ranks went different ways."""
         self.is_shared = False
@@ -258,3 +266,4 @@ class Frame:
 
     def note(self, kind: str, site: Site, description: str) -> None:
         self.machine.notes.add(Note(kind, site, description))
+        self.machine.has_ranks |= kind in ("rank-source", "collective")

@@ -65,7 +65,7 @@ def forward_operations(call: Call, found: Shardings) -> list[Operation]:
             tags += ["once"] if "no-grad" in modes or "no-sync" in modes else []
             tags += ["buffers"]
         elif each.strategy == "sync-batch-norm":
-            if not _may_be_training(call.frame):
+            if call.frame.machine.is_lone_script or not _may_be_training(call.frame):
                 continue
             each = each._replace(assumption=each.assumption or "the model is in training mode")
         operations.append(model_operation(call, FORWARD, each, *tags))

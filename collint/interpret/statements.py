@@ -83,7 +83,7 @@ def _if(frame: Frame, node: n.If) -> None:
     site = frame.site(node.at)
     test = test_of(frame, node.test, site)
     taken = node.body if test.outcome else node.orelse
-    if test.outcome is not None and taken and isinstance(taken[-1], n.Raise):
+    if test.outcome is not None and not frame.arms and taken and isinstance(taken[-1], n.Raise):
         test = Test(site)  # A job that always fails here has been misunderstood.
 
     def arm(block: n.Block, *, holds: bool) -> None:

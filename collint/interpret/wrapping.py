@@ -135,11 +135,10 @@ def wrappings_nearby(frame: Frame, *, gathering: bool = False) -> list[Sharding]
     """How code that can run together with this wraps models."""
     machine = frame.machine
     program, found = machine.program, list(machine.wrappings)
-    for path, known in (
-        ()
-        if any(each.gathers for each in found) or (found and machine.script)
-        else machine.exports.wrappings(gathering=gathering)
-    ):
+    is_settled = any(each.gathers for each in found) or (found and machine.script)
+    if machine.is_lone_script:
+        return []
+    for path, known in () if is_settled else machine.exports.wrappings(gathering=gathering):
         if program.can_meet(program.modules[path], frame.module):
             found += known
     found = [each for each in found if each.gathers or not gathering]

@@ -16,6 +16,7 @@ from collint.domain.effects import (
 )
 from collint.domain.variation import (
     FITTED,
+    GIVEN,
     PASS,
     SYNCED,
 )
@@ -35,7 +36,7 @@ def stops_together(measure: Measure, loop: Loop, after: Stretch) -> bool:
         if is_within_every_share(choice.variation):
             return True
         if (
-            not choice.variation.varies
+            choice.variation.level <= GIVEN
             and traits & FITTED
             and traits & SYNCED
             and (traits & PASS or answers)

@@ -196,8 +196,9 @@ def do_queue(call: Call) -> Value:
 def do_enqueue(call: Call) -> Value:
     queued = containers.appended(call.field("<items>") or v.many(None), call.at(0))
     for obj in call.subject.objects:
-        obj.touch()
-        call.frame.write((obj, "<items>"), queued)
+        if obj.is_built:  # One from out of sight has writers that are out of sight too.
+            obj.touch()
+            call.frame.write((obj, "<items>"), queued)
     return v.NONE
 
 

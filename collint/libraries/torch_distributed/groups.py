@@ -36,6 +36,7 @@ def _group(call: Call) -> Group:
 
 @handler
 def do_init_group(call: Call) -> Value:
+    call.frame.machine.has_ranks = True
     if call.frame.read(_DESTROYED) is not None:
         call.frame.write(_DESTROYED, v.FALSE)
     return v.NONE
