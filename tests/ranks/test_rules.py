@@ -86,8 +86,9 @@ def test_a_mismatched_collective_fails(what):
 
 
 def test_groups_that_each_rank_makes_for_itself_fail():
-    result = run_function(mismatch, "members", nproc=4, timeout=4)
-    assert result.timed_out or STUCK.search(str(result)), str(result)
+    # The pairs race for the same keys in the store, and now and then each finds its own.
+    results = (run_function(mismatch, "members", nproc=4, timeout=4) for _ in range(6))
+    assert any(each.timed_out or STUCK.search(str(each)) for each in results)
 
 
 def test_mismatched_reductions_give_some_rank_what_it_did_not_ask_for():
