@@ -17,6 +17,7 @@ from collint.domain.variation import (
     FITTED,
     GAP,
     IMPLIED,
+    PASS,
     SYNCED,
     UNIFORM,
     UNKNOWN,
@@ -161,7 +162,8 @@ class Split(Choose):
             test.site, "the ranks take different sides here"
         ).plus(IMPLIED)
         self.doubt = test.variation.doubted(test.site, "each side of this test sets it")
-        is_membership = test.variation.cause == "rank" and test.ranks is None
+        is_repeated = test.ranks is None or test.variation.traits & PASS
+        is_membership = test.variation.cause == "rank" and is_repeated
         self.assigned = self.doubt if is_membership else self.implied
         """Code that sets up groups runs such a test for each, and every rank passes one of them."""
         self.before: Value | None = None
