@@ -198,8 +198,13 @@ def backward(call: Call, loss: Value, model: Shardings = ()) -> None:
 
 
 def _assumed(frame: Frame, traced: Graph) -> Shardings:
-    """A loss that cannot be traced to its model is taken to come from one that is wrapped."""
-    if frame.machine.script is not None and traced.modules and not traced.modules & UNTRACED:
+    """A loss that cannot be traced to its model is taken to come from one that is wrapped.
+
+    A script or a function shows all that happens to a model which it builds. One method does not.
+    """
+    entry = frame.machine.entry
+    sees_all = frame.machine.script is not None or (entry is not None and entry.owner is None)
+    if sees_all and traced.modules and not traced.modules & UNTRACED:
         return ()
     nearby = wrappings_nearby(frame)
     if not nearby:
