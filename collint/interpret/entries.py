@@ -34,7 +34,7 @@ class Run(NamedTuple):
 
 
 def _start(machine: Machine, code: Function, *key: object) -> Frame:
-    machine.fuel, machine.entry = MAX_STATEMENTS, code
+    machine.fuel, machine.reserve, machine.entry = MAX_STATEMENTS, 0, code
     return Frame(machine, code, context=machine.context("entry", code, *key))
 
 

@@ -114,10 +114,16 @@ class Machine:
     is_registering: bool = False
     """The decorators of a class are running, whose result is taken to be the class."""
     fuel: int = 0
+    reserve: int = 0
+    """The fuel that the call in progress must leave."""
     bits: int = 1
 
     def context(self, *key: object) -> int:
         return self.contexts.setdefault(key, len(self.contexts) + 1)
+
+    @property
+    def is_spent(self) -> bool:
+        return self.fuel < self.reserve
 
     @property
     def is_lone_script(self) -> bool:

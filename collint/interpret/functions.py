@@ -17,6 +17,7 @@ from collint.domain.values import Value
 from collint.index.symbols import Function
 from collint.interpret import generators, names
 from collint.interpret.aliases import write_back
+from collint.interpret.allowances import allowance
 from collint.interpret.binding import Arguments, bind
 from collint.interpret.branches import rejoin
 from collint.interpret.calls import Call
@@ -34,24 +35,37 @@ def call_function(call: Call, closure: Closure) -> Value:
     if machine.is_registering and _only_inspects(call, closure):
         return v.PLAIN
     arguments = bind(call, function, closure.receiver)
-    if function is not machine.entry and not _is_lone_process(call, function, arguments):
-        machine.reached.add(function)
     key = Key(function, closure.scope, frame.modes, machine.script, arguments)
     context = machine.context(frame.context, call.site, function)
-    summary = recall(frame, key, context, call.site)
+    summary, is_whole = recall(frame, key, context, call.site), True
     if summary is None:
         if machine.running.count(_identity(closure)) > MAX_RECURSION:
             return _recursive(call)
-        is_spent = machine.context_counts[function] >= MAX_CONTEXTS or machine.fuel < 0
+        is_spent = machine.context_counts[function] >= MAX_CONTEXTS or machine.is_spent
         if is_spent or frame.depth >= MAX_CALL_DEPTH:
             return _not_followed(call, function)
-        machine.context_counts[function] += 1
-        fuel = machine.fuel
-        summary = _summarise(frame, closure, arguments, context)
-        machine.costs[function] += fuel - machine.fuel
-        if machine.fuel >= 0:
-            remember(frame, key, summary)
+        summary, is_whole = _within_budget(frame, closure, key, context)
+    if is_whole and function is not machine.entry and not _is_lone_process(call, key):
+        machine.reached.add(function)
     return _apply(call, closure, summary, arguments)
+
+
+def _within_budget(frame: Frame, closure: Closure, key: Key, context: int) -> tuple[Summary, bool]:
+    """A new summary, and whether it had the fuel that the function would get as an entry point."""
+    machine, function = frame.machine, closure.function
+    fuel, reserve, queued = machine.fuel, machine.reserve, len(machine.callbacks)
+    machine.context_counts[function] += 1
+    machine.reserve = max(reserve, fuel - allowance(frame, closure))
+    summary = _summarise(frame, closure, key.arguments, context)
+    machine.costs[function] += fuel - machine.fuel
+    is_cut = machine.is_spent and machine.reserve > reserve
+    if not machine.is_spent:
+        remember(frame, key, summary)
+    machine.reserve = reserve
+    if is_cut:
+        del machine.callbacks[queued:]
+        machine.give_up(function.site, f"{function.key} was not followed from every caller")
+    return summary, not is_cut
 
 
 def _only_inspects(call: Call, closure: Closure) -> bool:
@@ -65,10 +79,10 @@ def _only_inspects(call: Call, closure: Closure) -> bool:
     )
 
 
-def _is_lone_process(call: Call, function: Function, arguments: Arguments) -> bool:
+def _is_lone_process(call: Call, key: Key) -> bool:
     """A launcher's fallback passes 0 as the rank. That says nothing of a distributed run."""
     guesses = call.frame.machine.program.specs.guesses
-    given = zip(function.code.parameters, arguments, strict=True)
+    given = zip(key.function.code.parameters, key.arguments, strict=True)
     return any(value and value.constant == 0 and each.name in guesses for each, value in given)
 
 
@@ -86,7 +100,9 @@ def _recursive(call: Call) -> Value:
 
 
 def _not_followed(call: Call, function: Function) -> Value:
-    call.frame.machine.give_up(function.site, f"{function.key} was not followed from every caller")
+    machine = call.frame.machine
+    if not (machine.is_spent and machine.reserve):  # The call that is cut short stands for it.
+        machine.give_up(function.site, f"{function.key} was not followed from every caller")
     call.frame.effects.append(Operation(UNSEEN, WORLD, call.site, call.name))
     missing = variation.unknown(call.site, f"{call.name} could not be followed within the budget")
     is_local = v.derived(call.operands).content.level >= variation.UNKNOWN

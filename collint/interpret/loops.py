@@ -58,7 +58,7 @@ def repeat(
         frame.restore(head)
         body = frame.capture(step)
         end = rejoin(frame, take_exits(frame, mark, "continue"), frame.take())
-        if end is None or frame.machine.fuel < 0:
+        if end is None or frame.machine.is_spent:
             break
         widened = merge_states(frame, _WIDEN, head, _with_item(frame, end, slot, item))
         assert widened is not None

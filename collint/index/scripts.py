@@ -1,0 +1,36 @@
+"""Tells how many of a project's scripts use a function or class from another file."""
+
+from __future__ import annotations
+
+from collections import Counter
+from functools import cached_property
+
+from collint.frontend.nodes import TOP_LEVEL
+from collint.index.program import Service
+from collint.index.symbols import Class, Function, Module, Symbol
+
+
+class Scripts(Service):
+    def is_script(self, module: Module) -> bool:
+        top = module.functions.get(TOP_LEVEL)
+        return top is not None and "__name__" in top.outline.mentions
+
+    def count_users(self, symbol: Function | Class) -> int:
+        return self._users[symbol]
+
+    @cached_property
+    def _users(self) -> Counter[Symbol | None]:
+        scripts = filter(self.is_script, self._program.sources)
+        return Counter(symbol for script in scripts for symbol in self._used_by(script))
+
+    def _used_by(self, script: Module) -> set[Symbol | None]:
+        program = self._program
+        words = set[str]().union(*(each.mentions for each in script.tree.outlines.values()))
+        stack = [program.imported(script, each) for each in script.tree.imports]
+        used: set[Symbol | None] = set()
+        while stack:
+            symbol = stack.pop()
+            if isinstance(symbol, Module) and symbol not in used:
+                stack += (program.member(symbol, word) for word in words)
+            used.add(symbol)
+        return used

@@ -1,0 +1,42 @@
+"""Scripts that call one framework share a budget for it, and lose none of its findings."""
+
+from analysis.support import analysed
+from collint.domain.budgets import LEAST_SHARE, MAX_SHARED_STATEMENTS
+
+FRAMEWORK = f"""\
+import torch.distributed as dist
+
+def save():
+    if dist.get_rank() == 0:
+        dist.barrier()
+
+def main():
+    {"; ".join(["x = 0"] * (LEAST_SHARE + 1))}
+    save()
+"""
+SCRIPT = """\
+import torch.distributed as dist
+from framework import main
+
+if __name__ == "__main__":
+    main()
+    if dist.get_rank() == 1:
+        dist.barrier()
+"""
+
+
+def project(scripts):
+    return {"framework.py": FRAMEWORK, **{f"run{index}.py": SCRIPT for index in range(scripts)}}
+
+
+def test_a_few_scripts_each_follow_the_framework():
+    analysis = analysed(project(2))
+    assert {each.path for each in analysis.findings} == set(project(2))
+    assert not analysis.notes
+
+
+def test_many_scripts_leave_the_framework_to_be_its_own_entry_point():
+    texts = project(MAX_SHARED_STATEMENTS // LEAST_SHARE)
+    analysis = analysed(texts)
+    assert {each.path for each in analysis.findings} == set(texts)
+    assert [note[:3] for note in analysis.notes] == [("unfinished", "framework.py", 7)]
