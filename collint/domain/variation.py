@@ -34,6 +34,9 @@ FOLDED = 1 << 11  # from a quotient or remainder of the rank, which a whole grou
 Cause = Literal["", "order", "clock", "data", "rank"]
 _URGENCY = {"": 0, "order": 1, "clock": 2, "data": 3, "rank": 4}
 
+LOCAL_BY_DEFAULT = "it holds each rank's own data"
+"""The assumption about a tensor from outside the visible program."""
+
 EVERY_AXIS = "*"
 WHOLE_JOB = frozenset({EVERY_AXIS})
 

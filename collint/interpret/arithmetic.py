@@ -42,7 +42,7 @@ def as_tensor(value: Value, site: Site) -> Value:
     if value.content.level != GIVEN:
         return value
     note = "this tensor comes from outside the visible program"
-    local = variation.source("data", site, note, "it holds each rank's own data")
+    local = variation.source("data", site, note, variation.LOCAL_BY_DEFAULT)
     return value._replace(content=local.plus(value.content.traits & ~FITTED))
 
 

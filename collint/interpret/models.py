@@ -149,7 +149,7 @@ def local_input(call: Call) -> Variation:
     content = v.derived(inputs).content
     if GIVEN <= content.level <= UNKNOWN and not content.traits & SYNCED:
         note = f"the input of {call.name} comes from outside the visible program"
-        return variation.source("data", call.site, note, "it holds each rank's own data")
+        return variation.source("data", call.site, note, variation.LOCAL_BY_DEFAULT)
     if content.varies and not content.traits & OUTPUT:
         return content._replace(traits=0).through(
             call.site, f"{call.name} computes from it", "data"

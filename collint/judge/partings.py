@@ -8,7 +8,16 @@ from typing import Literal, NamedTuple
 from collint.domain.budgets import MAX_STEPS_OF_ASSUMED_CONTENT, MAX_STEPS_OF_CONTENT
 from collint.domain.effects import Choice, Exit, Loop
 from collint.domain.guards import Guard
-from collint.domain.variation import EXHAUSTED, IMPLIED, OUTPUT, PROVEN, RAGGED, TOKEN, Variation
+from collint.domain.variation import (
+    EXHAUSTED,
+    IMPLIED,
+    LOCAL_BY_DEFAULT,
+    OUTPUT,
+    PROVEN,
+    RAGGED,
+    TOKEN,
+    Variation,
+)
 from collint.domain.witness import Site
 from collint.judge.stretches import Reach
 
@@ -70,18 +79,33 @@ class Parting(NamedTuple):
 
     @property
     def assumptions(self) -> tuple[str, ...]:
-        return tuple(
-            filter(None, dict.fromkeys((self.variation.assumption, self.reach.assumption)))
-        )
+        of_cause = self.variation.assumption or self._assumption_of_spread
+        return tuple(filter(None, dict.fromkeys((of_cause, self.reach.assumption))))
+
+    @property
+    def _assumption_of_spread(self) -> str:
+        """That the ranks hold different samples does not prove that those differ in some respect.
+
+        What a model makes of them does, and so does a count that is close to its split.
+        """
+        variation = self.variation
+        if variation.level < PROVEN or variation.cause != "data":
+            return ""
+        if self.kind == "length" or variation.traits & EXHAUSTED:
+            is_far = len(variation.witness) > MAX_STEPS_OF_CONTENT
+            return "the counts do not come out equal" if is_far else ""
+        return "" if variation.traits & (OUTPUT | TOKEN) else "the ranks' data differ in this"
 
     @property
     def certainty(self) -> Certainty:
         if not self.variation.varies or self._is_far_fetched or self._may_share_inputs:
             return Certainty.UNPROVEN
         tags = self.reach.tags
+        if "buffers" in tags and "once" in tags and self.variation.cause == "data":
+            return Certainty.UNPROVEN  # Only the first forward pass of a series broadcasts them.
         if "weak" in tags or ("sooner-or-later" in tags and self.variation.cause == "data"):
             return max(self.floor, Certainty.WEAK)
-        is_proven = self.variation.level == PROVEN and not self.reach.assumption
+        is_proven = self.variation.level == PROVEN and not self.assumptions
         return max(self.floor, Certainty.PROVEN if is_proven else Certainty.ASSUMED)
 
     @property
@@ -102,7 +126,17 @@ class Parting(NamedTuple):
         is_guess = variation.traits & RAGGED and variation.traits & IMPLIED
         is_assumed = variation.level < PROVEN and not variation.traits & (OUTPUT | RAGGED)
         most = MAX_STEPS_OF_ASSUMED_CONTENT if is_assumed else MAX_STEPS_OF_CONTENT
-        return bool(is_guess) or len(variation.witness) > most
+        return bool(is_guess) or len(variation.witness) > most or self._is_assumed_elsewhere
+
+    @property
+    def _is_assumed_elsewhere(self) -> bool:
+        """That a tensor is local is trusted in its own file, one step from it, and in an output."""
+        variation = self.variation
+        return (
+            variation.assumption == LOCAL_BY_DEFAULT
+            and all(step.site.path != self.site.path for step in variation.witness[:2])
+            and variation.traits & (OUTPUT | IMPLIED) != OUTPUT
+        )
 
     @property
     def _may_share_inputs(self) -> bool:

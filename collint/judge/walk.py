@@ -20,6 +20,7 @@ from collint.domain.samples import EVERYONE
 from collint.domain.variation import (
     GAP,
     GIVEN,
+    KEYS,
     UNKNOWN,
     Variation,
 )
@@ -165,6 +166,8 @@ class Judge:
             if variation.level == GIVEN and not is_data(loop, reaches):
                 continue
             best, floor = ranked(reaches, variation)
+            if kind == "length" and "layers" in loop.tags and variation.traits & KEYS:
+                floor = Certainty.UNPROVEN  # The stages of a pipeline each keep their own.
             own = Parting(kind, loop.site, variation, best, floor, loop=plain)
             if own.is_finding:
                 found = [

@@ -108,6 +108,11 @@ def _ways_of_wrapping(table: Table) -> set[bool]:
     }
 
 
+def _is_fault_of_test(parting: Parting) -> bool:
+    """A test catches errors in order to report them, and has failed by then."""
+    return is_test_file(parting.site.path) and parting.kind != "handler"
+
+
 def _gather(program: Program, results: Mapping[Unit, Result]) -> Solution:
     """A function that has been seen with its callers is not judged without them."""
     sources = {unit: result for unit, result in results.items() if not is_test_file(unit.path)}
@@ -118,9 +123,7 @@ def _gather(program: Program, results: Mapping[Unit, Result]) -> Solution:
         is_test = is_test_file(unit.path)
         for outcome in result.outcomes:
             if outcome.function not in called or _is_hook(outcome.function):
-                partings += (
-                    p for p in outcome.partings if not is_test or is_test_file(p.site.path)
-                )
+                partings += (p for p in outcome.partings if not is_test or _is_fault_of_test(p))
         notes.update(each for each in result.notes if not is_test or is_test_file(each.site.path))
     producers = unclaimed({one for each in sources.values() for one in each.producers}, partings)
     return Solution(

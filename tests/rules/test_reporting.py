@@ -86,3 +86,38 @@ def test_an_unproven_branch_names_its_collective_and_the_missing_link():
     assert (kind, line) == ("unknown-branch", 4)
     assert "barrier at main.py:5" in description and "decide()" in description
     assert [each.line for each in analysis.findings] == [6]
+
+
+BATCHES = """\
+import torch.distributed as dist
+from torch.utils.data import DataLoader, DistributedSampler
+
+def train(model, dataset):
+    for batch in DataLoader(dataset, sampler=DistributedSampler(dataset)):
+        if {}:
+            dist.barrier()
+"""
+
+
+def test_a_field_of_the_batch_may_be_alike_on_all_ranks_but_a_loss_is_not():
+    [field] = reported({"main.py": BATCHES.format('batch["last"].item()')})
+    [loss] = reported({"main.py": BATCHES.format("model(batch).isnan()")})
+    assert field.severity == "warning" and "(if the ranks' data differ in this)" in field.message
+    assert loss.severity == "error"
+
+
+def test_a_test_may_catch_errors_to_report_them():
+    source = """\
+import torch.distributed as dist
+
+def worker(results, path):
+    try:
+        if dist.get_rank() == 0:
+            open(path, "w").write("done")
+        dist.barrier()
+    except Exception as error:
+        results.put(error)
+    dist.barrier()
+"""
+    assert [each.code for each in reported({"worker.py": source})] == ["CLD303"]
+    assert not reported({"test_worker.py": source})
