@@ -26,7 +26,9 @@ class Scripts(Service):
     def _used_by(self, script: Module) -> set[Symbol | None]:
         program = self._program
         words = set[str]().union(*(each.mentions for each in script.tree.outlines.values()))
-        stack = [program.imported(script, each) for each in script.tree.imports]
+        stack: list[Symbol | None] = [
+            program.imported(script, each) for each in script.tree.imports
+        ]
         used: set[Symbol | None] = set()
         while stack:
             symbol = stack.pop()

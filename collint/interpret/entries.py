@@ -14,6 +14,7 @@ from collint.domain.objects import Object
 from collint.domain.outlines import differs
 from collint.domain.values import Value
 from collint.frontend import nodes
+from collint.index.layout import is_test_file
 from collint.index.symbols import Class, External, Function
 from collint.interpret import names
 from collint.interpret.calls import Call
@@ -71,6 +72,8 @@ def _callbacks(machine: Machine) -> Iterator[Run]:
         function, skip = _target(callee)
         if function is None or function in machine.reached or function in done:
             continue
+        if is_test_file(machine.home.path) and not is_test_file(function.module.path):
+            continue  # The sources are judged without their tests.
         done.add(function)
         frame = _start(machine, function)
         frame.cells = dict(cells)
