@@ -27,9 +27,10 @@ OUTPUT = 1 << 6  # from a forward pass
 TOKEN = 1 << 7  # from a choice among a model's outputs
 KEYS = 1 << 8  # from the keys of a dict or the members of a set
 IMPLIED = 1 << 9  # from which side of a test was taken
-RAGGED = 1 << 12  # from the guess that samples differ in length
 LEAST = 1 << 10  # from a length divided among the ranks and rounded down, which every share reaches
 FOLDED = 1 << 11  # from a quotient or remainder of the rank, which a whole group may share
+RAGGED = 1 << 12  # from the guess that samples differ in length
+ADDRESS = 1 << 13  # from where objects lie in memory
 
 Cause = Literal["", "order", "clock", "data", "rank"]
 _URGENCY = {"": 0, "order": 1, "clock": 2, "data": 3, "rank": 4}

@@ -246,7 +246,7 @@ def updated(value: Value, other: Value) -> Value:
 
 
 def as_set(value: Value, site: Site) -> Value:
-    """Members that may be strings come out in an order that differs between processes."""
+    """Strings, modules and parameters come out in an order that differs between processes."""
     member = element(value)
     local = v.contents(member).through(site, "each rank has its own distinct values")
     length = keyed(variation.join(value.extent.length, local if local.varies else UNIFORM))
@@ -255,11 +255,15 @@ def as_set(value: Value, site: Site) -> Value:
 
 
 def hash_order(member: Value, site: Site) -> Variation:
+    if "hashed-by-address" in member.notes:
+        note = "a set of modules or parameters is ordered by their addresses in each process"
+        return variation.source("order", site, note).plus(variation.ADDRESS)
     if member.kind in (v.NUMBER, *v.TENSORS) or member.constant is not OTHER:
         return UNIFORM
-    if member.items and not any(hash_order(each, site).varies for each in member.items):
-        return UNIFORM
+    if member.items:
+        orders = (hash_order(each, site) for each in member.items)
+        return variation.join_all(*(each for each in orders if each.varies))
     note = "a set of strings has a different order in each process"
-    if member.kind == v.TEXT or "text" in member.notes or member.items:
+    if member.kind == v.TEXT or "text" in member.notes:
         return variation.source("order", site, note)
     return variation.unknown(site, "if its members are strings, their order differs by process")

@@ -10,7 +10,7 @@ from functools import cache
 from importlib.util import decode_source
 
 from collint.domain.effects import BACKWARD, FORWARD, UNSEEN, Operation
-from collint.domain.variation import EXHAUSTED, TOKEN, Variation
+from collint.domain.variation import ADDRESS, EXHAUSTED, TOKEN, Variation
 from collint.domain.witness import Site
 from collint.judge.partings import Certainty, Parting
 from collint_rules.files import Files, line_of
@@ -52,6 +52,7 @@ class Scenes:
             reached_by_all=all(way.reached_by_all for way in ways),
             origins=tuple(sorted({(site.path, span(site)[0]) for site in steps})),
             is_by_rank_alone=any(way.choice and way.choice.ranks is not None for way in ways),
+            is_by_address=any(way.variation.traits & ADDRESS for way in ways),
         )
 
     def _collectives(self, parting: Parting) -> Iterator[Collective]:

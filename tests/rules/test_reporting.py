@@ -121,3 +121,8 @@ def worker(results, path):
 """
     assert [each.code for each in reported({"worker.py": source})] == ["CLD303"]
     assert not reported({"test_worker.py": source})
+
+
+def test_a_set_of_parameters_is_not_sorted():
+    found = reported(read(FIXTURES / "cases" / "sets_of_objects.py"))
+    assert found and all(each.fix is None and "dict.fromkeys" in each.help for each in found)

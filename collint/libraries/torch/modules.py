@@ -77,6 +77,7 @@ def do_add_module(call: Call) -> Value:
 
 
 def _named(call: Call, item: Value) -> Value:
+    item = item.noted("hashed-by-address")
     pair = v.sequence((v.STRING, item), v.TUPLE)
     return v.many(pair if call.name.startswith("named") else item, SOME, v.STREAM)
 

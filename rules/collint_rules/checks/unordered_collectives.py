@@ -16,7 +16,8 @@ each other, which gives wrong numbers if the sizes match and a hang or an abort 
         dist.all_reduce(counts[task])
 
 The fix wraps the iterable in `sorted`. That settles the order only: if ranks have different
-members, loop over their union.
+members, loop over their union. A set of modules or parameters is ordered by their addresses, and
+gets no fix: use `dict.fromkeys`, which keeps the order.
 
 It is a false alarm when the launch sets PYTHONHASHSEED, or the members are not strings after all.
 """

@@ -17,6 +17,8 @@ def ordering(scene: Scene) -> Fix:
     source, region = scene.source, region_of(scene.source, scene.control)
     if region.test is None or isinstance(region.owner, ast.While | ast.AsyncFor):
         raise NoFix("the loop is not a plain `for`")
+    if scene.is_by_address:
+        raise NoFix("modules and tensors cannot be sorted; use `dict.fromkeys` in place of the set")
     items = _unordered(source, region.test)
     if callee(items) in ("zip", "values") or scene.collectives_in([items]):
         raise NoFix("the items have no name to sort by; loop over the sorted keys")

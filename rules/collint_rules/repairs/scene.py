@@ -78,6 +78,8 @@ class Scene:
     """The path and line of each place that the cause passes through."""
     is_by_rank_alone: bool = False
     """The outcome of the test follows from the rank, and not from what it has computed."""
+    is_by_address: bool = False
+    """The items are modules or tensors, whose text does not tell them apart."""
 
     @property
     def source(self) -> Source:
