@@ -46,6 +46,8 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
         return _contains(b, a, site)
     if b.is_none or a.is_none:
         return _is_none(a if b.is_none else b)
+    if symbol == "==" and b.kind >= v.TUPLE and b.extent.sample == 0 and a.kind == b.kind:
+        return compare(symbol, containers.length_of(a), v.literal(0), site)
     if (
         symbol == "is"
         and b.refs

@@ -14,6 +14,7 @@ from collint.domain.join import join
 from collint.domain.values import Value
 from collint.domain.variation import EXHAUSTED, FITTED, GIVEN, LEAST, PASS, SYNCED, UNIFORM, UNKNOWN
 from collint.frontend import nodes
+from collint.index.symbols import Class
 from collint.interpret import containers
 from collint.interpret.calls import Call
 from collint.interpret.iteration import consume, iterable
@@ -69,10 +70,12 @@ def do_list(call: Call) -> Value:
 
 @handler
 def do_progress(call: Call) -> Value:
+    """A bar runs no `__iter__` until the loop does, which matters if only one rank has a bar."""
     given = call.given("iterable")
-    return (
-        stream_of(call, given) if given else v.opaque(call.frame.new_object(call.site, call.name))
-    )
+    if not given:
+        return v.opaque(call.frame.new_object(call.site, call.name))
+    is_own = any(isinstance(obj.cls, Class) for obj in given.objects)
+    return given if is_own else stream_of(call, given)
 
 
 @handler
