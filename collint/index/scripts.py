@@ -12,11 +12,19 @@ from collint.index.symbols import Class, Function, Module, Symbol
 
 class Scripts(Service):
     def is_script(self, module: Module) -> bool:
+        """It tests `__name__`, or else lies in no package and is imported by nothing."""
         top = module.functions.get(TOP_LEVEL)
-        return top is not None and "__name__" in top.outline.mentions
+        if top is not None and "__name__" in top.outline.mentions:
+            return True
+        return "." not in module.name and module.folder is None and module not in self._imported
 
     def count_users(self, symbol: Function | Class) -> int:
         return self._users[symbol]
+
+    @cached_property
+    def _imported(self) -> set[Module]:
+        program = self._program
+        return {each for module in program.sources for each in program.neighbours(module)}
 
     @cached_property
     def _users(self) -> Counter[Symbol | None]:

@@ -1,5 +1,7 @@
 """Scripts that call one framework share a budget for it, and lose none of its findings."""
 
+import pytest
+
 from analysis.support import analysed
 from collint.domain.budgets import LEAST_SHARE, MAX_SHARED_STATEMENTS
 
@@ -18,15 +20,16 @@ SCRIPT = """\
 import torch.distributed as dist
 from framework import main
 
-if __name__ == "__main__":
+if {}:
     main()
     if dist.get_rank() == 1:
         dist.barrier()
 """
 
 
-def project(scripts):
-    return {"framework.py": FRAMEWORK, **{f"run{index}.py": SCRIPT for index in range(scripts)}}
+def project(scripts, guard='__name__ == "__main__"'):
+    texts = {f"run{index}.py": SCRIPT.format(guard) for index in range(scripts)}
+    return {"framework.py": FRAMEWORK, **texts}
 
 
 def test_a_few_scripts_each_follow_the_framework():
@@ -35,8 +38,9 @@ def test_a_few_scripts_each_follow_the_framework():
     assert not analysis.notes
 
 
-def test_many_scripts_leave_the_framework_to_be_its_own_entry_point():
-    texts = project(MAX_SHARED_STATEMENTS // LEAST_SHARE)
+@pytest.mark.parametrize("guard", ['__name__ == "__main__"', "True"])
+def test_many_scripts_leave_the_framework_to_be_its_own_entry_point(guard):
+    texts = project(MAX_SHARED_STATEMENTS // LEAST_SHARE, guard)
     analysis = analysed(texts)
     assert {each.path for each in analysis.findings} == set(texts)
     assert [note[:3] for note in analysis.notes] == [("unfinished", "framework.py", 7)]
