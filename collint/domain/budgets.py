@@ -28,6 +28,9 @@ MAX_STEPS_OF_CONTENT = 5
 MAX_STEPS_OF_ASSUMED_CONTENT = 4
 """The same, where it is only assumed that the data is local, and no model has run on it."""
 
+MAX_STEPS_OF_ANY_OUTPUT = 2
+"""Steps within which a model's output is trusted to differ, whatever else it is mixed with."""
+
 MAX_UNROLLED = 12
 """Known items for which a loop's body is interpreted once each, as for a list of hooks."""
 

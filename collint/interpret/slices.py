@@ -115,6 +115,8 @@ def _dealt(frame: Frame, value: Value, start: Value, step: Value, site: Site) ->
         return uneven
     if isinstance(size, int) and size % RANKS == 0:
         return Variation(SAME, FITTED)
+    if v.contents(containers.element(value)).varies:
+        return uneven  # A rank's own share was fitted to be as long as the others, not to divide.
     return variation.unknown(site, "the length may or may not be a multiple of the stride", FITTED)
 
 

@@ -5,7 +5,11 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
-from collint.domain.budgets import MAX_STEPS_OF_ASSUMED_CONTENT, MAX_STEPS_OF_CONTENT
+from collint.domain.budgets import (
+    MAX_STEPS_OF_ANY_OUTPUT,
+    MAX_STEPS_OF_ASSUMED_CONTENT,
+    MAX_STEPS_OF_CONTENT,
+)
 from collint.domain.effects import Choice, Exit, Loop
 from collint.domain.guards import Guard
 from collint.domain.variation import (
@@ -121,6 +125,7 @@ class Parting(NamedTuple):
             or self.kind == "length"
             or runs_out
             or variation.traits & TOKEN
+            or (variation.traits & OUTPUT and len(variation.witness) <= MAX_STEPS_OF_ANY_OUTPUT)
         ):
             return False
         is_guess = variation.traits & RAGGED and variation.traits & IMPLIED

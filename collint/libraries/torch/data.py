@@ -76,6 +76,8 @@ def do_loader(call: Call) -> Value:
         source = stream_of(call, sampler)
         index = containers.element(source)
         index = containers.element(index) if index.kind >= v.TUPLE else index
+        if (other := call.given("sampler")) and other is not sampler:  # An option picks one.
+            index = v.derived((index, containers.element(stream_of(call, other))))
         item = _item_at(call, dataset, Value(v.contents(index), v.NUMBER))
     item = delivered(item, call.site, is_collated=False)
     is_collated = bool(call.constant("batch_size", 1) is not None or call.given("batch_sampler"))
