@@ -108,14 +108,15 @@ def _dealt(frame: Frame, value: Value, start: Value, step: Value, site: Site) ->
     stride = step.constant
     if isinstance(stride, int) and isinstance(size, int) and not samples.is_arbitrary(size):
         return uneven if stride and size % stride else UNIFORM
+    is_share = v.contents(containers.element(value)).varies
     asserted = frame.read((PROCESS, DIVIDES.format(size)))
-    if asserted is not None and asserted.constant is True:
+    if asserted is not None and asserted.constant is True and not (is_share and size is None):
         return UNIFORM
     if not whole.traits & FITTED:
         return uneven
     if isinstance(size, int) and size % RANKS == 0:
         return Variation(SAME, FITTED)
-    if v.contents(containers.element(value)).varies:
+    if is_share:
         return uneven  # A rank's own share was fitted to be as long as the others, not to divide.
     return variation.unknown(site, "the length may or may not be a multiple of the stride", FITTED)
 
