@@ -56,6 +56,19 @@ def construct(call: Call, cls: Class) -> Value:
     return value
 
 
+def inputs_of(call: Call) -> list[Value]:
+    """All that goes into a call, with the model outputs that a dataclass among it holds."""
+    frame = call.frame
+    fields = (
+        frame.load((obj, name))
+        for operand in call.operands
+        for obj in operand.objects
+        if obj.is_built and isinstance(obj.cls, Class) and operand is not call.receiver
+        for name, _ in _declared_fields(frame, obj.cls)
+    )
+    return [*call.operands, *(each for each in fields if each and each.graph.modules)]
+
+
 def _record_base(call: Call, cls: Class) -> Record | None:
     """The fields of `class C(namedtuple(...))`, unless it has a constructor of its own."""
     for base in () if "__new__" in cls.methods else cls.code.bases:

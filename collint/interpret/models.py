@@ -18,6 +18,7 @@ from collint.interpret.blind_spots import note_origin
 from collint.interpret.calls import Call
 from collint.interpret.errors import DATA, IN_STEP, MEMORY
 from collint.interpret.frame import PROCESS, Frame
+from collint.interpret.instances import inputs_of
 from collint.interpret.wrapping import shardings_of, wrappings_nearby
 
 TRAINING = (PROCESS, "<training mode>")
@@ -145,7 +146,7 @@ def _may_fail(call: Call) -> None:
 
 def local_input(call: Call) -> Variation:
     """What goes into a model is this rank's own, unless it is shown to be agreed."""
-    inputs = (each for each in call.operands if each.kind != v.TEXT and "rank" not in each.notes)
+    inputs = (each for each in inputs_of(call) if each.kind != v.TEXT and "rank" not in each.notes)
     content = v.derived(inputs).content
     if GIVEN <= content.level <= UNKNOWN and not content.traits & SYNCED:
         note = f"the input of {call.name} comes from outside the visible program"
@@ -165,7 +166,7 @@ def _output(call: Call, module: Value) -> Value:
             machine.bits <<= 1
             obj.bit = machine.bits
         bits |= obj.bit if obj.cls is not None or obj.is_touched or module.sharding else UNTRACED
-    traced = graph.join(v.derived(call.operands).graph, Graph(bits or UNTRACED))
+    traced = graph.join(v.derived(inputs_of(call)).graph, Graph(bits or UNTRACED))
     first = call.at(0)
     extent = (
         Extent(first.extent.length)

@@ -13,6 +13,7 @@ from collint.domain.variation import GIVEN, OUTSIDE, UNIFORM, UNKNOWN
 from collint.index.symbols import Function
 from collint.interpret.aliases import mutate
 from collint.interpret.calls import Call
+from collint.interpret.instances import inputs_of
 from collint.interpret.outside import guessed
 from collint.interpret.references import Closure, Managed, Partial
 from collint.interpret.wrapping import shardings_of
@@ -27,7 +28,7 @@ def call_unknown(call: Call, receiver: Value | None) -> Value:
         _hand_over(call, argument)
     if receiver is not None and _may_communicate(call, receiver):
         frame.effects.append(Operation(UNSEEN, WORLD, call.site, call.name))
-    given = v.derived([*arguments, *filter(None, [receiver])])
+    given = v.derived([*inputs_of(call), *filter(None, [receiver])])
     missing = f"{call.name}() cannot be followed"
     lengths = (each.extent.length.level for each in arguments)
     is_local = max(given.content.level, *lengths, 0) >= UNKNOWN
