@@ -110,7 +110,8 @@ def _dealt(frame: Frame, value: Value, start: Value, step: Value, site: Site) ->
         return uneven if stride and size % stride else UNIFORM
     is_share = v.contents(containers.element(value)).varies
     asserted = frame.read((PROCESS, DIVIDES.format(size)))
-    if asserted is not None and asserted.constant is True and not (is_share and size is None):
+    is_unmeasured = size in (None, samples.SOME_LENGTH)  # The assertion may be of any such length.
+    if asserted is not None and asserted.constant is True and not (is_share and is_unmeasured):
         return UNIFORM
     if not whole.traits & FITTED:
         return uneven
