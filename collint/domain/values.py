@@ -55,6 +55,7 @@ class Value(RecursiveTuple):
     `by-pass` (another object in the last pass of a loop), `rank`, `size`, `world`, `instant`,
     `length` (that very number), `text` (annotated as a string), `share` (a piece that can be the
     shorter one), `field` (of a sample that is not collated), `mixed` (a tensor or a container),
+    `hashed-by-address` (a module or parameter),
     `leader` (the global rank that leads a group along the axes of its content)."""
     pull: Effects = ()
     """What taking one item from a stream does."""

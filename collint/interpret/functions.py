@@ -21,7 +21,7 @@ from collint.interpret.allowances import allowance
 from collint.interpret.binding import Arguments, bind
 from collint.interpret.branches import rejoin
 from collint.interpret.calls import Call
-from collint.interpret.frame import ARGUMENTS, YIELDED, Cell, Frame, Pending
+from collint.interpret.frame import ARGUMENTS, YIELDED, Cell, Frame, Machine, Pending
 from collint.interpret.outside import is_opaque, typed
 from collint.interpret.references import Closure, Member, objects_in
 from collint.interpret.summaries import Key, Summary, recall, remember
@@ -64,7 +64,7 @@ def _within_budget(frame: Frame, closure: Closure, key: Key, context: int) -> tu
     machine.reserve = reserve
     if is_cut:
         del machine.callbacks[queued:]
-        machine.give_up(function.site, f"{function.key} was not followed from every caller")
+        _give_up(machine, function)
     return summary, not is_cut
 
 
@@ -99,10 +99,14 @@ def _recursive(call: Call) -> Value:
     return result._replace(content=result.content.doubted(call.site, "this call is recursive"))
 
 
+def _give_up(machine: Machine, function: Function) -> None:
+    machine.give_up(function.site, f"{function.key} was not followed from every caller")
+
+
 def _not_followed(call: Call, function: Function) -> Value:
     machine = call.frame.machine
     if not (machine.is_spent and machine.reserve):  # The call that is cut short stands for it.
-        machine.give_up(function.site, f"{function.key} was not followed from every caller")
+        _give_up(machine, function)
     call.frame.effects.append(Operation(UNSEEN, WORLD, call.site, call.name))
     missing = variation.unknown(call.site, f"{call.name} could not be followed within the budget")
     is_local = v.derived(call.operands).content.level >= variation.UNKNOWN
