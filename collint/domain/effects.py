@@ -13,7 +13,7 @@ from collint.domain.groups import Group
 from collint.domain.guards import ALWAYS, NO_CONDITION, Condition, Guard
 from collint.domain.sharding import Sharding
 from collint.domain.variation import UNIFORM, Variation
-from collint.domain.witness import Site
+from collint.domain.witness import Site, Witness
 from collint.frontend.records import RecursiveTuple
 
 FORWARD, BACKWARD, SWITCH, UNSEEN = "forward", "backward", "switch", "unseen"
@@ -33,6 +33,13 @@ class Mismatch(NamedTuple):
     variation: Variation
 
 
+class Loss(NamedTuple):
+    """What a backward pass starts from, where the analysis lost track of it on the way."""
+
+    names: frozenset[str]
+    witness: Witness
+
+
 class Operation(NamedTuple):
     kind: str
     """Two operations can pair up only if this is the same."""
@@ -49,6 +56,7 @@ class Operation(NamedTuple):
     `sooner-or-later` (any one of many batches is enough for a rank to take part)."""
     mismatch: Mismatch | None = None
     cuts: tuple[Cut, ...] = ()
+    loss: Loss | None = None
 
 
 class Exit(NamedTuple):

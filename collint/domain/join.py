@@ -125,8 +125,10 @@ def _kind(a: Value, b: Value) -> int:
 
 
 def _is_mixed(a: Value, b: Value) -> bool:
-    """Above those stands what is a tensor on one side and a container on the other."""
+    """Above those stands what is a list on one side and a table or a tensor on the other."""
     if "mixed" in a.notes or "mixed" in b.notes:
+        return True
+    if v.DICT in (a.kind, b.kind) and min(a.kind, b.kind) >= v.TUPLE:
         return True
     return max(a.kind, b.kind) >= v.TUPLE and min(a.kind, b.kind) in v.TENSORS
 

@@ -91,7 +91,8 @@ class Choose(Join):
 
     def variations(self, a: Variation, b: Variation) -> Variation:
         if a.varies == b.varies:
-            return variation.join(a, b)
+            both = variation.join(a, b)
+            return both if both.varies else both.plus((a.traits | b.traits) & SYNCED)
         local, other = (a, b) if a.varies else (b, a)
         if other.traits & (SYNCED | GAP):
             return local.doubted(self.test.site, _ONE_SIDED).plus(other.traits)
@@ -255,6 +256,7 @@ class Split(Choose):
         if self.test.variation.traits & GAP:
             return merged._replace(length=self.test.variation)
         is_replaced = a.kind == v.DICT and not is_known and ours.has_items and theirs.has_items
+        is_replaced &= "defaulting" not in joined.notes
         is_unsure = is_replaced or (self.implied.cause == "rank" and holds_helpers(joined))
         return merged._replace(
             length=variation.join(merged.length, self.doubt if is_unsure else self.implied)

@@ -179,9 +179,6 @@ def derived(values: Iterable[Value], kind: int = ANY) -> Value:
         if value.graph is not DETACHED or value.kind >= SLICE:
             traced = graph.join(traced, graph_of(value))
     # What is computed with the number of ranks may have been padded to suit it.
-    extent = (
-        SOME._replace(length=UNIFORM.plus(variation.FITTED))
-        if content.traits & variation.FITTED
-        else SOME
-    )
+    fitted = content.traits & variation.FITTED
+    extent = Extent(UNIFORM.plus(fitted)) if fitted else SOME
     return Value(content, kind, extent=extent, graph=traced)

@@ -18,7 +18,7 @@ PROVEN = 4
 
 # Traits say how something was computed. They pass to whatever is computed from it.
 SYNCED = 1 << 0  # from the result of a collective
-FITTED = 1 << 1  # from the size of a group, or from counts that the ranks exchanged
+SIZED = 1 << 1  # from the size of a group, or from counts that the ranks exchanged
 GAP = 1 << 2  # from what a local count lacks of an agreed one
 PASS = 1 << 3  # from the number of the current pass of a loop
 COUNT = 1 << 4  # from a length
@@ -31,6 +31,9 @@ LEAST = 1 << 10  # from a length divided among the ranks and rounded down, which
 FOLDED = 1 << 11  # from a quotient or remainder of the rank, which a whole group may share
 RAGGED = 1 << 12  # from the guess that samples differ in length
 ADDRESS = 1 << 13  # from where objects lie in memory
+MULTIPLE = 1 << 14  # from that size, other than by dividing by it as a rank's share is
+FITTED = SIZED | MULTIPLE
+"""It may have been made to suit the number of ranks. Test for either bit."""
 
 Cause = Literal["", "order", "clock", "data", "rank"]
 _URGENCY = {"": 0, "order": 1, "clock": 2, "data": 3, "rank": 4}
@@ -81,7 +84,7 @@ class Variation(NamedTuple):
         """What is left of a variation that passes through something that cannot be followed."""
         if self.level < ASSUMED:
             return self
-        return Variation(UNKNOWN, self.traits, witness=(Step(site, missing),))
+        return Variation(UNKNOWN, self.traits & ~SYNCED, witness=(Step(site, missing),))
 
     def under(self, guard: Guard) -> Variation:
         if self.level < ASSUMED or guard <= self.guard:
@@ -115,6 +118,9 @@ def join(a: Variation, b: Variation) -> Variation:
         a, b = b, a
     if b.level >= ASSUMED and (a.axes != b.axes or a.shared != b.shared):
         a = a._replace(axes=a.axes | b.axes, shared=a.shared & b.shared)
+    if a.level >= UNKNOWN and (a.traits ^ b.traits) & SYNCED:
+        # To be computed with something agreed does not make the rest agree.
+        return (a.minus(SYNCED) if b.level >= UNKNOWN else a).plus(b.traits & ~SYNCED)
     return a.plus(b.traits)
 
 

@@ -57,6 +57,8 @@ class _Lowerer(StatementLowerer):
         top = self.scope
         self.number(node)
         body = self.block(node.body)
+        shadowed = self._shadowed_imports(body)
+        body = (*shadowed, *body)
         self.functions[top.key] = n.Function((), body, (), None, False, frozenset(), frozenset())
         own = self._own_mentions(body)
         self.outlines[top.key] = n.Outline(top.key, "", "", (), own, frozenset())
@@ -68,6 +70,7 @@ class _Lowerer(StatementLowerer):
             imported = next((each for each in choices if isinstance(each, n.Import)), None)
             is_plain = name not in bindings and len(choices) == 1
             bindings[name] = imported or (choices[0] if is_plain else None)
+        bindings.update(dict.fromkeys(each.name for each in shadowed))
         return n.Module(
             self.outlines,
             self.functions,
@@ -78,6 +81,13 @@ class _Lowerer(StatementLowerer):
             frozenset(self.registers),
             frozenset(self.file_names),
         )
+
+    def _shadowed_imports(self, body: n.Block) -> list[n.Import]:
+        """Those whose name the module goes on to assign in any case, as `x = partial(x.f)` does."""
+        targets = (each for line in body if isinstance(line, n.Assign) for each in line.targets)
+        names = dict.fromkeys(each.name for each in targets if isinstance(each, n.Name))
+        bound = (each for name in names for each in self.definitions.get(name, ()))
+        return [each for each in bound if isinstance(each, n.Import)]
 
     def _own_mentions(self, body: n.Block) -> frozenset[str]:
         """Also notes the statements that may add something to a registry."""

@@ -79,6 +79,13 @@ def elementwise(operands: tuple[Value, ...], kind: int = v.TENSOR) -> Value:
             shape = each.extent if shape is None else _broadcast(shape, each.extent)
     if kind == v.MASK:
         traced = graph.DETACHED
+    if (
+        content.traits & variation.OUTPUT
+        and content.varies
+        and (content.traits & GAP or content.cause == "rank")
+    ):
+        # However its inputs were padded or split, a model's output follows the data.
+        content = content.minus(GAP)._replace(cause="data")
     return Value(content, kind, extent=shape or extents.SOME, graph=traced)
 
 
@@ -113,6 +120,8 @@ def on_numbers(symbol: str, a: Value, b: Value, site: Site) -> Value:
         content = content.plus(LEAST)
     elif symbol == "%" and "length" in b.notes and not content.varies and not content.traits & PASS:
         content = content.plus(FITTED)  # It wraps round the data, as padding does.
+    if symbol in ("//", "/") and "size" in b.notes:
+        content = content.minus(variation.MULTIPLE)
     return Value(content, v.NUMBER if is_number or sample is not None else v.ANY, sample=sample)
 
 

@@ -39,9 +39,9 @@ def note_call(call: Call, callee: External) -> None:
         frame.note("blind-spot", call.site, f"{callee.name} gets a sharded model; {advice}")
 
 
-def note_origin(frame: Frame, value: Value, what: Literal["model", "loader"]) -> None:
-    """For a model that is not known to be wrapped, or a loader of unknown length."""
-    program = frame.machine.program
+def note_origin(frame: Frame, value: Value, what: Literal["model", "loader"]) -> bool:
+    """Whether a model or a loader, of which little is known, comes from such a library."""
+    program, is_noted = frame.machine.program, False
     keys = "`sharded`" if what == "model" else "`even-loaders` or `uneven-loaders`"
     for root in (obj.root for obj in value.objects if not obj.is_built):
         site = root.site
@@ -52,3 +52,5 @@ def note_origin(frame: Frame, value: Value, what: Literal["model", "loader"]) ->
             if isinstance(each, External) and is_undescribed(program, each):
                 description = f"a {what} comes from {each.name}, which is not known"
                 frame.note("blind-spot", site, f"{description}; declare it under {keys}")
+                is_noted = True
+    return is_noted

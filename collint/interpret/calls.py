@@ -95,7 +95,7 @@ class Call:
     def new(self, section: str | None = None, fields: Mapping[str, Value] | None = None) -> Value:
         """The object that this call makes. A section of the specs describes its members."""
         obj = self.instance or self.frame.new_object(self.site, self.name, section)
-        obj.is_built = True
+        obj.is_built |= self.instance is None
         for name, value in (fields or {}).items():
             self.frame.write((obj, name), value.fresh())
         return v.reference(obj)

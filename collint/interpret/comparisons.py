@@ -10,7 +10,7 @@ from collint.domain.constants import OTHER, closed
 from collint.domain.guards import NO_CONDITION, Condition, condition_on
 from collint.domain.samples import RANKS
 from collint.domain.values import Value
-from collint.domain.variation import COUNT, FITTED, GAP, GIVEN, PASS, SYNCED, UNIFORM
+from collint.domain.variation import COUNT, FITTED, GAP, GIVEN, PASS, SIZED, SYNCED, UNIFORM
 from collint.domain.witness import Site
 from collint.index.symbols import Class, External, Function
 from collint.interpret import containers
@@ -109,7 +109,7 @@ def _may_move_together(a: Value, b: Value) -> bool:
 def _balancing(flag: Value, a: Value, b: Value, site: Site) -> Value:
     """A local count that is held against an agreed one is being brought into line with it."""
     for local, agreed in ((a, b), (b, a)):
-        is_agreed = not agreed.content.varies and ~agreed.content.traits & (SYNCED | FITTED) == 0
+        is_agreed = not agreed.content.varies and ~agreed.content.traits & (SYNCED | SIZED) == 0
         if is_agreed and local.content.varies and local.content.traits & COUNT:
             gap = variation.unknown(site, "it makes up a count that may be agreed", GAP | FITTED)
             return flag._replace(content=gap, sample=None)

@@ -191,7 +191,8 @@ def with_entry(value: Value, key: Value, item: Value, site: Site) -> Value:
     name, extent, entries = key.constant, value.extent, value.entries or ()
     if name is not OTHER and len(entries) < MAX_ITEMS:
         if value.entry(name) is None:
-            extent = extent.grown() if value.elem is None else extent._replace(has_items=True)
+            is_new = value.elem is None or ("defaulting" in value.notes and value.key is None)
+            extent = extent.grown() if is_new else extent._replace(has_items=True)
         return value._replace(entries=tuple({**dict(entries), name: item}.items()), extent=extent)
     names = closed(key.literals)
     if names and all(map(value.entry, names)):

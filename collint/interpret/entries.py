@@ -74,6 +74,8 @@ def _callbacks(machine: Machine) -> Iterator[Run]:
             continue
         if is_test_file(machine.home.path) and not is_test_file(function.module.path):
             continue  # The sources are judged without their tests.
+        if function.owner is not None and not skip and "staticmethod" not in function.decorators:
+            continue  # A decorator has looked at a method, which is run on an instance instead.
         done.add(function)
         frame = _start(machine, function)
         frame.cells = dict(cells)

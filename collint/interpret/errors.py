@@ -10,8 +10,8 @@ from collint.domain.effects import Choice, Effects, Exit, Finally
 from collint.domain.guards import Guard
 from collint.domain.join import PLAIN_JOIN
 from collint.domain.merging import Test, merger
-from collint.domain.samples import RANKS, Sample
-from collint.domain.variation import FITTED, SYNCED, UNIFORM, UNKNOWN, Variation
+from collint.domain.samples import RANKS, SOME_LENGTH
+from collint.domain.variation import SIZED, SYNCED, UNIFORM, UNKNOWN, Variation
 from collint.domain.witness import Site
 from collint.frontend import nodes as n
 from collint.frontend.names import has_call
@@ -77,7 +77,7 @@ def require(frame: Frame, node: n.Expression, test: Test, *, holds: bool) -> Non
 def _compares_counts(node: n.Expression, test: Test) -> bool:
     """Whether it may check that the counts which the ranks have exchanged are equal."""
     is_equality = isinstance(node, n.Compare) and node.operator in ("==", "!=", ">")
-    is_exchanged = test.variation.traits & (SYNCED | FITTED) == SYNCED | FITTED
+    is_exchanged = test.variation.traits & (SYNCED | SIZED) == SYNCED | SIZED
     return is_equality and is_exchanged and n.Const(0) not in node
 
 
@@ -89,10 +89,12 @@ def _doubt_lengths(frame: Frame, site: Site) -> None:
 
 
 def _divides(frame: Frame, whole: n.Expression, parts: n.Expression) -> None:
-    sizes: list[Sample | None] = []
-    frame.capture(lambda: sizes.extend(sample_of(frame.evaluate(each)) for each in (whole, parts)))
-    if isinstance(sizes[1], int) and sizes[1] % RANKS == 0:
-        frame.write((PROCESS, DIVIDES.format(sizes[0])), v.TRUE)
+    values: list[v.Value] = []
+    frame.capture(lambda: values.extend(map(frame.evaluate, (whole, parts))))
+    size, divisor = map(sample_of, values)
+    is_told_apart = size not in (None, SOME_LENGTH) or "length" in values[0].notes
+    if is_told_apart and isinstance(divisor, int) and divisor % RANKS == 0:
+        frame.write((PROCESS, DIVIDES.format(size)), v.TRUE)
 
 
 def catches(exceptions: tuple[str, ...], raised: frozenset[str]) -> bool:

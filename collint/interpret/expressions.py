@@ -7,6 +7,7 @@ from typing import Any
 
 from collint.domain import values as v
 from collint.domain.budgets import MAX_ITEMS
+from collint.domain.constants import OTHER
 from collint.domain.groups import Group
 from collint.domain.join import join, join_all
 from collint.domain.merging import merger
@@ -17,6 +18,7 @@ from collint.frontend import nodes as n
 from collint.frontend.names import last_name
 from collint.index.symbols import Class, External
 from collint.interpret import containers, names
+from collint.interpret.aliases import mutate
 from collint.interpret.arithmetic import binary, elementwise, joined_text
 from collint.interpret.branches import branch
 from collint.interpret.calls import Call, call_method
@@ -103,6 +105,10 @@ def get_item(frame: Frame, owner: Value, key: Value, site: Site) -> Value:
     is_field = isinstance(name, str) and owner.entry(name) is None and len(owner.objects) == 1
     if is_field and (stored := frame.load((owner.objects[0], str(name)))) is not None:
         return stored
+    if "defaulting" in owner.notes and owner.elem and name is not OTHER and not owner.entry(name):
+        item = owner.elem.fresh()  # To look a key up adds it.
+        mutate(frame, owner, containers.with_entry(owner, key, item, site))
+        return item
     item = item_of(frame, owner, key, site)
     return guessed(frame, item, name, site) if isinstance(name, str) and is_opaque(item) else item
 

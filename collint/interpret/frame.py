@@ -101,6 +101,8 @@ class Machine:
     producers: set[Producer] = field(default_factory=set)
     reached: set[Function] = field(default_factory=set)
     """The functions that have been called, other than as an entry point."""
+    inherited: set[tuple[Class, Function]] = field(default_factory=set)
+    """Those of them that are methods, with each subclass on which they have been called."""
     entry: Function | None = None
     callbacks: list[tuple[Value, Mapping[Cell, Value]]] = field(default_factory=list)
     """Functions that were handed to code which cannot be followed, and the state at that time."""
@@ -111,6 +113,8 @@ class Machine:
     """For each loop, the names that no pass reads before it sets them, and those in its header."""
     has_ranks: bool = False
     """Something has asked for the rank, or has communicated."""
+    is_importing: bool = False
+    """A module's top level is running, so that no other code has changed a global yet."""
     is_registering: bool = False
     """The decorators of a class are running, whose result is taken to be the class."""
     fuel: int = 0

@@ -14,7 +14,7 @@ from collint.domain.leaves import mapped
 from collint.domain.merging import Test, merger
 from collint.domain.objects import Object
 from collint.domain.values import Value
-from collint.index.symbols import Function
+from collint.index.symbols import Class, Function
 from collint.interpret import generators, names
 from collint.interpret.aliases import write_back
 from collint.interpret.allowances import allowance
@@ -47,6 +47,9 @@ def call_function(call: Call, closure: Closure) -> Value:
         summary, is_whole = _within_budget(frame, closure, key, context)
     if is_whole and function is not machine.entry and not _is_lone_process(call, key):
         machine.reached.add(function)
+        for obj in closure.receiver.objects if closure.receiver else ():
+            if obj.cls is not function.owner and isinstance(obj.cls, Class):
+                machine.inherited.add((obj.cls, function))
     return _apply(call, closure, summary, arguments)
 
 

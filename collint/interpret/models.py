@@ -6,14 +6,16 @@ from collections.abc import Callable
 
 from collint.domain import graph, variation
 from collint.domain import values as v
-from collint.domain.effects import BACKWARD, FORWARD, Operation
+from collint.domain.effects import BACKWARD, FORWARD, Loss, Operation
 from collint.domain.extent import SOME, Extent
 from collint.domain.graph import UNTRACED, Cut, Graph
+from collint.domain.groups import SOME_MODEL_GROUP
 from collint.domain.leaves import mapped
 from collint.domain.objects import ELEMENT
 from collint.domain.sharding import Sharding, Shardings
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN, OUTPUT, SYNCED, UNKNOWN, Variation
+from collint.frontend.names import mentioned
 from collint.interpret.blind_spots import note_origin
 from collint.interpret.calls import Call
 from collint.interpret.errors import DATA, IN_STEP, MEMORY
@@ -50,11 +52,11 @@ def _distinct(found: Shardings) -> list[Sharding]:
     return list(best.values())
 
 
-def forward_operations(call: Call, found: Shardings) -> list[Operation]:
+def forward_operations(call: Call, found: Shardings, *more_tags: str) -> list[Operation]:
     """What a forward pass of a model with these wrappings communicates here."""
     modes, operations = call.frame.modes, []
     for each in _distinct(tuple(s for s in found if "generate-only" not in s.options)):
-        tags = []
+        tags = [*more_tags]
         if each.gathers:
             if "gathered" in modes or ("lockstep" in modes):
                 continue
@@ -89,8 +91,8 @@ def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None
     for operation in forward_operations(call, own):
         frame.note("collective", call.site, f"{call.name}(...), a forward pass")
         frame.effects.append(operation)
-    if not found and follow is None:
-        frame.effects += _guessed(call, module)
+    if not found:
+        frame.effects += _guessed(call, module, is_followed=follow is not None)
     result = follow() if follow else _output(call, module)
     if IN_STEP in frame.modes or any(s.strategy != "tensor-parallel" for s in found):
         _may_fail(call)
@@ -113,29 +115,41 @@ def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None
     return mapped(result, lambda leaf: leaf._replace(graph=graph.join(leaf.graph, marks)))
 
 
-def _guessed(call: Call, module: Value) -> list[Operation]:
+def _guessed(call: Call, module: Value, *, is_followed: bool) -> list[Operation]:
     """A module from out of sight is taken to be sharded like the project's, if its name says so."""
     frame, listed = call.frame, call.frame.machine.program.specs.listed
-    if "unwrapped" in module.notes or any(obj.is_built for obj in module.objects):
-        return []
-    holders = (o.parent if o.name in ("", ELEMENT) and o.parent else o for o in module.objects)
+    holders = [o.parent if o.name in ("", ELEMENT) and o.parent else o for o in module.objects]
     names = {name.strip("_") for name in (call.name, *(obj.name for obj in holders))}
     is_encoder = not names.isdisjoint(listed["@encoders"])
-    last_words = {name.rpartition("_")[2] for name in names} | names
-    if not is_encoder and last_words.isdisjoint(listed["@model-names"]):
+    # A model from out of sight may have been wrapped there, with the encoder that it has built.
+    seen = [obj.holder or obj for obj in module.objects] if is_encoder else module.objects
+    if "unwrapped" in module.notes or any(obj.is_built for obj in seen):
         return []
-    owner = frame.function and frame.function.owner
-    if not is_encoder and owner and frame.machine.program.is_module(owner) and call.name != "model":
-        return []  # It is a part of some model, which may be any.
-    note_origin(frame, module, "model")
+    tags = [] if is_encoder else ["guessed"]
+    if not is_encoder:
+        owner = frame.function and frame.function.owner
+        is_part = owner and call.name != "model" and frame.machine.program.is_module(owner)
+        if not is_followed and any(o.parent and _is_model(frame, {o.parent.name}) for o in holders):
+            tags += [] if _is_model(frame, names) and not is_part else ["weak"]
+        elif is_followed or is_part or not _is_model(frame, names):
+            return []
+    is_foreign = note_origin(frame, module, "model")
     nearby = wrappings_nearby(frame, gathering=True)
+    if not nearby and is_foreign and not frame.machine.is_lone_script:
+        assumption = f"`{call.name}` is sharded where it is made"
+        weak = frozenset({"weak", "guessed"})
+        return [Operation(FORWARD, SOME_MODEL_GROUP, call.site, call.name, assumption, tags=weak)]
     if not nearby:
         return []
-    what = "a sharded unit of" if is_encoder else "sharded like"
+    what = "a sharded unit of" if is_encoder or "weak" in tags else "sharded like"
     assumption = f"`{call.name}` is {what} the project's model"
     guess = nearby[0]._replace(assumption=assumption, guard=frozenset(), options=frozenset())
-    tags = frozenset(() if is_encoder else {"guessed"})
-    return [each._replace(tags=each.tags | tags) for each in forward_operations(call, (guess,))]
+    return forward_operations(call, (guess,), *tags)
+
+
+def _is_model(frame: Frame, names: set[str]) -> bool:
+    last_words = {name.rpartition("_")[2] for name in names} | names
+    return not last_words.isdisjoint(frame.machine.program.specs.listed["@model-names"])
 
 
 def _may_fail(call: Call) -> None:
@@ -193,9 +207,18 @@ def backward(call: Call, loss: Value, model: Shardings = ()) -> None:
         tags += [] if traced.wrappers or model else ["guessed"]
         operation = model_operation(call, BACKWARD, each, *tags)
         frame.note("collective", call.site, f"{call.name}(), a backward pass")
-        frame.effects.append(operation._replace(cuts=_cuts(loss, traced, each)))
+        frame.effects.append(
+            operation._replace(cuts=_cuts(loss, traced, each), loss=_lost(call, loss))
+        )
     if found:
         _may_fail(call)
+
+
+def _lost(call: Call, loss: Value) -> Loss | None:
+    content = loss.content
+    if content.level != UNKNOWN or content.traits & SYNCED:
+        return None
+    return Loss(mentioned(call.node), content.witness)
 
 
 def _assumed(frame: Frame, traced: Graph) -> Shardings:

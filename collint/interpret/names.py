@@ -82,7 +82,8 @@ def _global(frame: Frame, module: Module, name: str) -> Value:
     fill_registry(machine, module, machine.base.get(cell))
     value = frame.load(cell)
     is_initial = value is None or value is machine.base.get(cell)
-    if is_initial and (value is None or name in module.tree.rebound or machine.script is None):
+    is_all_seen = machine.script is not None or machine.is_importing
+    if is_initial and (value is None or name in module.tree.rebound or not is_all_seen):
         stand_in = stand_in_for(frame, module, name)
         if value is None or name in module.tree.rebound or value.kind > v.TUPLE:
             value = weakened(value or v.NONE, stand_in)

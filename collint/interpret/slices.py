@@ -8,7 +8,17 @@ from collint.domain.extent import SOME, Extent
 from collint.domain.leaves import localised
 from collint.domain.samples import RANKS, Sample
 from collint.domain.values import Value
-from collint.domain.variation import FITTED, GIVEN, SAME, SYNCED, UNIFORM, Variation
+from collint.domain.variation import (
+    FITTED,
+    GIVEN,
+    LEAST,
+    PASS,
+    SAME,
+    SIZED,
+    SYNCED,
+    UNIFORM,
+    Variation,
+)
 from collint.domain.witness import Site
 from collint.interpret import containers
 from collint.interpret.arithmetic import sample_of
@@ -48,6 +58,12 @@ def sliced(
         local = start._replace(content=variation.source("rank", site, ""))
         if _dealt(frame, value, local, step, site).varies:
             return result.noted("share")
+    bounds_traits = start.content.traits | stop.content.traits
+    if (
+        bounds_traits & (FITTED | LEAST | PASS) == SIZED | PASS
+        and not value.extent.length.traits & FITTED
+    ):
+        return result.noted("share")  # A window as wide as a share, rounded up.
     return result
 
 
@@ -119,6 +135,8 @@ def _dealt(frame: Frame, value: Value, start: Value, step: Value, site: Site) ->
         return Variation(SAME, FITTED)
     if is_share:
         return uneven  # A rank's own share was fitted to be as long as the others, not to divide.
+    if not whole.traits & (variation.MULTIPLE | variation.GAP):
+        return uneven.assuming("this share is no multiple of the stride")
     return variation.unknown(site, "the length may or may not be a multiple of the stride", FITTED)
 
 

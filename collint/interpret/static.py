@@ -7,9 +7,10 @@ from collections.abc import Callable
 from collint.domain import values as v
 from collint.domain.budgets import MAX_REGISTRANTS
 from collint.domain.constants import OTHER
-from collint.domain.extent import SOME
+from collint.domain.extent import Extent
 from collint.domain.objects import Object
 from collint.domain.values import Value
+from collint.domain.variation import KEYS, OUTSIDE, UNIFORM
 from collint.frontend.nodes import TOP_LEVEL
 from collint.index.symbols import Class, Function, Module
 from collint.interpret.frame import Frame, Machine
@@ -36,7 +37,9 @@ def import_module(machine: Machine, module: Module) -> None:
     machine.prepared.add(module)
 
     def run(frame: Frame) -> Value:
+        outer, machine.is_importing = machine.is_importing, True
         frame.run(top.code.body)
+        machine.is_importing = outer
         return v.NONE
 
     once(machine, module, top, run)
@@ -59,8 +62,13 @@ def weakened(value: Value, stand_in: Object) -> Value:
     """What is left of a starting value that code out of sight may have changed."""
     if value.is_none or value.constant is not OTHER:
         return v.opaque(stand_in)
-    if value.kind > v.TUPLE and value.extent.sample == 0:
+    if value.kind > v.TUPLE and (value.extent.sample == 0 or _is_unfilled(value)):
         elem = value.elem or v.opaque(stand_in.child("[]"), v.EXTERNAL.content)
-        extent = SOME._replace(order=value.extent.order)
+        keys = OUTSIDE.plus(KEYS) if "defaulting" in value.notes else UNIFORM
+        extent = Extent(keys, order=value.extent.order)
         return value._replace(items=None, entries=None, elem=elem, extent=extent)
     return value
+
+
+def _is_unfilled(table: Value) -> bool:
+    return "defaulting" in table.notes and not table.entries and table.key is None

@@ -75,7 +75,7 @@ def _by_name(elem: Value, name: object, table: Value, site: Site) -> Value:
     if table.kind != v.DICT or not isinstance(name, str) or "defaulting" in table.notes:
         return elem
     missing = "it is one of several values whose keys are not known"
-    if elem.content.cause == "rank" or elem.content.cause == "clock":
+    if elem.content.cause in ("rank", "clock") and not elem.content.traits & variation.OUTPUT:
         return elem._replace(content=elem.content.doubted(site, missing), sample=None)
     return elem
 
@@ -157,6 +157,9 @@ def picked(item: Value, container: Value, key: Value, site: Site) -> Value:
         return localised(share.without("share"), local)
     if container.kind in v.TENSORS or (container.kind == v.DICT and item.kind in v.TENSORS):
         return item._replace(content=variation.join(item.content, local))
+    if shape.sample == 0 and item.kind == v.LIST and index.cause == "data":
+        filled = local.assuming("the ranks fill these bins at different rates")
+        return item._replace(items=None, extent=Extent(filled))
     if shape.sample is None or item.kind == v.DICT:
         ragged = local.assuming("its items differ in length").plus(variation.RAGGED)
         own = ragged if item.kind != v.DICT else shape.length

@@ -17,6 +17,7 @@ from collint.domain.leaves import mapped
 from collint.domain.objects import Object
 from collint.domain.outlines import is_interchangeable
 from collint.domain.values import Value
+from collint.domain.variation import GIVEN, LOCAL_BY_DEFAULT
 from collint.domain.witness import Site
 from collint.index.symbols import Function, Module
 from collint.interpret.binding import Arguments
@@ -173,7 +174,8 @@ def _borrowed(summary: Summary, key: Key, site: Site) -> Summary:
 
     def change(leaf: Value) -> Value:
         content = leaf.content
-        if content.varies:
+        is_outside = content.assumption == LOCAL_BY_DEFAULT and given.content.level == GIVEN
+        if content.varies and not is_outside:
             is_passed_on = given.content.varies and given.content.cause == content.cause
             own = given.content._replace(traits=content.traits)
             content = own if is_passed_on else content.doubted(site, missing)

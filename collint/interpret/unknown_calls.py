@@ -14,6 +14,7 @@ from collint.index.symbols import Function
 from collint.interpret.aliases import mutate
 from collint.interpret.calls import Call
 from collint.interpret.instances import inputs_of
+from collint.interpret.models import forward_operations
 from collint.interpret.outside import guessed
 from collint.interpret.references import Closure, Managed, Partial
 from collint.interpret.wrapping import shardings_of
@@ -22,6 +23,8 @@ from collint.interpret.wrapping import shardings_of
 def call_unknown(call: Call, receiver: Value | None) -> Value:
     frame = call.frame
     arguments = call.operands
+    if receiver is None or receiver.kind == v.ANY:
+        _run_models(call)
     if receiver is not None and _is_data(receiver):
         return _method_of_data(call, receiver, arguments)
     for argument in arguments:
@@ -49,6 +52,16 @@ def call_unknown(call: Call, receiver: Value | None) -> Value:
     return guessed(frame, result, call.name, call.site) if not call.args else result
 
 
+def _run_models(call: Call) -> None:
+    """What is handed a wrapped model together with this rank's data is taken to run it."""
+    frame, operands = call.frame, call.operands
+    given = [found for each in operands if each.objects and (found := shardings_of(frame, each))]
+    if given and any(v.contents(each).cause == "data" for each in operands):
+        assumption = f"{call.name}() runs the model that it is given"
+        ways = tuple(each._replace(assumption=each.assumption or assumption) for each in given[0])
+        frame.effects += forward_operations(call, ways, "guessed")
+
+
 def _is_data(value: Value) -> bool:
     return value.kind in (*v.TENSORS, *v.SCALARS) or (not value.refs and value.kind == v.ANY)
 
@@ -59,7 +72,9 @@ def _method_of_data(call: Call, receiver: Value, arguments: list[Value]) -> Valu
     result = v.derived([receiver, *arguments], kind)
     if receiver.kind == v.ANY and result.content.cause == "rank":
         missing = f"{call.name}() may not depend on the rank"
-        return result._replace(content=result.content.doubted(call.site, missing))
+        content = result.content.doubted(call.site, missing).minus(variation.MULTIPLE)
+        length = result.extent.length.minus(variation.MULTIPLE)  # With the rank, it makes a share.
+        return result._replace(content=content, extent=Extent(length))
     return result
 
 

@@ -8,8 +8,12 @@ from collint.domain.effects import (
 )
 from collint.domain.variation import (
     EXHAUSTED,
+    OUTPUT,
+    SYNCED,
     TOKEN,
+    UNKNOWN,
     Variation,
+    source,
 )
 from collint.judge import stretches as s
 from collint.judge.comparison import difference
@@ -52,6 +56,7 @@ def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
     ]
     if choice.role == "handler" and not variation.traits & EXHAUSTED and whole[1].reaches:
         whole[0] = NOTHING  # An error strikes midway, so nothing can make up for the rest.
+    variation = _of_own_loss(choice, whole[0].reaches + whole[1].reaches) or variation
     found = difference(whole[0], whole[1], variation)
     if found is None:
         return None
@@ -62,7 +67,8 @@ def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
         floor = max(floor, Certainty.WEAK)  # Nobody waits for the groups that it is not in.
     if _is_another_model(found.reaches[0], variation):
         floor = Certainty.UNPROVEN  # One rank may well have a model of its own.
-    if choice.condition.unanimous == found.in_first:
+    is_opted_in = is_skipped and variation.cause != "rank"  # As in `if skip_nans and is_nan:`.
+    if choice.condition.unanimous == found.in_first and not is_opted_in:
         floor = max(floor, Certainty.WEAK)  # An option sends all ranks this way when it matters.
     if (
         kind == "handler"
@@ -94,6 +100,19 @@ def in_caller(parting: Parting, ahead: Ahead) -> Parting:
     if parting.detail == _LAST and ahead.loop is not None:
         return parting._replace(floor=Certainty.ASSUMED, detail="")
     return parting
+
+
+def _of_own_loss(choice: Choice, reaches: tuple[Reach, ...]) -> Variation | None:
+    """What is tested and then backpropagated is a loss, which is local unless it was reduced."""
+    tested = choice.variation
+    if tested.level != UNKNOWN or tested.traits & SYNCED:
+        return None
+    for operation in (each.operation for each in reaches):
+        loss = operation.loss
+        if loss and loss.witness == tested.witness and loss.names & choice.names - {"self"}:
+            note = "this backpropagates what is tested"
+            return source("data", operation.site, note, "the loss is each rank's own").plus(OUTPUT)
+    return None
 
 
 def _is_another_model(reach: Reach, variation: Variation) -> bool:

@@ -17,7 +17,9 @@ from collint.domain.effects import (
 from collint.domain.variation import (
     FITTED,
     GIVEN,
+    KEYS,
     PASS,
+    PROVEN,
     SYNCED,
 )
 from collint.judge.measure import Measure, is_within_every_share
@@ -28,7 +30,7 @@ from collint.judge.stretches import Reach, Stretch
 def stops_together(measure: Measure, loop: Loop, after: Stretch) -> bool:
     """Whether the ranks tell each other that one has run out, or stop at a shared count."""
     body = measure.stretch(loop.body)
-    if any("vote" in each.tags for each in body.reaches):
+    if any("vote" in each.tags and not _is_optional(each, loop) for each in body.reaches):
         return True
     answers = any(each.operation.kind == "all_reduce" for each in after.reaches[:1])
     for choice in _exit_tests(loop.body):
@@ -43,6 +45,13 @@ def stops_together(measure: Measure, loop: Loop, after: Stretch) -> bool:
         ):
             return True
     return False
+
+
+def _is_optional(vote: Reach, loop: Loop) -> bool:
+    """A vote for one mode among several does not excuse lengths that differ in every mode."""
+    trips = loop.trips
+    is_for_one_mode = any(each.holds and each.test.startswith("== '") for each in vote.guard)
+    return is_for_one_mode and trips.level == PROVEN and not trips.guard
 
 
 def spans_epochs(measure: Measure, parting: Parting, outer: Loop) -> bool:
@@ -82,4 +91,5 @@ def _exit_tests(effects: Effects) -> Iterator[Choice]:
 def is_data(loop: Loop, reaches: list[Reach]) -> bool:
     """Something unknown that is looped over is configuration, unless it is batches or a table."""
     is_fed = any(each.operation.kind in (FORWARD, BACKWARD) for each in reaches)
-    return "layers" not in loop.tags and (is_fed or "passed-in" in loop.tags)
+    is_table = "passed-in" in loop.tags or bool(loop.trips.traits & KEYS)
+    return "layers" not in loop.tags and (is_fed or is_table)

@@ -94,7 +94,11 @@ def _callers_first(functions: list[Function]) -> list[Function]:
     left, ordered = sorted(functions, key=lambda each: each.key), []
     while left:
         mentioned = {name for each in left for name in each.outline.mentions if name != each.name}
-        roots = [each for each in left if each.name not in mentioned] or left[:1]
+        names = {each.name for each in left}
+        # Names make cycles, as when a helper of `step` calls the optimizer's `step`.
+        roots = [each for each in left if each.name not in mentioned] or [
+            max(left, key=lambda each: len(each.outline.mentions & names))
+        ]
         ordered += roots
         left = [each for each in left if each not in roots]
     return ordered

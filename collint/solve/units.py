@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from collint.domain.values import Value
@@ -56,33 +57,50 @@ def name_of(function: Function) -> Name:
     return (function.module.path, function.key)
 
 
+def _name_in(cls: Class | None, function: Function) -> Name:
+    """An inherited method does something else for each subclass, as it calls the overrides."""
+    if cls is None or function.owner in (cls, None):
+        return name_of(function)
+    return (cls.module.path, f"{cls.key}.{function.name}")
+
+
+def _reached(machine: Machine) -> Iterator[Name]:
+    yield from map(name_of, machine.reached)
+    for cls, method in machine.inherited:
+        bases = machine.program.lineage(cls)
+        yield from (_name_in(each, method) for each in bases if isinstance(each, Class))
+
+
 def run_unit(program: Program, semantics: Semantics, unit: Unit, table: Table) -> Result:
     module = program.modules[unit.path]
     machine = Machine(program, semantics, Exports(table), module)
-    runs: list[entries.Run] = []
+    runs: list[tuple[Name, entries.Run]] = []
     faults = []
     for owner, names in unit.entries:
         functions = [program.modules[path].functions[key] for path, key in names]
         machine.context_counts.clear()  # What one entry point spends costs no other anything.
         machine.costs.clear()
         try:
-            runs += _run(machine, module.classes.get(owner), functions)
+            cls = module.classes.get(owner)
+            for run in _run(machine, cls, functions):
+                runs.append(
+                    (_name_in(cls if run.function in functions else None, run.function), run)
+                )
         except MemoryError:
             raise
         except Exception as error:  # A fault on one odd function must not cost the whole check.
             if program.is_strict:
                 raise
             faults.append((functions[0].site, repr(error)))
-            machine.script = None
+            machine.script, machine.is_importing, machine.is_registering = None, False, False
             machine.running.clear()
     judge = Judge(machine.excluded)
     outcomes = (
-        Outcome(name_of(run.function), tuple(map(_without_trees, judge.partings(run.effects))))
-        for run in runs
+        Outcome(name, tuple(map(_without_trees, judge.partings(run.effects)))) for name, run in runs
     )
     return Result(
         tuple(each for each in outcomes if each.partings),
-        frozenset(map(name_of, machine.reached)),
+        frozenset(_reached(machine)),
         machine.exports.published,
         frozenset(machine.exports.read),
         frozenset(machine.exports.read_at_home),

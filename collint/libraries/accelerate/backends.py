@@ -25,6 +25,8 @@ def _contradictions() -> Iterator[Guard]:
         for each in _TYPES:
             test = condition_on("distributed_type", f"== {each!r}")
             yield runs | (test.if_false if each == kind else test.if_true)
+    yield wrapped_with("zero3").if_true | wrapped_with("deepspeed").if_false
+    yield wrapped_with("fsdp").if_true | RUNS_ENGINE
     for name in ("zero_stage", "stage"):
         yield wrapped_with("zero3").if_true | condition_on(name, "== 3").if_false
 

@@ -20,12 +20,15 @@ from collint.interpret.comparisons import boolean
 from collint.interpret.facets import STRATEGIES
 from collint.interpret.frame import PRESENCE
 from collint.interpret.outside import is_opaque
-from collint.interpret.references import Member, Partial, Super
+from collint.interpret.references import Member, Partial, Super, Unresolved
 from collint.interpret.unknown_calls import call_unknown
 from collint.interpret.wrapping import SOME_PART, shardings_of
 from collint.libraries.registry import handler
 
-_CONTAINERS = {"list": v.LIST, "tuple": v.TUPLE, "dict": v.DICT, "set": v.SET, "str": v.TEXT}
+_CONTAINERS = {
+    "list": v.LIST, "tuple": v.TUPLE, "dict": v.DICT, "set": v.SET, "str": v.TEXT,
+    "Mapping": v.DICT, "MutableMapping": v.DICT, "Dict": v.DICT, "List": v.LIST,
+}  # fmt: skip
 
 
 @handler
@@ -34,13 +37,22 @@ def do_getattr(call: Call) -> Value:
     spelt = None if name.refs else closed(name.literals)
     if not spelt:
         return _any_attribute(call, owner)
-    found = join_all(call.frame.attribute(owner, str(each), call.site) for each in spelt) or v.PLAIN
+    found = join_all(_by_name(call, owner, str(each)) for each in spelt) or v.PLAIN
     if len(call.args) == 3 and (presence := _presence(call, owner, name.constant)).varies:
         return Split(Test(call.site, presence)).values(found, call.args[2])
     if len(call.args) < 3 or not is_opaque(found):
         return found
     default = call.args[2]
     return join(found, default) if default.refs or default.sharding else found
+
+
+def _by_name(call: Call, owner: Value, name: str) -> Value:
+    """What an unknown object has under the name of one of the project's methods is a method."""
+    frame = call.frame
+    is_method = is_opaque(owner) and bool(frame.machine.program.definers(name, frame.module))
+    found = frame.attribute(owner, name, call.site, is_called=is_method)
+    is_lost = any(isinstance(ref, Unresolved) for ref in found.refs)
+    return frame.attribute(owner, name, call.site) if is_lost else found
 
 
 def _presence(call: Call, owner: Value, name: object) -> variation.Variation:
@@ -110,9 +122,10 @@ def do_type_test(call: Call) -> Value:
         return Value(variation.join(choice, _presence(call, value, wanted.constant)), v.NUMBER)
     for ref in refs:
         facets = ref.spec.facets if isinstance(ref, External) and ref.spec else frozenset()
-        for strategy in STRATEGIES:
-            if strategy in facets and len(refs) == 1:
-                return Value(choice, v.NUMBER, condition=wrapped_with(strategy))
+        if len(refs) == 1 and (strategies := facets.intersection(STRATEGIES)):
+            # Only an engine stands for several.
+            wrapping = "deepspeed" if len(strategies) > 1 else min(strategies)
+            return Value(choice, v.NUMBER, condition=wrapped_with(wrapping))
     if (outcome := _is_instance(call, value, refs)) is not None:
         return boolean(outcome)
     return Value(choice, v.NUMBER)
@@ -140,6 +153,8 @@ def _is_instance(call: Call, value: Value, classes: list[object]) -> bool | None
         return None
     if closed(value.literals) and spelt == ["Tensor"]:
         return False
+    if value.kind == v.TEXT and closed(value.literals) and {*_CONTAINERS} >= set(spelt):
+        return "str" in spelt
     if value.kind in v.TENSORS and value.elem is None:
         return None if "Tensor" in spelt or not _CONTAINERS.keys() >= set(spelt) else False
     if value.kind in (v.TUPLE, v.LIST, v.DICT) and (

@@ -66,6 +66,16 @@ def _of_file(call: Call, path: Value) -> Value:
 
 
 @handler
+def do_exists(call: Call) -> Value:
+    """Ranks see the same files. Those that are named by rank are mostly written together."""
+    name = v.contents(call.subject)
+    if name.cause != "data":
+        return v.FLAG
+    own = name.through(call.site, "each rank looks for its own file")
+    return Value(own.assuming("only some of these files exist"), v.NUMBER)
+
+
+@handler
 def do_open(call: Call) -> Value:
     return _of_file(call, call.at(0))
 

@@ -73,6 +73,14 @@ def do_axis_group(call: Call) -> Value:
 
 
 @handler
+def do_own_members(call: Call) -> Value:
+    """The global ranks of this rank's own group, on which only its members agree."""
+    note = f"{call.name} lists the members of this rank's own group"
+    own = variation.source("rank", call.site, note, "there are several such groups")
+    return v.many(Value(own._replace(shared=_group(call).axes), v.NUMBER))
+
+
+@handler
 def do_new_group(call: Call) -> Value:
     """All ranks of the job must make each group, with the same members and in the same order."""
     members = call.given("ranks")
