@@ -7,8 +7,10 @@ from typing import NamedTuple
 from collint.domain import samples, variation
 from collint.domain.samples import Sample
 from collint.domain.variation import UNIFORM, Variation
+from collint.frontend.records import quickly_replaced
 
 
+@quickly_replaced
 class Extent(NamedTuple):
     length: Variation = UNIFORM
     """Of the number of items, the set of keys or the first dimension."""

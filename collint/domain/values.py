@@ -15,7 +15,7 @@ from collint.domain.samples import Sample
 from collint.domain.sharding import Shardings
 from collint.domain.variation import OUTSIDE, UNIFORM, Variation
 from collint.frontend.nodes import Constant
-from collint.frontend.records import RecursiveTuple
+from collint.frontend.records import RecursiveTuple, quickly_replaced
 
 # Kinds.
 ANY, NUMBER, TEXT, TENSOR, MASK, SHAPE, SLICE, TUPLE, LIST, SET, DICT, STREAM = range(12)
@@ -26,6 +26,7 @@ SEQUENCES = (TUPLE, LIST)
 Entries = tuple[tuple[Constant, "Value"], ...]
 
 
+@quickly_replaced
 class Value(RecursiveTuple):
     """Values never change. Two names are aliases while they hold the very same Python object."""
 
@@ -73,7 +74,10 @@ class Value(RecursiveTuple):
 
     @property
     def objects(self) -> list[Object]:
-        return [ref for ref in self.refs if type(ref) is Object]
+        refs = self.refs
+        if len(refs) < 2:  # This is asked more often than anything else.
+            return [refs[0]] if refs and type(refs[0]) is Object else []
+        return [ref for ref in refs if type(ref) is Object]
 
     @property
     def exact_items(self) -> tuple[Value, ...] | None:

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from collint.domain.guards import ALWAYS, Guard
 from collint.domain.witness import Site, Step, Witness, extended
+from collint.frontend.records import quickly_replaced
 
 # The levels of the lattice, from the bottom.
 SAME = 0
@@ -45,6 +46,7 @@ EVERY_AXIS = "*"
 WHOLE_JOB = frozenset({EVERY_AXIS})
 
 
+@quickly_replaced
 class Variation(NamedTuple):
     level: int = SAME
     traits: int = 0

@@ -35,11 +35,11 @@ def access_path(node: n.Expression | None) -> str:
 
 def walk(node: object) -> Iterator[object]:
     """A node and all that is in it."""
-    yield node
-    if isinstance(node, tuple):
-        for part in node:
-            if isinstance(part, tuple):
-                yield from walk(part)
+    stack = [node]
+    while stack:
+        yield (node := stack.pop())
+        if isinstance(node, tuple):
+            stack += [part for part in reversed(node) if isinstance(part, tuple)]
 
 
 def mentioned(node: object) -> frozenset[str]:

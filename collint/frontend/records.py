@@ -5,7 +5,7 @@ mypy expands a named tuple that holds itself field by field, and does not finish
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple, Self, dataclass_transform
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar, dataclass_transform
 
 if TYPE_CHECKING:
 
@@ -15,3 +15,21 @@ if TYPE_CHECKING:
 
 else:
     RecursiveTuple = NamedTuple
+
+
+R = TypeVar("R", bound=type[tuple[Any, ...]])
+
+
+def quickly_replaced(record: R) -> R:
+    """Give a named tuple a `_replace` that touches only the fields which change."""
+    positions = {name: index for index, name in enumerate(vars(record)["_fields"])}
+    new = tuple.__new__
+
+    def _replace(self: tuple[Any, ...], /, **changes: object) -> object:
+        fields = [*self]
+        for name in changes:
+            fields[positions[name]] = changes[name]
+        return new(record, fields)
+
+    type.__setattr__(record, "_replace", _replace)
+    return record

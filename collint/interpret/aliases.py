@@ -38,22 +38,33 @@ def mutate(frame: Frame, old: Value, new: Value) -> bool:
     return found
 
 
+def _holds(value: Value, part: Value, depth: int = 0) -> bool:
+    """It avoids generators, as it looks through every variable at each change in place."""
+    if value is part or depth >= MAX_NESTING:
+        return value is part
+    for item in value.items or ():
+        if _holds(item, part, depth + 1):
+            return True
+    for _, item in value.entries or ():
+        if _holds(item, part, depth + 1):
+            return True
+    return value.elem is not None and _holds(value.elem, part, depth + 1)
+
+
 def replaced(value: Value, old: Value, new: Value, depth: int = 0) -> Value:
     if value is old:
         return new
-    if depth >= MAX_NESTING:
+    if not _holds(value, old, depth):
         return value
-    if value.items:
-        items = [replaced(item, old, new, depth + 1) for item in value.items]
-        if any(a is not b for a, b in zip(items, value.items, strict=True)):
-            return value._replace(items=tuple(items))
-    if value.entries:
-        entries = [(key, replaced(item, old, new, depth + 1)) for key, item in value.entries]
-        if any(a[1] is not b[1] for a, b in zip(entries, value.entries, strict=True)):
-            return value._replace(entries=tuple(entries))
-    if value.elem and (elem := replaced(value.elem, old, new, depth + 1)) is not value.elem:
-        return value._replace(elem=elem)
-    return value
+
+    def inner(part: Value) -> Value:
+        return replaced(part, old, new, depth + 1)
+
+    return value._replace(
+        items=value.items and tuple(map(inner, value.items)),
+        entries=value.entries and tuple((key, inner(item)) for key, item in value.entries),
+        elem=value.elem and inner(value.elem),
+    )
 
 
 def write_back(frame: Frame, actual: Value, before: Value, after: Value) -> None:

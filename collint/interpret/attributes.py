@@ -34,21 +34,22 @@ def attribute(frame: Frame, owner: Value, name: str, site: Site, is_called: bool
     if not owner.refs:
         return _of_anything(frame, owner, name, site, is_called)
 
-    def one(ref: Hashable) -> Value:
-        single = owner if len(owner.refs) == 1 else owner._replace(refs=(ref,))
-        found = _of_reference(frame, single, ref, name, site, is_called)
-        return found or _of_anything(frame, single, name, site, is_called)
-
     if len(owner.refs) == 1:
-        found = one(owner.refs[0])
+        found = _of_one(frame, owner, name, site, is_called)
     else:
-        found = join_all(map(one, _informative(owner.refs))) or v.PLAIN
+        singles = (owner._replace(refs=(ref,)) for ref in _informative(owner.refs))
+        found = join_all(_of_one(frame, each, name, site, is_called) for each in singles) or v.PLAIN
         if owner.choice.varies and len(found.refs) > 1:
             found = found._replace(choice=variation.join(found.choice, owner.choice))
     if owner.sharding and found.objects:
         inherited = inherited_by(owner, name, specs.listed["@encoders"])
         found = found._replace(sharding=inherited) if inherited else found
     return found
+
+
+def _of_one(frame: Frame, owner: Value, name: str, site: Site, is_called: bool) -> Value:
+    found = _of_reference(frame, owner, owner.refs[0], name, site, is_called)
+    return found or _of_anything(frame, owner, name, site, is_called)
 
 
 def _informative(refs: tuple[Hashable, ...]) -> list[Hashable]:

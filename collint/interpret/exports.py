@@ -39,16 +39,25 @@ class Exports:
     def __init__(self, table: Table) -> None:
         self.table = table
         self.read: set[Key] = set()
-        self.read_at_home: set[Key] = set()
-        """Those that the unit's own file asked for."""
+        self.awaited: dict[Key, bool] = {}
+        """Those that an entry point could not answer itself, and whether its own file asked."""
         self.published: dict[Key, Value] = {}
+        self._asked: dict[Key, bool] = {}
+        self._told: set[Key] = set()
 
     def get(self, owner: Class | Module, name: str, *, is_at_home: bool = True) -> Value | None:
         key = _key(owner, name)
         self.read.add(key)
-        if is_at_home:
-            self.read_at_home.add(key)
+        self._asked[key] = is_at_home or self._asked.get(key, False)
         return self.table.get(key)
+
+    def finish_entry(self) -> None:
+        """An entry point that has set a field itself learns nothing from how others set it."""
+        fields = {name for _, _, name in self._told if name[0] != "<"}
+        for key, is_at_home in self._asked.items():
+            if key not in self._told and key[2] not in fields:
+                self.awaited[key] = is_at_home or self.awaited.get(key, False)
+        self._asked, self._told = {}, set()
 
     def wrappings(self, *, gathering: bool) -> list[tuple[str, Shardings]]:
         """How each module that wraps a model does it."""
@@ -60,6 +69,8 @@ class Exports:
         if fact != v.PLAIN:
             key = _key(owner, name)
             self.published[key] = join(self.published.get(key, fact), fact)
+            if is_telling(fact):
+                self._told.add(key)
 
 
 def _key(owner: Class | Module, name: str) -> Key:

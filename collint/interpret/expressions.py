@@ -33,14 +33,14 @@ from collint.interpret.special_methods import AS_TEXT, OPERATORS, special
 from collint.interpret.subscripts import item_of, make_slice
 from collint.interpret.truth import combined, flag_of, narrow, right_of, test_of, truth
 
-_ALIASES = (n.Name, n.Attribute, n.Subscript, n.Walrus)
+_ALIASES = frozenset({n.Name, n.Attribute, n.Subscript, n.Walrus})
 _KINDS = {"tuple": v.TUPLE, "list": v.LIST, "set": v.LIST}
 
 
 def held(frame: Frame, node: n.Expression) -> Value:
     """A value that is about to be stored. It is an alias only if the source names it."""
     value = frame.evaluate(node)
-    return value if isinstance(node, _ALIASES) else value.fresh()
+    return value if type(node) in _ALIASES else tuple.__new__(Value, value)
 
 
 def evaluate_call(frame: Frame, node: n.Call, *, is_statement: bool = False) -> Value:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import ChainMap, Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 from collint.domain import values as v
 from collint.domain.effects import Effect, Effects, Exit, ExitKind
@@ -20,6 +20,8 @@ from collint.index.program import Program
 from collint.index.symbols import Class, Function, Module
 from collint.interpret.exports import Exports
 
+N = TypeVar("N")
+T = TypeVar("T")
 Cell = tuple[object, str]
 """An object, module or class, and the name of a field or variable of it."""
 PROCESS = "process"
@@ -109,8 +111,7 @@ class Machine:
     script: Module | None = None
     """Set if the entry point is a top level, so that everything which has run has been seen."""
     running: list[object] = field(default_factory=list)
-    loop_facts: dict[int, tuple[frozenset[str], frozenset[str]]] = field(default_factory=dict)
-    """For each loop, the names that no pass reads before it sets them, and those in its header."""
+    shapes: dict[object, Any] = field(default_factory=dict)
     has_ranks: bool = False
     """Something has asked for the rank, or has communicated."""
     is_importing: bool = False
@@ -197,7 +198,14 @@ class Frame:
         return self.machine.semantics.attribute(self, owner, name, site, is_called)
 
     def site(self, node: int) -> Site:
-        return Site(self.module.path, self.scope_key, node)
+        return tuple.__new__(Site, (self.module.path, self.scope_key, node))
+
+    def shape_of(self, node: N, question: Callable[[Frame, N], T]) -> T:
+        """The answer to a question about syntax alone, which is worked out once."""
+        shapes, key = self.machine.shapes, (id(node), question)
+        if key not in shapes:
+            shapes[key] = (node, question(self, node))  # While it is held, no other has its id.
+        return cast("T", shapes[key][1])
 
     def read(self, cell: Cell) -> Value | None:
         return self.cells.get(cell) or self.inherited(cell)

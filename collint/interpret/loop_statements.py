@@ -59,7 +59,7 @@ def run_for(frame: Frame, node: n.For) -> None:
     source = iterable(frame, frame.evaluate(node.iterable), site)
     header = None if node.info.header is None else frame.site(node.info.header)
     tags = frozenset({"async"} if node.info.is_async else ())
-    template = Loop(site, (), header=header, tags=tags, names=_facts(frame, node)[1])
+    template = Loop(site, (), header=header, tags=tags, names=frame.shape_of(node, _facts)[1])
 
     def step(item: Value) -> None:
         frame.effects += source.pull
@@ -80,18 +80,15 @@ def run_for(frame: Frame, node: n.For) -> None:
     item = containers.element(source)
     _widen_counters(frame, node.info)
     loop, mark = loop_over(source, template), len(frame.effects)
-    broken = repeat(frame, loop, lambda: step(item), item, _facts(frame, node)[0])
+    broken = repeat(frame, loop, lambda: step(item), item, frame.shape_of(node, _facts)[0])
     if loop.trips.level == GIVEN and communicates(tuple(frame.effects[mark:])):
         note_origin(frame, source, "loader")
     _run_else(frame, node.orelse, broken)
 
 
-def _facts(frame: Frame, node: n.For | n.While) -> tuple[frozenset[str], frozenset[str]]:
-    known = frame.machine.loop_facts
-    if id(node) not in known:
-        header = node.iterable if isinstance(node, n.For) else node.test
-        known[id(node)] = (set_before_use(node), mentioned(header))
-    return known[id(node)]
+def _facts(_: Frame, node: n.For | n.While) -> tuple[frozenset[str], frozenset[str]]:
+    """The names that no pass reads before it sets them, and those in the header."""
+    return set_before_use(node), mentioned(node.iterable if isinstance(node, n.For) else node.test)
 
 
 def _is_unrolled(source: Value, items: tuple[Value, ...], node: n.For) -> bool:
@@ -131,7 +128,7 @@ def _run_else(frame: Frame, block: n.Block, broken: Test) -> None:
 
 def run_while(frame: Frame, node: n.While) -> None:
     site = frame.site(node.at)
-    unread, names = _facts(frame, node)
+    unread, names = frame.shape_of(node, _facts)
     header = None if node.info.header is None else frame.site(node.info.header)
     is_literal = isinstance(node.test, n.Const)
 

@@ -91,7 +91,8 @@ def _if(frame: Frame, node: n.If) -> None:
         frame.run(block)
 
     def describe(choice: Choice) -> Choice:
-        if _fills_cache(node) or (not test.variation.varies and _is_first_use(frame, node)):
+        is_flag = not test.variation.varies and frame.shape_of(node, _is_first_use)
+        if is_flag or frame.shape_of(node, _fills_cache):
             return choice._replace(role="cache")
         if test.variation.level < UNKNOWN:
             return choice
@@ -108,10 +109,10 @@ def _if(frame: Frame, node: n.If) -> None:
         errors.require(frame, node.test, test, holds=False)
 
 
-def _fills_cache(node: n.If) -> bool:
+def _fills_cache(_: Frame, node: n.If) -> bool:
     """`if x is None: x = make()`, where `x` outlives the call."""
     match node.test:
-        case n.Compare("is", subject, n.Const(None)) | n.Compare("not in", _, subject):
+        case n.Compare("is", subject, n.Const(None)) | n.Compare("not in", right=subject):
             path = access_path(subject)
         case _:
             return False

@@ -21,6 +21,8 @@ from collint.interpret.calls import call_method
 from collint.interpret.comparisons import boolean, setting_of
 from collint.interpret.frame import Frame
 
+_NONE = n.Const(None)
+
 
 def test_of(frame: Frame, node: n.Expression, site: Site) -> Test:
     if type(node) is n.Not:
@@ -124,16 +126,16 @@ def _of_content(value: Value, site: Site) -> Variation:
 
 def narrow(frame: Frame, node: n.Expression, *, holds: bool) -> None:
     """Inside an arm, drop None from what the test has shown to be something else."""
-    match node:
-        case n.Not(operand):
-            narrow(frame, operand, holds=not holds)
-        case n.BoolOp(is_and, left, right) if is_and == holds:
-            narrow(frame, left, holds=holds)
-            narrow(frame, right, holds=holds)
-        case n.Compare(operator, left, n.Const(None)) if (operator in ("is not", "!=")) == holds:
-            _not_none(frame, left)
-        case n.Name() | n.Walrus() if holds:
-            _not_none(frame, node)
+    if type(node) is n.Compare:
+        if node.right == _NONE and (node.operator in ("is not", "!=")) == holds:
+            _not_none(frame, node.left)
+    elif type(node) is n.Not:
+        narrow(frame, node.operand, holds=not holds)
+    elif type(node) is n.BoolOp and node.is_and == holds:
+        narrow(frame, node.left, holds=holds)
+        narrow(frame, node.right, holds=holds)
+    elif holds and type(node) in (n.Name, n.Walrus):
+        _not_none(frame, node)
 
 
 def _not_none(frame: Frame, node: n.Expression) -> None:

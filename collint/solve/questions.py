@@ -82,14 +82,23 @@ class Recorder:
     def method(self, whom: str, name: str, clues: set[int]) -> Callable[..., Any]:
         known = self._answers.setdefault((whom, name), {})
 
+        recorded: dict[object, Any] = {}
+
         def ask(*arguments: Any, **keywords: Any) -> Any:
-            # Nodes of different kinds can be equal as tuples.
-            key = (arguments, arguments and type(arguments[-1]), *keywords.items())
+            key: object = arguments
+            if keywords or (arguments and isinstance(arguments[-1], tuple)):
+                # Nodes of different kinds can be equal as tuples.
+                key = (arguments, arguments and type(arguments[-1]), *keywords.items())
+            if (found := recorded.get(key, ask)) is not ask:
+                return found
             answer = known.get(key)
             if answer is None:
                 answer = known[key] = self._answer(whom, name, arguments, keywords)
             clues.update(answer.clues)
-            return iter(answer.value) if type(answer.value) is _Drained else answer.value
+            if type(answer.value) is _Drained:
+                return iter(answer.value)
+            recorded[key] = answer.value
+            return answer.value
 
         return ask
 

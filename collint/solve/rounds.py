@@ -86,7 +86,7 @@ def _is_stale(unit: Unit, result: Result, known: Table, table: Table) -> bool:
     ways = _ways_of_wrapping(table) - _ways_of_wrapping(known)
     if (ways and ANY_WRAPPING in result.read) or (True in ways and ANY_GATHERING in result.read):
         return True
-    news = (k for k in result.read if is_telling(table.get(k)) and not is_telling(known.get(k)))
+    news = (k for k in result.awaited if is_telling(table.get(k)) and not is_telling(known.get(k)))
     has_open_loop = any(
         each.kind == "length" and not each.variation.varies
         for outcome in result.outcomes
@@ -94,7 +94,7 @@ def _is_stale(unit: Unit, result: Result, known: Table, table: Table) -> bool:
     )
     # A rank or a group matters where it is used, and that file's own unit sees to it.
     return any(
-        key in result.read_at_home
+        result.awaited[key]
         or table[key].sharding
         or table[key].elem
         or (has_open_loop and table[key].extent.length.varies)

@@ -84,7 +84,9 @@ class Runner:
             results[unit] = record.value[1]
             on_step()
         return {
-            unit: results[part]._replace(read=results[part].read | missing)
+            unit: results[part]._replace(
+                awaited=dict.fromkeys(missing, False) | results[part].awaited
+            )
             for unit, (part, missing) in chosen.items()
         }
 

@@ -42,14 +42,15 @@ class Result(NamedTuple):
     """The functions that were called from its entry points."""
     published: dict[Key, Value]
     read: frozenset[Key]
-    read_at_home: frozenset[Key]
+    awaited: dict[Key, bool]
+    """The facts that could change it, and whether its own file asked for each."""
     notes: frozenset[Note]
     producers: frozenset[Producer]
     faults: tuple[tuple[Site, str], ...]
     """The entry points on which collint itself failed, and the errors."""
 
 
-IDLE = Result((), frozenset(), {}, frozenset(), frozenset(), frozenset(), frozenset(), ())
+IDLE = Result((), frozenset(), {}, frozenset(), {}, frozenset(), frozenset(), ())
 """That of a unit with no entry points."""
 
 
@@ -94,6 +95,7 @@ def run_unit(program: Program, semantics: Semantics, unit: Unit, table: Table) -
             faults.append((functions[0].site, repr(error)))
             machine.script, machine.is_importing, machine.is_registering = None, False, False
             machine.running.clear()
+        machine.exports.finish_entry()
     judge = Judge(machine.excluded)
     outcomes = (
         Outcome(name, tuple(map(_without_trees, judge.partings(run.effects)))) for name, run in runs
@@ -103,7 +105,7 @@ def run_unit(program: Program, semantics: Semantics, unit: Unit, table: Table) -
         frozenset(_reached(machine)),
         machine.exports.published,
         frozenset(machine.exports.read),
-        frozenset(machine.exports.read_at_home),
+        machine.exports.awaited,
         frozenset(machine.notes),
         frozenset(machine.producers),
         tuple(faults),
