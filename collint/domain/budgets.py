@@ -31,6 +31,8 @@ MAX_STEPS_OF_ASSUMED_CONTENT = 4
 MAX_STEPS_OF_ANY_OUTPUT = 2
 """Steps within which a model's output is trusted to differ, whatever else it is mixed with."""
 
+MAX_CALLS_TO_A_GUESS = 3
+"""Calls on the way to something that is only named like a model. Deeper, it is a helper's."""
 MAX_UNROLLED = 12
 """Known items for which a loop's body is interpreted once each, as for a list of hooks."""
 
@@ -72,6 +74,9 @@ MAX_STATEMENTS_IN_FULL = 200
 """Statements of one entry point after which the plain layers of a model are no longer followed. A
 short script is read in full, since only then can it be told which of them a loss depends on."""
 
+MAX_STATEMENTS_TO_BUILD = 1_000
+"""Statements of a model's constructor after which a layer is followed only if its own code is not
+plain. By then each kind of layer has mostly been built once, and each is also an entry point."""
 MAX_OVERRIDES = 6
 """Subclasses that stand in for an abstract method. With more, the call is not followed."""
 

@@ -132,6 +132,10 @@ class Choose(Join):
         return short + tuple(self.absent(item, long is a) for item in long[len(short) :])
 
     def finish(self, a: Value, b: Value, joined: Value) -> Value:
+        local, other = (a, b) if a.choice.varies else (b, a)
+        if local.choice.varies and not other.choice.varies and _classes(other) - _classes(local):
+            missing = "only one of the classes that it can have is chosen by rank"
+            joined = joined._replace(choice=joined.choice.doubted(self.test.site, missing))
         if joined.graph.cuts:
             joined = joined._replace(graph=graph.either(a.graph, b.graph))
         if ("unwrapped" in a.notes) != ("unwrapped" in b.notes):

@@ -28,11 +28,12 @@ OUTPUT = 1 << 6  # from a forward pass
 TOKEN = 1 << 7  # from a choice among a model's outputs
 KEYS = 1 << 8  # from the keys of a dict or the members of a set
 IMPLIED = 1 << 9  # from which side of a test was taken
-LEAST = 1 << 10  # from a length divided among the ranks and rounded down, which every share reaches
+LEAST = 1 << 10  # from a count that every rank reaches: the least one, or a share rounded down
 FOLDED = 1 << 11  # from a quotient or remainder of the rank, which a whole group may share
 RAGGED = 1 << 12  # from the guess that samples differ in length
 ADDRESS = 1 << 13  # from where objects lie in memory
 MULTIPLE = 1 << 14  # from that size, other than by dividing by it as a rank's share is
+MOST = 1 << 15  # from a count divided among the ranks and rounded up, which no share exceeds
 FITTED = SIZED | MULTIPLE
 """It may have been made to suit the number of ranks. Test for either bit."""
 

@@ -21,7 +21,9 @@ _LOCAL_LIBRARIES = ("numpy", "timm", "torchvision", "transformers", "diffusers")
 
 
 class Traits(NamedTuple):
-    is_plain: bool = True
+    is_plain: bool = False
+    only_holds: bool = False
+    """Its own methods are plain, whatever the layers and functions that they name may do."""
     has_buffers: bool = False
 
 
@@ -52,20 +54,22 @@ class Layers(Service):
     def _find(self, cls: Class) -> Traits:
         program = self._program
         if program.has_unknown_base(cls) or not program.is_module(cls):
-            return Traits(is_plain=False)
-        has_buffers = False
-        for each in self.parts(cls):
-            if program.spec_of(each) or any(map(self._is_notable, self._named_by(each))):
-                return Traits(is_plain=False)
-            if isinstance(each, Function):
-                mentions = each.outline.mentions
-                counts = each.name != "__init__" and {"len", "max"} <= mentions
-                if counts or not self._notable.isdisjoint(mentions):
-                    return Traits(is_plain=False)
-                has_buffers |= any(
-                    name == "register_buffer" or "BatchNorm" in name for name in mentions
-                )
-        return Traits(True, has_buffers)
+            return Traits()
+        parts = self.parts(cls)
+        notable = [each for each in parts if self._is_more_than_plain(each)]
+        owners = {each.owner if isinstance(each, Function) else each for each in notable}
+        names = (n for each in parts if isinstance(each, Function) for n in each.outline.mentions)
+        has_buffers = any(name == "register_buffer" or "BatchNorm" in name for name in names)
+        return Traits(not notable, owners.isdisjoint(program.lineage(cls)), has_buffers)
+
+    def _is_more_than_plain(self, symbol: Function | Class) -> bool:
+        if self._program.spec_of(symbol) or any(map(self._is_notable, self._named_by(symbol))):
+            return True
+        if not isinstance(symbol, Function):
+            return False
+        mentions = symbol.outline.mentions
+        counts = symbol.name != "__init__" and {"len", "max"} <= mentions
+        return counts or not self._notable.isdisjoint(mentions)
 
     def _named_by(self, symbol: Function | Class) -> Iterator[object]:
         if isinstance(symbol, Class):

@@ -18,6 +18,10 @@ class Scripts(Service):
             return True
         return "." not in module.name and module.folder is None and module not in self._imported
 
+    def is_job(self, module: Module) -> bool:
+        """A script that nothing imports, so that no other script runs any of it."""
+        return self.is_script(module) and module not in self._imported
+
     def count_users(self, symbol: Function | Class) -> int:
         return self._users[symbol]
 

@@ -173,6 +173,8 @@ def _overwrite(call: Call, group: Group) -> None:
             is_list = old.kind >= v.TUPLE or "list" in name
             extent = old.extent if old.kind >= v.TUPLE and not old.extent.length.varies else SOME
             new = v.many(sent, extent) if is_list else sent._replace(kind=v.TENSOR)
+        if any(str(ref).endswith(".MIN") for ref in (call.get("op") or v.PLAIN).refs):
+            new = new._replace(content=new.content.plus(variation.LEAST))
         mutate(call.frame, old, new)
         if (base := old.base) is not None:
             shared = base.content.doubted(call.site, "a view of it is made equal here")

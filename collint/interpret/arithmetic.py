@@ -121,7 +121,8 @@ def on_numbers(symbol: str, a: Value, b: Value, site: Site) -> Value:
     elif symbol == "%" and "length" in b.notes and not content.varies and not content.traits & PASS:
         content = content.plus(FITTED)  # It wraps round the data, as padding does.
     if symbol in ("//", "/") and "size" in b.notes:
-        content = content.minus(variation.MULTIPLE)
+        is_rounded_up = symbol == "/" or a.content.traits & variation.MULTIPLE
+        content = content.minus(variation.MULTIPLE).plus(variation.MOST if is_rounded_up else 0)
     return Value(content, v.NUMBER if is_number or sample is not None else v.ANY, sample=sample)
 
 

@@ -162,7 +162,7 @@ def merge_states(
 def _is_plain_field(frame: Frame, cell: Cell) -> bool:
     """Whether it exists only where it is set: its object is older, and its class has no default."""
     owner, name = cell
-    if type(owner) is not Object or not isinstance(owner.cls, Class) or name[0] == "<":
+    if type(owner) is not Object or not isinstance(owner.cls, Class) or name[:1] == "<":
         return False
     bases = (each for each in frame.machine.program.lineage(owner.cls) if isinstance(each, Class))
     return owner not in frame.made and not any(name in each.code.fields for each in bases)
@@ -178,7 +178,7 @@ def unwritten(frame: Frame, cell: Cell) -> Value | None:
     found = frame.inherited(cell)
     if found is None and name.startswith("<?"):
         return v.FALSE
-    if found is None and type(owner) is Object and not owner.is_built and name[0] != "<":
+    if found is None and type(owner) is Object and not owner.is_built and name[:1] != "<":
         return v.opaque(owner.child(name))
     return found
 

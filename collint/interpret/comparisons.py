@@ -78,6 +78,8 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
         content = content._replace(axes=b.content.axes)  # Each group has a leader of its own.
     if symbol == "==" and (_may_move_together(a, b) or _may_move_together(b, a)):
         content = content.doubted(site, "both sides may change together")
+    if content.traits & variation.RAGGED and b.constant == 1:
+        content = content.doubted(site, "a length of one may mark a mode, such as decoding")
     if content.cause == "rank" and isinstance(b.constant, str) and not re.search(r"\d", b.constant):
         content = content if a.kind != v.TEXT or closed(a.literals) else UNIFORM  # It has no rank.
     is_number = v.ANY not in (a.kind, b.kind) or v.TEXT in (a.kind, b.kind)

@@ -167,6 +167,8 @@ def concatenated(a: Value, b: Value, site: Site) -> Value:
         length = variation.unknown(
             site, "it is padded to a length that may be agreed", GAP | FITTED
         )
+    elif _is_padding(a, b):
+        length = length.doubted(site, "it may be padded to a fixed length")
     elif a.extent.sample != 0 and b.items is None and a.elem is not None and a.elem is b.elem:
         length = length.plus(FITTED)  # Only padding adds a list's own items to it.
     extent = Extent(
@@ -184,6 +186,13 @@ def concatenated(a: Value, b: Value, site: Site) -> Value:
         return Value(kind=kind, extent=extent, items=a.items + b.items)
     elem = join_all(element(each) for each in (a, b) if each.extent.sample != 0)
     return Value(kind=kind, extent=extent, elem=elem)
+
+
+def _is_padding(kept: Value, added: Value) -> bool:
+    """Copies of one filler, as many as a local length leaves room for."""
+    count = added.extent.length
+    is_filler = added.elem is not None and not v.contents(added.elem).varies
+    return is_filler and kept.extent.length.varies and count.varies and bool(count.traits & COUNT)
 
 
 def with_entry(value: Value, key: Value, item: Value, site: Site) -> Value:

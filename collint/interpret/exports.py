@@ -53,7 +53,7 @@ class Exports:
 
     def finish_entry(self) -> None:
         """An entry point that has set a field itself learns nothing from how others set it."""
-        fields = {name for _, _, name in self._told if name[0] != "<"}
+        fields = {name for _, _, name in self._told if name[:1] != "<"}
         for key, is_at_home in self._asked.items():
             if key not in self._told and key[2] not in fields:
                 self.awaited[key] = is_at_home or self.awaited.get(key, False)

@@ -141,7 +141,8 @@ class Machine:
 
 class Frame:
     __slots__ = (
-        "alive", "arms", "caller", "cells", "closure", "context", "depth", "effects", "function",
+        "alive", "arms", "caller", "cells", "closure", "context", "depth", "effects", "fuel",
+        "function",
         "is_shared", "last_split", "machine", "made", "modes", "module", "pending", "plain",
         "reads", "scope", "scope_key", "touched", "variables", "yields",
     )  # fmt: skip
@@ -157,6 +158,8 @@ class Frame:
         self.module, self.scope_key = code.module, code.key
         self.function = code if isinstance(code, Function) else None
         self.depth: int = caller.depth + 1 if caller else 0
+        self.fuel = machine.fuel
+        """What was left when it started."""
         self.variables: dict[str, Value] = {}
         self.cells: dict[Cell, Value] = {}
         """What it has written."""

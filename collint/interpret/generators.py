@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collint.domain import values as v
 from collint.domain.effects import (
+    Choice,
     Effects,
     Invoke,
     Suspend,
     around_yield,
     communicates,
+    suspends,
 )
 from collint.domain.extent import ENDLESS
+from collint.domain.guards import Condition
 from collint.domain.join import join_all
 from collint.domain.merging import Test
 from collint.domain.values import Value
@@ -49,6 +52,10 @@ def result_of(frame: Frame, function: Function, effects: Effects, modes: frozens
         extent = extent._replace(
             length=extent.length.through(function.site, "so it yields unevenly")
         )
+    start = next((i for i, each in enumerate(effects) if suspends((each,))), 0)
+    if communicates(effects[:start]):  # This is done for one item only.
+        first = Choice(function.site, effects[:start], (), condition=Condition(final=True))
+        effects = (first, *effects[start:])
     pull = (Invoke(function.site, function.name, effects, "pull"),) if communicates(effects) else ()
     return Value(kind=v.STREAM, extent=extent, elem=items.elem, pull=pull)
 

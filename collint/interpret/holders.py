@@ -36,11 +36,11 @@ def holders(frame: Frame) -> Holders:
 
 def _named(frame: Frame) -> Iterator[tuple[str, Value]]:
     scopes = [each for each in (frame.scope, frame.closure, frame.module) if each is not None]
-    yield from ((name, value) for name, value in frame.variables.items() if name[0] != "<")
+    yield from ((name, value) for name, value in frame.variables.items() if name[:1] != "<")
     receiver = frame.variables.get("self", v.PLAIN).objects
     for owner, name in dict.fromkeys([*frame.cells, *frame.reads]):
         value = frame.cells.get((owner, name)) or frame.reads.get((owner, name))
-        if value and name[0] != "<" and (owner in scopes or owner in receiver):
+        if value and name[:1] != "<" and (owner in scopes or owner in receiver):
             yield (name if owner in scopes else f"self.{name}"), value
 
 

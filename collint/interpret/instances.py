@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import count
 
 from collint.domain import values as v
-from collint.domain.budgets import MAX_STATEMENTS, MAX_STATEMENTS_IN_FULL
+from collint.domain.budgets import MAX_STATEMENTS, MAX_STATEMENTS_IN_FULL, MAX_STATEMENTS_TO_BUILD
 from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.frontend import nodes as n
@@ -35,9 +35,11 @@ def construct(call: Call, cls: Class) -> Value:
         return v.mapping(call.keywords.items())
     if any(name.startswith("enum.") for name in bases):
         return call.at(0)
-    if frame.machine.fuel < MAX_STATEMENTS - MAX_STATEMENTS_IN_FULL and _is_in_a_layer(frame):
+    is_long = frame.machine.fuel < MAX_STATEMENTS - MAX_STATEMENTS_IN_FULL
+    if is_long and (model := _model_being_built(frame)):
         traits = program.service(Layers).traits(cls)
-        if traits.is_plain:
+        is_large = model.fuel - frame.machine.fuel > MAX_STATEMENTS_TO_BUILD
+        if traits.is_plain or (is_large and traits.only_holds):
             layer = call.new("torch.nn.Module")
             layer.objects[0].has_buffers = traits.has_buffers
             return layer
@@ -82,14 +84,15 @@ def _is_parameter(field: n.Field) -> bool:
     return n.Keyword("init", n.Const(False)) not in keywords
 
 
-def _is_in_a_layer(frame: Frame | None) -> bool:
-    """Whether a module's constructor is running, so that what is made now is one of its parts."""
+def _model_being_built(frame: Frame | None) -> Frame | None:
+    """The outermost constructor of a module that is running. What is made now is a part of it."""
+    found = None
     while frame is not None:
         owner = frame.function and frame.function.name == "__init__" and frame.function.owner
         if owner and frame.machine.program.is_module(owner):
-            return True
+            found = frame
         frame = frame.caller
-    return False
+    return found
 
 
 def initialise_base(call: Call, obj: Object, after: Class) -> Value:

@@ -67,6 +67,8 @@ def forward_operations(call: Call, found: Shardings, *more_tags: str) -> list[Op
                 continue
             tags += ["once"] if "no-grad" in modes or "no-sync" in modes else []
             tags += ["buffers"]
+            if "no-grad" in modes and not each.assumption:
+                each = each._replace(assumption="the pass before it had gradients on")
         elif each.strategy == "sync-batch-norm":
             if call.frame.machine.is_lone_script or not _may_be_training(call.frame):
                 continue
@@ -91,8 +93,8 @@ def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None
     for operation in forward_operations(call, own):
         frame.note("collective", call.site, f"{call.name}(...), a forward pass")
         frame.effects.append(operation)
-    if not found:
-        frame.effects += _guessed(call, module, is_followed=follow is not None)
+    if not found and follow is None:
+        frame.effects += _guessed(call, module)
     result = follow() if follow else _output(call, module)
     if IN_STEP in frame.modes or any(s.strategy != "tensor-parallel" for s in found):
         _may_fail(call)
@@ -115,23 +117,21 @@ def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None
     return mapped(result, lambda leaf: leaf._replace(graph=graph.join(leaf.graph, marks)))
 
 
-def _guessed(call: Call, module: Value, *, is_followed: bool) -> list[Operation]:
+def _guessed(call: Call, module: Value) -> list[Operation]:
     """A module from out of sight is taken to be sharded like the project's, if its name says so."""
     frame, listed = call.frame, call.frame.machine.program.specs.listed
     holders = [o.parent if o.name in ("", ELEMENT) and o.parent else o for o in module.objects]
     names = {name.strip("_") for name in (call.name, *(obj.name for obj in holders))}
     is_encoder = not names.isdisjoint(listed["@encoders"])
-    # A model from out of sight may have been wrapped there, with the encoder that it has built.
-    seen = [obj.holder or obj for obj in module.objects] if is_encoder else module.objects
-    if "unwrapped" in module.notes or any(obj.is_built for obj in seen):
+    if "unwrapped" in module.notes or any(obj.is_built for obj in module.objects):
         return []
     tags = [] if is_encoder else ["guessed"]
     if not is_encoder:
         owner = frame.function and frame.function.owner
         is_part = owner and call.name != "model" and frame.machine.program.is_module(owner)
-        if not is_followed and any(o.parent and _is_model(frame, {o.parent.name}) for o in holders):
+        if any(o.parent and _is_model(frame, {o.parent.name}) for o in holders):
             tags += [] if _is_model(frame, names) and not is_part else ["weak"]
-        elif is_followed or is_part or not _is_model(frame, names):
+        elif is_part or not _is_model(frame, names):
             return []
     is_foreign = note_origin(frame, module, "model")
     nearby = wrappings_nearby(frame, gathering=True)

@@ -11,10 +11,10 @@ from collint.domain.values import Value
 from collint.domain.variation import (
     FITTED,
     GIVEN,
-    LEAST,
+    MOST,
+    MULTIPLE,
     PASS,
     SAME,
-    SIZED,
     SYNCED,
     UNIFORM,
     Variation,
@@ -58,12 +58,9 @@ def sliced(
         local = start._replace(content=variation.source("rank", site, ""))
         if _dealt(frame, value, local, step, site).varies:
             return result.noted("share")
-    bounds_traits = start.content.traits | stop.content.traits
-    if (
-        bounds_traits & (FITTED | LEAST | PASS) == SIZED | PASS
-        and not value.extent.length.traits & FITTED
-    ):
-        return result.noted("share")  # A window as wide as a share, rounded up.
+    is_window = start.content.traits & PASS and stop.content.traits & (MOST | MULTIPLE) == MOST
+    if is_window and not value.extent.length.traits & FITTED:
+        return result.noted("share")  # The last one is shorter.
     return result
 
 

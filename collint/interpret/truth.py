@@ -11,7 +11,7 @@ from collint.domain.guards import ALWAYS, NO_CONDITION, Condition, condition_on,
 from collint.domain.merging import Test
 from collint.domain.values import Value
 from collint.domain.variation import COUNT, UNIFORM, UNKNOWN, Variation
-from collint.domain.witness import Site
+from collint.domain.witness import Site, extended
 from collint.frontend import nodes as n
 from collint.frontend.names import access_path, has_call
 from collint.index.symbols import Class
@@ -121,6 +121,8 @@ def _of_content(value: Value, site: Site) -> Variation:
         if "field" in value.notes:
             return content.assuming("it is empty or false in only some samples")
         return content.doubted(site, "it may be a flag of this rank's, or something never empty")
+    if value.kind == v.ANY and content.level == UNKNOWN:
+        return content._replace(witness=extended(content.witness, site, "it may be None or empty"))
     return content
 
 

@@ -9,6 +9,7 @@ from collint.domain import values as v
 from collint.domain.objects import ELEMENT, Object
 from collint.domain.sharding import Sharding, Shardings
 from collint.domain.values import Value
+from collint.index.scripts import Scripts
 from collint.index.symbols import Class
 from collint.interpret.exports import WRAPS
 from collint.interpret.frame import SHARDING, Frame
@@ -139,7 +140,9 @@ def wrappings_nearby(frame: Frame, *, gathering: bool = False) -> list[Sharding]
     if machine.is_lone_script:
         return []
     for path, known in () if is_settled else machine.exports.wrappings(gathering=gathering):
-        if program.can_meet(program.modules[path], frame.module):
+        home = program.modules[path]
+        is_other_job = machine.script is not None and program.service(Scripts).is_job(home)
+        if not is_other_job and program.can_meet(home, frame.module):
             found += known
     found = [each for each in found if each.gathers or not gathering]
     return sorted(found, key=lambda each: (bool(each.assumption), each.witness))

@@ -15,6 +15,7 @@ from collint.domain.variation import (
     Variation,
     source,
 )
+from collint.domain.witness import Site
 from collint.judge import stretches as s
 from collint.judge.comparison import difference
 from collint.judge.measure import Ahead, Measure
@@ -65,7 +66,7 @@ def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
     floor, detail = found.floor, ""
     if is_skipped and ahead.loop and found.reaches[0].operation.kind == "new_group":
         floor = max(floor, Certainty.WEAK)  # Nobody waits for the groups that it is not in.
-    if _is_another_model(found.reaches[0], variation):
+    if _is_another_model(found.reaches[0], variation, choice.site):
         floor = Certainty.UNPROVEN  # One rank may well have a model of its own.
     is_opted_in = is_skipped and variation.cause != "rank"  # As in `if skip_nans and is_nan:`.
     if choice.condition.unanimous == found.in_first and not is_opted_in:
@@ -76,6 +77,8 @@ def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
         and not (ahead.rest.reaches or ahead.loop or ahead.beyond.reaches)
     ):
         floor, detail = Certainty.UNPROVEN, _LAST if floor <= Certainty.ASSUMED else ""
+    if is_skipped and leaving and leaving.kind == "continue" and _is_last_pass(ahead):
+        floor = Certainty.UNPROVEN  # It only tries again, and may then join the others.
     instead = found.instead
     if is_skipped and leaving and leaving.kind == "break":
         instead = instead or next(iter(ahead.beyond.reaches), None)
@@ -102,6 +105,13 @@ def in_caller(parting: Parting, ahead: Ahead) -> Parting:
     return parting
 
 
+def _is_last_pass(ahead: Ahead) -> bool:
+    """Whether a rank that goes on leaves the loop, and has all its collectives still ahead."""
+    rest = ahead.rest
+    leaves = not rest.falls_through and all(each.kind != "continue" for each in rest.exits)
+    return leaves and ahead.passes.counts.keys() <= rest.counts.keys()
+
+
 def _of_own_loss(choice: Choice, reaches: tuple[Reach, ...]) -> Variation | None:
     """What is tested and then backpropagated is a loss, which is local unless it was reduced."""
     tested = choice.variation
@@ -115,8 +125,10 @@ def _of_own_loss(choice: Choice, reaches: tuple[Reach, ...]) -> Variation | None
     return None
 
 
-def _is_another_model(reach: Reach, variation: Variation) -> bool:
+def _is_another_model(reach: Reach, variation: Variation, test: Site) -> bool:
     """That an unknown model is the wrapped one is a fair guess only in a loop that feeds it."""
+    if variation.cause == "rank" and reach.assumption and test.scope.endswith(".forward"):
+        return True  # Each stage of a pipeline holds its own parts.
     if "guessed" not in reach.tags or variation.traits & (EXHAUSTED | TOKEN):
         return False
     return variation.cause == "rank" or reach.operation.kind == FORWARD

@@ -6,11 +6,12 @@ from enum import IntEnum
 from typing import Literal, NamedTuple
 
 from collint.domain.budgets import (
+    MAX_CALLS_TO_A_GUESS,
     MAX_STEPS_OF_ANY_OUTPUT,
     MAX_STEPS_OF_ASSUMED_CONTENT,
     MAX_STEPS_OF_CONTENT,
 )
-from collint.domain.effects import Choice, Exit, Loop
+from collint.domain.effects import FORWARD, Choice, Exit, Loop
 from collint.domain.guards import Guard
 from collint.domain.variation import (
     EXHAUSTED,
@@ -105,6 +106,11 @@ class Parting(NamedTuple):
         if not self.variation.varies or self._is_far_fetched or self._may_share_inputs:
             return Certainty.UNPROVEN
         tags = self.reach.tags
+        is_deep = (
+            self.reach.operation.kind == FORWARD and len(self.reach.trail) > MAX_CALLS_TO_A_GUESS
+        )
+        if is_deep and "guessed" in tags:
+            return Certainty.UNPROVEN
         if "buffers" in tags and "once" in tags and self.variation.cause == "data":
             return Certainty.UNPROVEN  # Only the first forward pass of a series broadcasts them.
         if "weak" in tags or ("sooner-or-later" in tags and self.variation.cause == "data"):

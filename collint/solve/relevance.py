@@ -24,7 +24,9 @@ Needs = tuple[tuple[Key, ...] | None, ...]
 """For each entry point, None if it matters, or else the facts whose sharding would make it so."""
 
 _COMMUNICATING = frozenset({"backward", "generate", "reveal_type", "SyncBatchNorm"})
-_OF_RANKS = re.compile("rank|world_size|distributed|Distributed|is_main|is_master")
+_OF_RANKS = re.compile(
+    "(?<!lora_)(?<!low_)rank(?!_dropout|ing)|world_size|distributed|Distributed|is_main|is_master"
+)
 _STARTS_RANKS = frozenset({"init_process_group", "spawn", "start_processes", "get_rank"})
 _TORCH = ("torch.distributed", "torch.nn.parallel", "torch.multiprocessing")
 _ONLY_ASKING = ("rank", "size", "is_initialized", "init_group", "destroy_group", "thread")
@@ -83,10 +85,10 @@ class Relevance(Service):
         else:
             hints = tuple(each.annotation for each in symbol.code.parameters)
             words, named = symbol.outline.mentions | mentioned(hints), []
-        if not self._words.isdisjoint(words):
+        if any(not isinstance(program.lookup(module, w), Function) for w in self._words & words):
             return _Edges(True)
         named += self._resolve(module, words)
-        libraries = [each.name for each in named if isinstance(each, External)]
+        libraries = [e.name for e in named if isinstance(e, External) and not _only_loads(e)]
         in_torch = [name for name in libraries if name.startswith(_TORCH)]
         members = words.union(name.rpartition(".")[2] for name in in_torch)
         if any(name.partition(".")[0] in self._libraries for name in libraries) or (
@@ -123,6 +125,11 @@ class Relevance(Service):
                     stack += (each for each in home.functions.values() if each.decorators)
                 stack.append(symbol.module.functions.get(TOP_LEVEL))
             yield symbol
+
+
+def _only_loads(symbol: External) -> bool:
+    """A pretrained model or its tokenizer matters once something else wraps or generates."""
+    return symbol.spec is not None and symbol.spec.object.startswith("transformers.PreTrained")
 
 
 def needs_of(program: Program, unit: Unit) -> Needs:

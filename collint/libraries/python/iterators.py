@@ -12,7 +12,18 @@ from collint.domain.effects import Loop
 from collint.domain.extent import ENDLESS, SOME, Extent
 from collint.domain.join import join
 from collint.domain.values import Value
-from collint.domain.variation import EXHAUSTED, FITTED, GIVEN, LEAST, PASS, SYNCED, UNIFORM, UNKNOWN
+from collint.domain.variation import (
+    EXHAUSTED,
+    FITTED,
+    GIVEN,
+    LEAST,
+    MOST,
+    MULTIPLE,
+    PASS,
+    SYNCED,
+    UNIFORM,
+    UNKNOWN,
+)
 from collint.frontend import nodes
 from collint.index.symbols import Class
 from collint.interpret import containers
@@ -117,6 +128,9 @@ def do_zip(call: Call) -> Value:
         extent = extents.join(extent, other)
     is_agreed = any(not e.length.varies and e.length.traits & SYNCED for e in finite)
     is_agreed |= call.name == "zip" and any(e.length.traits & LEAST for e in finite)
+    # Zipped with a share that is rounded up, each rank's own is padded to that.
+    longest = (e for e in finite if not e.length.varies and e.length.traits & (MOST | MULTIPLE))
+    is_agreed |= call.name == "zip_longest" and any(longest)
     if is_agreed and call.name != "product":
         extent = Extent(variation.AGREED.plus(FITTED))
     item = v.sequence((containers.element(each) for each in sources), v.TUPLE)

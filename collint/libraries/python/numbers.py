@@ -9,7 +9,7 @@ from collint.domain import graph, samples, variation
 from collint.domain import values as v
 from collint.domain.constants import OTHER
 from collint.domain.values import Value
-from collint.domain.variation import COUNT, GAP, Variation
+from collint.domain.variation import COUNT, GAP, LEAST, SYNCED, Variation
 from collint.interpret import containers
 from collint.interpret.arithmetic import as_tensor, binary, sample_of
 from collint.interpret.calls import Call
@@ -99,6 +99,8 @@ def do_fold(call: Call) -> Value:
         return _offset(count, source.extent.sample)
     if count.varies and call.name == "sum":
         content = variation.join(content, count.plus(COUNT))
+    if call.name == "min" and content.traits & SYNCED and not content.varies:
+        content = content.plus(LEAST)
     kind = (
         item.kind
         if item.kind in (v.TENSOR, v.TEXT) and call.name not in ("any", "all")

@@ -51,7 +51,9 @@ def _leaf(leaf: Value, site: Site, *, is_collated: bool) -> Value:
     content, extent = leaf.content, leaf.extent
     if not content.varies:
         return leaf._replace(extent=Extent(extent.length.doubted(site, _MISSING)))
-    if leaf.kind in v.SCALARS and content.traits & IMPLIED:
+    if leaf.kind in v.SCALARS and (
+        content.traits & IMPLIED or (is_collated and not content.traits)
+    ):
         return leaf._replace(content=content.doubted(site, _MISSING), sample=None)
     if is_collated:
         width = extent.inner if extent.inner.traits & RAGGED and leaf.kind in v.TENSORS else UNIFORM

@@ -174,6 +174,8 @@ def do_reshape(call: Call) -> Value:
     is_flat = call.name in ("flatten", "squeeze") or [each.constant for each in call.args[:1]] == [
         -1
     ]
+    if any(each.content.varies for each in call.args[1:]):
+        size = size.doubted(call.site, "the other dimensions may take up the difference")
     extent = Extent(size) if is_flat else Extent(inner=size) if call.name == "unsqueeze" else SOME
     kind = v.MASK if value.kind == v.MASK else v.TENSOR
     view = Value(value.content, kind, extent=extent, graph=value.graph, dtype=value.dtype)
@@ -197,7 +199,11 @@ def do_fill(call: Call) -> Value:
     written = v.derived(sources)
     extent = old.extent._replace(additions=old.extent.additions + 1)
     new = old._replace(
-        content=written.content, kind=old.kind or v.TENSOR, sample=None, extent=extent
+        content=written.content,
+        kind=old.kind or v.TENSOR,
+        sample=None,
+        extent=extent,
+        graph=graph.join(old.graph, written.graph),
     )
     mutate(call.frame, old, new)
     return new
