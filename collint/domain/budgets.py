@@ -36,6 +36,8 @@ MAX_CALLS_TO_A_GUESS = 3
 MAX_UNROLLED = 12
 """Known items for which a loop's body is interpreted once each, as for a list of hooks."""
 
+MAX_UNROLLED_IN_A_CALL = 5 * MAX_UNROLLED
+"""The same, for all the loops of one call. Nested ones would multiply."""
 MAX_PASSES = 6
 """Passes over a loop before it must be stable. Real loops need two or three."""
 
@@ -47,6 +49,9 @@ MAX_QUIET_COST = 150
 """Statements spent on a function that does not communicate, for one entry point, before a call with
 like arguments borrows a summary. Most of a trainer is metrics, logging and conversions."""
 
+MAX_CHEAP_COST = 5
+"""Statements for each call of a function that is always followed, as a getter is. To borrow its
+summary would save nothing, and lose the object that it returns."""
 MAX_CONTEXTS = 60
 """Summaries of one function for one entry point. Later calls that can borrow none are unknown."""
 

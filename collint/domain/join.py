@@ -58,6 +58,8 @@ class Join:
             a.notes if a.notes == b.notes else a.notes | b.notes,
             a.pull or b.pull,
         )
+        if joined.kind != v.TEXT and v.TEXT in (a.kind, b.kind):
+            joined = joined.noted("text")
         if a.kind != b.kind and _is_mixed(a, b):
             joined = joined._replace(kind=v.ANY).noted("mixed")
         return self.finish(a, b, joined)

@@ -20,13 +20,22 @@ from collint.domain.variation import (
     UNKNOWN,
 )
 
+_GROWS = "it grows in each pass of this loop"
+
 
 class Repeat:
     """Adds what the number of passes of a loop does to whatever grows in it."""
 
     def __init__(self, test: Test, loop: Loop, *, counts: bool, is_endless: bool = False) -> None:
         self.site, self.order, self.is_endless = test.site, loop.order, is_endless
-        self.trips = test.variation.through(test.site, "it grows in each pass of this loop")
+        self.trips = test.variation.through(test.site, _GROWS)
+        steps = (
+            test.variation.witness
+            if loop.role == "while" and not test.variation.traits & EXHAUSTED
+            else ()
+        )
+        self.counted = {step for step in steps if step.note == _GROWS}
+        """The inner loops whose passes this one counts, to know when to stop."""
         self.counts = counts
         """Whether numbers count too. Where the loop communicates, it is the finding itself."""
 
@@ -62,6 +71,8 @@ class Repeat:
         is_dealt = extent.length.cause == "rank" and extent.length.traits & FITTED
         if trips.traits & GAP or (is_dealt and trips.traits & FITTED):
             length = length.doubted(self.site, "this loop may even it out").plus(trips.traits)
+        if not self.counted.isdisjoint(extent.length.witness):
+            length = length.doubted(self.site, "this loop may go on until there are enough")
         has_items = old.extent.has_items or (extent.has_items and trips.level < UNKNOWN)
         order = variation.join(extent.order, self.order)
         extent = extent._replace(length=length, sample=None, order=order, has_items=has_items)

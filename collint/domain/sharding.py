@@ -38,6 +38,7 @@ class Sharding(NamedTuple):
     - `find-unused`: it copes with parameters that get no gradient;
     - `syncs-generate`: transformers can see the ZeRO-3 config;
     - `partly`: it holds for only some of the submodules that its reach names;
+    - `owned`: a framework runs the backward passes of this model itself;
     - `generate-only`: a guess that is good enough for `generate` and for nothing else.
     """
 

@@ -54,7 +54,7 @@ class Value(RecursiveTuple):
     adds what is looked up), `loader`, `raw` (a sample that is not collated), `unwrapped`,
     `tokenized`, `guessed` (its class is taken from its name),
     `by-pass` (another object in the last pass of a loop), `rank`, `size`, `world`, `instant`,
-    `length` (that very number), `text` (annotated as a string), `share` (a piece that can be the
+    `length` (that very number), `text` (it may be a string), `share` (a piece that can be the
     shorter one), `field` (of a sample that is not collated), `mixed` (a tensor or a container),
     `hashed-by-address` (a module or parameter),
     `leader` (the global rank that leads a group along the axes of its content)."""

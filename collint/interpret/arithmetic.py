@@ -135,6 +135,12 @@ def _operands(symbol: str, a: Value, b: Value) -> tuple[Sample | None, Sample | 
     x, y = sample_of(a), sample_of(b)
     if x is None and a.content.level <= GIVEN and (isinstance(y, tuple) or y == RANKS):
         x = samples.SOME_LENGTH
+    if (
+        symbol == "*"
+        and (x is None) != (y is None)
+        and max(a.content.level, b.content.level) <= GIVEN
+    ):
+        x, y = (samples.SOME_LENGTH if each is None else each for each in (x, y))
     if y is None and b.content.level <= GIVEN and isinstance(x, tuple):
         y = samples.SOME_LENGTH
     if (

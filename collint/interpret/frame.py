@@ -144,7 +144,7 @@ class Frame:
         "alive", "arms", "caller", "cells", "closure", "context", "depth", "effects", "fuel",
         "function",
         "is_shared", "last_split", "machine", "made", "modes", "module", "pending", "plain",
-        "reads", "scope", "scope_key", "touched", "variables", "yields",
+        "reads", "scope", "scope_key", "touched", "unrolled", "variables", "yields",
     )  # fmt: skip
 
     def __init__(
@@ -174,6 +174,8 @@ class Frame:
         self.alive = True
         self.arms = 0
         """How many undecided tests enclose the running statement."""
+        self.unrolled = 0
+        """How many items its loops have taken one by one."""
         self.last_split: Test | None = None
         """The latest test in this function at which the ranks went different ways."""
         self.is_shared = False

@@ -24,7 +24,7 @@ from collint.interpret.calls import Call
 from collint.interpret.frame import ARGUMENTS, YIELDED, Cell, Frame, Machine, Pending
 from collint.interpret.outside import is_opaque, typed
 from collint.interpret.references import Closure, Member, objects_in
-from collint.interpret.summaries import Key, Summary, recall, remember
+from collint.interpret.summaries import Key, Summary, is_cheap, recall, remember
 
 _CACHES = frozenset({"cache", "lru_cache", "cached_property"})
 
@@ -41,8 +41,12 @@ def call_function(call: Call, closure: Closure) -> Value:
     if summary is None:
         if machine.running.count(_identity(closure)) > MAX_RECURSION:
             return _recursive(call)
-        is_spent = machine.context_counts[function] >= MAX_CONTEXTS or machine.is_spent
-        if is_spent or frame.depth >= MAX_CALL_DEPTH:
+        is_common = machine.context_counts[function] >= MAX_CONTEXTS
+        if (
+            (is_common and not is_cheap(frame, function))
+            or machine.is_spent
+            or frame.depth >= MAX_CALL_DEPTH
+        ):
             return _not_followed(call, function)
         summary, is_whole = _within_budget(frame, closure, key, context)
     if is_whole and function is not machine.entry and not _is_lone_process(call, key):

@@ -7,7 +7,7 @@ from functools import partial
 
 from collint.domain import constants, variation
 from collint.domain import values as v
-from collint.domain.budgets import MAX_UNROLLED
+from collint.domain.budgets import MAX_UNROLLED, MAX_UNROLLED_IN_A_CALL
 from collint.domain.effects import Loop, communicates
 from collint.domain.merging import Test
 from collint.domain.values import Value
@@ -67,7 +67,7 @@ def run_for(frame: Frame, node: n.For) -> None:
         frame.run(node.body)
 
     items = containers.as_list(source).items if source.kind >= v.TUPLE else None
-    if items is not None and _is_unrolled(source, items, node):
+    if items is not None and _is_unrolled(frame, source, items, node):
         for item in items:
             if frame.alive:
                 _once(frame, template, item, step)
@@ -91,10 +91,13 @@ def _facts(_: Frame, node: n.For | n.While) -> tuple[frozenset[str], frozenset[s
     return set_before_use(node), mentioned(node.iterable if isinstance(node, n.For) else node.test)
 
 
-def _is_unrolled(source: Value, items: tuple[Value, ...], node: n.For) -> bool:
+def _is_unrolled(frame: Frame, source: Value, items: tuple[Value, ...], node: n.For) -> bool:
     if not items:
         return source.extent.sample == 0
     if len(items) > MAX_UNROLLED or node.info.has_jump or source.extent.order.varies:
+        return False
+    frame.unrolled += len(items)
+    if frame.unrolled > MAX_UNROLLED_IN_A_CALL:
         return False
     if source.extent.length.varies and not any("absent" in item.notes for item in items):
         return False

@@ -95,6 +95,7 @@ def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None
         frame.effects.append(operation)
     if not found and follow is None:
         frame.effects += _guessed(call, module)
+        run_given_model(call)
     result = follow() if follow else _output(call, module)
     if IN_STEP in frame.modes or any(s.strategy != "tensor-parallel" for s in found):
         _may_fail(call)
@@ -115,6 +116,16 @@ def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None
         used |= cut.missing
     marks = Graph(0, reducing, (), used)
     return mapped(result, lambda leaf: leaf._replace(graph=graph.join(leaf.graph, marks)))
+
+
+def run_given_model(call: Call) -> None:
+    """What is handed a wrapped model together with this rank's data is taken to run it."""
+    frame, operands = call.frame, call.operands
+    given = [found for each in operands if each.objects and (found := shardings_of(frame, each))]
+    if given and any(v.contents(each).cause == "data" for each in operands):
+        assumption = f"{call.name}() runs the model that it is given"
+        ways = tuple(each._replace(assumption=each.assumption or assumption) for each in given[0])
+        frame.effects += forward_operations(call, ways, "guessed")
 
 
 def _guessed(call: Call, module: Value) -> list[Operation]:
@@ -230,7 +241,11 @@ def _assumed(frame: Frame, traced: Graph) -> Shardings:
     sees_all = frame.machine.script is not None or (entry is not None and entry.owner is None)
     if sees_all and traced.modules and not traced.modules & UNTRACED:
         return ()
-    nearby = wrappings_nearby(frame)
+    nearby = [
+        each
+        for each in wrappings_nearby(frame)
+        if "owned" not in each.options or IN_STEP in frame.modes
+    ]
     if not nearby:
         return ()
     assumption = "the loss comes from the wrapped model"

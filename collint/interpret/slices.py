@@ -121,6 +121,9 @@ def _dealt(frame: Frame, value: Value, start: Value, step: Value, site: Site) ->
     stride = step.constant
     if isinstance(stride, int) and isinstance(size, int) and not samples.is_arbitrary(size):
         return uneven if stride and size % stride else UNIFORM
+    parts = sample_of(step)
+    if isinstance(size, int) and isinstance(parts, int) and parts > RANKS and size % parts == 0:
+        return UNIFORM  # The number of ranks is known only as a setting.
     is_share = v.contents(containers.element(value)).varies
     asserted = frame.read((PROCESS, DIVIDES.format(size)))
     is_unmeasured = size in (None, samples.SOME_LENGTH)  # The assertion may be of any such length.

@@ -11,7 +11,7 @@ from typing import NamedTuple, cast
 
 from collint.domain import graph, variation
 from collint.domain import values as v
-from collint.domain.budgets import MAX_EXACT_CONTEXTS, MAX_QUIET_COST
+from collint.domain.budgets import MAX_CHEAP_COST, MAX_CONTEXTS, MAX_EXACT_CONTEXTS, MAX_QUIET_COST
 from collint.domain.effects import Effects
 from collint.domain.leaves import mapped
 from collint.domain.objects import Object
@@ -62,7 +62,7 @@ def recall(frame: Frame, key: Key, context: int, site: Site) -> Summary | None:
 def remember(frame: Frame, key: Key, summary: Summary) -> None:
     machine = frame.machine
     machine.latest[summary.context] = (key, summary)
-    machine.summaries.setdefault(key, []).insert(0, summary)
+    machine.summaries[key] = [summary, *machine.summaries.get(key, ())[:MAX_CONTEXTS]]
     if _has_had_enough(frame, key.function):
         machine.summaries[_outline_of(frame, key)] = [summary]
 
@@ -98,10 +98,15 @@ def _lender(frame: Frame, key: Key) -> Summary | None:
 
 def _has_had_enough(frame: Frame, function: Function) -> bool:
     machine = frame.machine
-    return (
+    return not is_cheap(frame, function) and (
         machine.context_counts[function] >= MAX_EXACT_CONTEXTS
         or machine.costs[function] >= MAX_QUIET_COST
     )
+
+
+def is_cheap(frame: Frame, function: Function) -> bool:
+    machine = frame.machine
+    return machine.costs[function] <= MAX_CHEAP_COST * machine.context_counts[function]
 
 
 def _is_worn(frame: Frame, key: Key, summary: Summary) -> bool:

@@ -113,7 +113,8 @@ def _of_content(value: Value, site: Site) -> Variation:
             if length.varies
             else length
         )
-    if value.kind == v.TEXT and OTHER in value.literals:
+    is_name = "text" in value.notes and content.cause == "rank"
+    if (value.kind == v.TEXT or is_name) and OTHER in value.literals:
         return UNIFORM
     if value.kind == v.ANY and content.cause == "data" and OTHER in value.literals:
         if value.choice.level >= UNKNOWN:

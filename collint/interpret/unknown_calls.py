@@ -14,7 +14,7 @@ from collint.index.symbols import Function
 from collint.interpret.aliases import mutate
 from collint.interpret.calls import Call
 from collint.interpret.instances import inputs_of
-from collint.interpret.models import forward_operations
+from collint.interpret.models import run_given_model
 from collint.interpret.outside import guessed
 from collint.interpret.references import Closure, Managed, Partial
 from collint.interpret.wrapping import shardings_of
@@ -24,7 +24,7 @@ def call_unknown(call: Call, receiver: Value | None) -> Value:
     frame = call.frame
     arguments = call.operands
     if receiver is None or receiver.kind == v.ANY:
-        _run_models(call)
+        run_given_model(call)
     if receiver is not None and _is_data(receiver):
         return _method_of_data(call, receiver, arguments)
     for argument in arguments:
@@ -50,16 +50,6 @@ def call_unknown(call: Call, receiver: Value | None) -> Value:
     if given.graph.modules or given.content.level >= GIVEN:
         result = result._replace(graph=graph.join(given.graph, Graph(UNTRACED)))
     return guessed(frame, result, call.name, call.site) if not call.args else result
-
-
-def _run_models(call: Call) -> None:
-    """What is handed a wrapped model together with this rank's data is taken to run it."""
-    frame, operands = call.frame, call.operands
-    given = [found for each in operands if each.objects and (found := shardings_of(frame, each))]
-    if given and any(v.contents(each).cause == "data" for each in operands):
-        assumption = f"{call.name}() runs the model that it is given"
-        ways = tuple(each._replace(assumption=each.assumption or assumption) for each in given[0])
-        frame.effects += forward_operations(call, ways, "guessed")
 
 
 def _is_data(value: Value) -> bool:

@@ -103,7 +103,12 @@ def held_model(call: Call, name: str = "model") -> Value:
 
 
 def wrapped_model(call: Call) -> Value:
-    return plans.wrap(call, call.field("model") or own(call, "model"), plan_of(call))
+    return _wrapped(call, call.field("model") or own(call, "model"))
+
+
+def _wrapped(call: Call, model: Value) -> Value:
+    plan = tuple(each._replace(options=each.options | {"owned"}) for each in plan_of(call))
+    return plans.wrap(call, model, plan)
 
 
 @handler
@@ -117,7 +122,7 @@ def do_launched_model(call: Call) -> Value:
 @handler
 def do_model(call: Call) -> Value:
     """The argument of a hook that trains."""
-    return plans.wrap(call, call.at(0), plan_of(call))
+    return _wrapped(call, call.at(0))
 
 
 @handler
