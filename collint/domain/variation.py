@@ -34,6 +34,7 @@ RAGGED = 1 << 12  # from the guess that samples differ in length
 ADDRESS = 1 << 13  # from where objects lie in memory
 MULTIPLE = 1 << 14  # from that size, other than by dividing by it as a rank's share is
 MOST = 1 << 15  # from a count divided among the ranks and rounded up, which no share exceeds
+WIDTH = 1 << 16  # from the width of a batch, which is taken to be the same but is not shown to be
 FITTED = SIZED | MULTIPLE
 """It may have been made to suit the number of ranks. Test for either bit."""
 
@@ -88,6 +89,12 @@ class Variation(NamedTuple):
         if self.level < ASSUMED:
             return self
         return Variation(UNKNOWN, self.traits & ~SYNCED, witness=(Step(site, missing),))
+
+    def as_control(self, site: Site) -> Variation:
+        """What is known of it where it controls a collective, and so must be proved."""
+        if self.level >= UNKNOWN or not self.traits & WIDTH:
+            return self
+        return unknown(site, "the ranks' batches may differ in width", self.traits)
 
     def under(self, guard: Guard) -> Variation:
         if self.level < ASSUMED or guard <= self.guard:

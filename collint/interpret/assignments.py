@@ -64,7 +64,12 @@ def _unpack(frame: Frame, targets: tuple[n.Expression, ...], value: Value, site:
 def _one_of_several(value: Value, index: int, site: Site) -> Value:
     if value.kind == v.SHAPE:
         length = value.extent.length if index == 0 else value.extent.inner
-        return Value(length.plus(variation.COUNT) if length.varies else UNIFORM, v.NUMBER)
+        return Value(
+            length.plus(variation.COUNT)
+            if length.varies
+            else UNIFORM.plus(length.traits & variation.WIDTH),
+            v.NUMBER,
+        )
     if value.elem is None and not value.items:
         return containers.part_of(value, str(index)).fresh()
     item = containers.element(value)

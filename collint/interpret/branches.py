@@ -48,7 +48,8 @@ def branch(
     policy = Shared(test) if is_shared else merger(test)
     frame.restore(merge_states(frame, policy, state_a, state_b, before))
     if effects_a or effects_b:
-        choice = Choice(test.site, effects_a, effects_b, test.variation, test.ranks, test.condition)
+        varied = test.variation.as_control(test.site)
+        choice = Choice(test.site, effects_a, effects_b, varied, test.ranks, test.condition)
         if test.variation.level >= UNKNOWN:
             choice = choice._replace(holders=holders(frame))
         frame.effects.append(describe(choice) if describe else choice)

@@ -157,4 +157,4 @@ def _emit(frame: Frame, loop: Loop, body: Effects) -> None:
         loop = loop._replace(tags=loop.tags | {"yields"})
     if max(loop.trips.level, loop.order.level) >= GIVEN and communicates(body):
         loop = loop._replace(holders=holders(frame))
-    frame.effects.append(loop._replace(body=body))
+    frame.effects.append(loop._replace(body=body, trips=loop.trips.as_control(loop.site)))

@@ -29,16 +29,21 @@ def deep_calls(tested, other):
     return lines(*chain, f"def f{depth}(x, y):\n    return x", main)
 
 
+COSTLY = "    y = y\n" * budgets.MAX_CHEAP_COST
+
+
 def many_contexts(tested, other):
     calls = (f"    first({other} + {i}, {other}, 'n{i}')" for i in range(budgets.MAX_CONTEXTS + 5))
     last = barrier_if(f"first({tested}, {other}, 'last')")
-    return lines("def first(x, y, name):\n    return x", "def main(options):", *calls, last)
+    return lines(
+        f"def first(x, y, name):\n{COSTLY}    return x", "def main(options):", *calls, last
+    )
 
 
 def borrowed_summary(tested, other):
     calls = (f"    first({other}, {other} + {i})" for i in range(budgets.MAX_EXACT_CONTEXTS + 5))
     last = barrier_if(f"first({tested}, {other})")
-    return lines("def first(x, y):\n    return x", "def main(options):", *calls, last)
+    return lines(f"def first(x, y):\n{COSTLY}    return x", "def main(options):", *calls, last)
 
 
 def long_list(tested, other):

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.extent import SOME, Extent
+from collint.domain.objects import ELEMENT
 from collint.domain.values import Value
-from collint.domain.variation import COUNT, FITTED, GIVEN, UNIFORM, UNKNOWN
+from collint.domain.variation import COUNT, FITTED, GIVEN, OUTPUT, PROVEN, UNIFORM, UNKNOWN
 from collint.interpret import containers
 from collint.interpret.arithmetic import as_tensor, elementwise
 from collint.interpret.calls import Call
@@ -42,9 +43,19 @@ def do_shape(call: Call) -> Value:
         if known
         else value.extent._replace(length=UNIFORM, sample=containers.size_of(value))
     )
+    if _is_of_a_batch(value):
+        extent = extent._replace(inner=extent.inner.plus(variation.WIDTH))
     shape = Value(kind=v.SHAPE, extent=extent._replace(additions=0))
     which = call.get("dim", 0)
     return shape if which is None else dimension(shape, which)
+
+
+def _is_of_a_batch(value: Value) -> bool:
+    """A rank's own input, or a field of an item that comes from out of sight."""
+    content = value.content
+    if content.level == GIVEN:
+        return any(obj.parent and obj.parent.name == ELEMENT for obj in value.objects)
+    return content.level == PROVEN and content.cause == "data" and not content.traits & OUTPUT
 
 
 @handler
