@@ -14,7 +14,7 @@ from collint.index.symbols import Function
 from collint.interpret.aliases import mutate
 from collint.interpret.calls import Call
 from collint.interpret.instances import inputs_of
-from collint.interpret.models import run_given_model
+from collint.interpret.model_guesses import run_given_model
 from collint.interpret.outside import guessed
 from collint.interpret.references import Closure, Managed, Partial
 from collint.interpret.wrapping import shardings_of

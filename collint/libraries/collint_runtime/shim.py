@@ -11,8 +11,9 @@ from collint.domain.groups import WORLD, Group, synchronised
 from collint.domain.join import join
 from collint.domain.values import Value
 from collint.domain.variation import FITTED, OUTPUT, TOKEN
-from collint.interpret import collectives, containers, models
+from collint.interpret import collectives, containers
 from collint.interpret.calls import Call
+from collint.interpret.model_operations import model_operation
 from collint.interpret.references import Manager
 from collint.interpret.wrapping import shardings_of
 from collint.libraries.python.iterators import stream_of
@@ -64,7 +65,7 @@ def do_synced_next(call: Call) -> Value:
 def _step(call: Call, model: Value) -> None:
     for each in shardings_of(call.frame, model):
         if each.gathers and "lockstep" not in call.frame.modes:
-            call.frame.effects.append(models.model_operation(call, FORWARD, each, "no-grad"))
+            call.frame.effects.append(model_operation(call, FORWARD, each, "no-grad"))
             return
 
 

@@ -19,6 +19,7 @@ from collint.interpret.errors import IN_STEP
 from collint.interpret.iteration import has_method
 from collint.interpret.loop_statements import loop_over
 from collint.interpret.loops import repeat
+from collint.interpret.model_operations import TRAINING
 from collint.interpret.wrapping import shardings_of
 from collint.libraries.lightning.hooks import Hooks, deciding_test, in_hook, methods, on_first_rank
 from collint.libraries.lightning.loaders import each_loader, own_batches
@@ -112,12 +113,12 @@ def _epoch(hooks: Hooks, model: Value, stage: str, loaders: Value) -> None:
 def _evaluate(hooks: Hooks, model: Value, stage: str, loaders: Value) -> None:
     frame, modes = hooks.call.frame, hooks.call.frame.modes
     frame.modes |= {"no-grad"}
-    frame.write(models.TRAINING, v.FALSE)
+    frame.write(TRAINING, v.FALSE)
     hooks.fire(f"on_{stage}_start")
     _epoch(hooks, model, stage, loaders)
     hooks.fire(f"on_{stage}_epoch_end")
     hooks.fire(f"on_{stage}_end")
-    frame.write(models.TRAINING, v.FLAG)
+    frame.write(TRAINING, v.FLAG)
     frame.modes = modes
 
 

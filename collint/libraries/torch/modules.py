@@ -17,6 +17,7 @@ from collint.interpret.collectives import group_of
 from collint.interpret.facets import rank_in
 from collint.interpret.frame import PROCESS
 from collint.interpret.iteration import consume
+from collint.interpret.model_operations import TRAINING
 from collint.interpret.wrapping import SOME_PART, shardings_of, wrap_in_place
 from collint.libraries.python.objects import do_decorator
 from collint.libraries.python.system import call_with
@@ -166,7 +167,7 @@ def do_set_mode(call: Call) -> Value:
         call.frame.write((obj, _EVALUATING), v.TRUE if is_off else v.FALSE)
     if any(each.strategy == "sync-batch-norm" for each in shardings_of(call.frame, call.subject)):
         mode = (call.get("mode") or v.TRUE) if call.name == "train" else v.FALSE
-        call.frame.write(models.TRAINING, mode)
+        call.frame.write(TRAINING, mode)
     return call.subject
 
 

@@ -20,6 +20,7 @@ from collint.index.symbols import Class, Module
 from collint.interpret import collectives, models
 from collint.interpret.calls import Call
 from collint.interpret.holders import holders
+from collint.interpret.model_operations import model_operation
 from collint.interpret.wrapping import shardings_of
 from collint.libraries.deepspeed import configs
 from collint.libraries.python.randomness import draw
@@ -81,7 +82,7 @@ def _communicate(call: Call, found: list[Sharding], prompts: Variation) -> None:
     ]
     way = _with_pin(call, next(iter(gathering or found)))
     weak = ["weak"] if "maybe-gathered" in frame.modes else []
-    step = models.model_operation(call, FORWARD, way, "generate", "no-grad", *weak)
+    step = model_operation(call, FORWARD, way, "generate", "no-grad", *weak)
     frame.note("collective", call.site, "generate() on a sharded model")
     trips = _doubted(call, _trips(call, prompts)) if gathering else UNIFORM
     if trips.level < variation.UNKNOWN:
@@ -97,7 +98,7 @@ def _run_parallel(call: Call) -> None:
     """Tensor-parallel ranks decode the same tokens, and so stop together."""
     found = shardings_of(call.frame, call.subject)
     for way in [each for each in found if each.strategy == "tensor-parallel"][:1]:
-        call.frame.effects.append(models.model_operation(call, FORWARD, way, "generate", "no-grad"))
+        call.frame.effects.append(model_operation(call, FORWARD, way, "generate", "no-grad"))
 
 
 def _votes(call: Call, way: Sharding, found: list[Sharding]) -> bool:

@@ -1,0 +1,89 @@
+"""Guesses that a pass is one of a wrapped model, where that is not seen. They give warnings."""
+
+from __future__ import annotations
+
+from collint.domain import values as v
+from collint.domain.effects import FORWARD, Operation
+from collint.domain.graph import UNTRACED, Graph
+from collint.domain.groups import SOME_MODEL_GROUP
+from collint.domain.objects import ELEMENT
+from collint.domain.sharding import Shardings
+from collint.domain.values import Value
+from collint.interpret.blind_spots import note_origin
+from collint.interpret.calls import Call
+from collint.interpret.errors import IN_STEP
+from collint.interpret.frame import Frame
+from collint.interpret.model_operations import forward_operations
+from collint.interpret.wrapping import shardings_of, wrappings_nearby
+
+
+def run_given_model(call: Call) -> None:
+    """What is handed a wrapped model together with this rank's data is taken to run it."""
+    frame, operands = call.frame, call.operands
+    given = [found for each in operands if each.objects and (found := shardings_of(frame, each))]
+    if given and any(v.contents(each).cause == "data" for each in operands):
+        assumption = f"{call.name}() runs the model that it is given"
+        ways = tuple(each._replace(assumption=each.assumption or assumption) for each in given[0])
+        frame.effects += forward_operations(call, ways, "guessed")
+
+
+def guessed_forward(call: Call, module: Value) -> list[Operation]:
+    """A module from out of sight is taken to be sharded like the project's, if its name says so."""
+    frame, listed = call.frame, call.frame.machine.program.specs.listed
+    holders = [o.parent if o.name in ("", ELEMENT) and o.parent else o for o in module.objects]
+    names = {name.strip("_") for name in (call.name, *(obj.name for obj in holders))}
+    is_encoder = not names.isdisjoint(listed["@encoders"])
+    if "unwrapped" in module.notes or any(obj.is_built for obj in module.objects):
+        return []
+    tags = [] if is_encoder else ["guessed"]
+    if not is_encoder:
+        owner = frame.function and frame.function.owner
+        is_part = owner and call.name != "model" and frame.machine.program.is_module(owner)
+        if any(o.parent and _is_model(frame, {o.parent.name}) for o in holders):
+            tags += [] if _is_model(frame, names) and not is_part else ["weak"]
+        elif is_part or not _is_model(frame, names):
+            return []
+    is_foreign = note_origin(frame, module, "model")
+    nearby = wrappings_nearby(frame, gathering=True)
+    if not nearby and is_foreign and not frame.machine.is_lone_script:
+        assumption = f"`{call.name}` is sharded where it is made"
+        weak = frozenset({"weak", "guessed"})
+        return [Operation(FORWARD, SOME_MODEL_GROUP, call.site, call.name, assumption, tags=weak)]
+    if not nearby:
+        return []
+    what = "a sharded unit of" if is_encoder or "weak" in tags else "sharded like"
+    assumption = f"`{call.name}` is {what} the project's model"
+    guess = nearby[0]._replace(assumption=assumption, guard=frozenset(), options=frozenset())
+    return forward_operations(call, (guess,), *tags)
+
+
+def _is_model(frame: Frame, names: set[str]) -> bool:
+    last_words = {name.rpartition("_")[2] for name in names} | names
+    return not last_words.isdisjoint(frame.machine.program.specs.listed["@model-names"])
+
+
+def guessed_wrapping(frame: Frame, traced: Graph) -> Shardings:
+    """A loss that cannot be traced to its model is taken to come from one that is wrapped.
+
+    A script or a function shows all that happens to a model which it builds. One method does not.
+    """
+    entry = frame.machine.entry
+    sees_all = frame.machine.script is not None or (entry is not None and entry.owner is None)
+    if sees_all and traced.modules and not traced.modules & UNTRACED:
+        return ()
+    nearby = [
+        each
+        for each in wrappings_nearby(frame)
+        if "owned" not in each.options or IN_STEP in frame.modes
+    ]
+    if not nearby:
+        return ()
+    assumption = "the loss comes from the wrapped model"
+    return (
+        nearby[0]._replace(
+            strategy="ddp",
+            assumption=assumption,
+            guard=frozenset(),
+            options=nearby[0].options & {"find-unused"},
+        ),
+    )

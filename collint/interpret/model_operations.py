@@ -1,0 +1,68 @@
+"""What one pass of a model communicates, given how it is wrapped and the modes that hold."""
+
+from __future__ import annotations
+
+from collint.domain.effects import FORWARD, Operation
+from collint.domain.sharding import Sharding, Shardings
+from collint.interpret.calls import Call
+from collint.interpret.frame import PROCESS, Frame
+
+TRAINING = (PROCESS, "<training mode>")
+
+
+def model_operation(call: Call, kind: str, sharding: Sharding, *tags: str) -> Operation:
+    modes = call.frame.modes
+    extra = {"no-grad", "joined"} & modes
+    return Operation(
+        kind,
+        sharding.group,
+        call.site,
+        call.name,
+        sharding.assumption,
+        sharding.premises,
+        sharding,
+        frozenset({*tags, *(extra if sharding.strategy == "ddp" else extra - {"joined"})}),
+    )
+
+
+def distinct_ways(found: Shardings) -> list[Sharding]:
+    """One wrapping for each way of running. The first is the most direct and the most certain."""
+    best: dict[object, Sharding] = {}
+    for each in sorted(
+        found, key=lambda s: (bool(s.assumption), len(s.guard), "keeps" in s.options)
+    ):
+        best.setdefault((each.gathers, each.group, each.guard), each)
+    return list(best.values())
+
+
+def forward_operations(call: Call, found: Shardings, *more_tags: str) -> list[Operation]:
+    """What a forward pass of a model with these wrappings communicates here."""
+    modes, operations = call.frame.modes, []
+    for each in distinct_ways(tuple(s for s in found if "generate-only" not in s.options)):
+        tags = [*more_tags]
+        if each.gathers:
+            if "gathered" in modes or ("lockstep" in modes):
+                continue
+            tags += ["weak"] if "maybe-gathered" in modes else []
+            tags += ["once"] if "keeps" in each.options else []
+        elif each.strategy == "ddp":
+            if "buffers" not in each.options:
+                continue
+            tags += ["once"] if "no-grad" in modes or "no-sync" in modes else []
+            tags += ["buffers"]
+            if "no-grad" in modes and not each.assumption:
+                each = each._replace(assumption="the pass before it had gradients on")
+        elif each.strategy == "sync-batch-norm":
+            if call.frame.machine.is_lone_script or not _may_be_training(call.frame):
+                continue
+            each = each._replace(assumption=each.assumption or "the model is in training mode")
+        operations.append(model_operation(call, FORWARD, each, *tags))
+    return operations
+
+
+def _may_be_training(frame: Frame) -> bool:
+    """Where its mode is not seen, a model that runs without gradients is in eval mode."""
+    mode = frame.read(TRAINING)
+    if mode is not None and isinstance(mode.constant, bool):
+        return mode.constant
+    return "no-grad" not in frame.modes or (mode is None and frame.machine.script is not None)
