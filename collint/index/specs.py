@@ -25,6 +25,7 @@ _LISTS = (
     "@model-names",
     "@batch-names",
     "@weight-axes",
+    "@setting-names",
     "@optional-inputs",
     "@encoders",
     "@switches",

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collint.domain import values as v
 from collint.domain.budgets import MAX_NESTING
 from collint.domain.leaves import mapped
 from collint.domain.objects import ELEMENT
 from collint.domain.values import Value
 from collint.domain.witness import Site
 from collint.index.symbols import Class
+from collint.interpret.calls import Call
 from collint.interpret.frame import Frame
 from collint.interpret.wrapping import SOME_PART
 
@@ -96,3 +98,11 @@ def doubt_fields(frame: Frame, value: Value, site: Site) -> None:
                 held = frame.read(cell)
                 if held is not None and (changed := mapped(held, doubted)) != held:
                     frame.write(cell, changed)
+
+
+def doubt_arguments(call: Call) -> None:
+    """A call that is made for its effect, and not followed, may have reduced a tensor in place."""
+    for argument in call.operands if call.is_statement else ():
+        if argument.kind in v.TENSORS and argument.content.varies:
+            doubted = argument.content.doubted(call.site, f"{call.name}() may have changed it")
+            mutate(call.frame, argument, argument._replace(content=doubted))

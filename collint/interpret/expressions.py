@@ -105,6 +105,8 @@ def get_item(frame: Frame, owner: Value, key: Value, site: Site) -> Value:
     is_field = isinstance(name, str) and owner.entry(name) is None and len(owner.objects) == 1
     if is_field and (stored := frame.load((owner.objects[0], str(name)))) is not None:
         return stored
+    if "raw" in owner.notes and name in frame.machine.program.specs.listed["@setting-names"]:
+        return v.EXTERNAL.fresh()
     if "defaulting" in owner.notes and owner.elem and name is not OTHER and not owner.entry(name):
         item = owner.elem.fresh()  # To look a key up adds it.
         mutate(frame, owner, containers.with_entry(owner, key, item, site))

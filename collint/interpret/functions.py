@@ -16,7 +16,7 @@ from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.index.symbols import Class, Function
 from collint.interpret import generators, names
-from collint.interpret.aliases import write_back
+from collint.interpret.aliases import doubt_arguments, write_back
 from collint.interpret.allowances import allowance
 from collint.interpret.binding import Arguments, bind
 from collint.interpret.branches import rejoin
@@ -114,6 +114,7 @@ def _not_followed(call: Call, function: Function) -> Value:
     machine = call.frame.machine
     if not (machine.is_spent and machine.reserve):  # The call that is cut short stands for it.
         _give_up(machine, function)
+    doubt_arguments(call)
     call.frame.effects.append(Operation(UNSEEN, WORLD, call.site, call.name))
     missing = variation.unknown(call.site, f"{call.name} could not be followed within the budget")
     is_local = v.derived(call.operands).content.level >= variation.UNKNOWN
@@ -256,6 +257,8 @@ def _apply(call: Call, closure: Closure, summary: Summary, actual: Arguments) ->
     for index, before, after in summary.changes:
         if (argument := actual[index]) is not None:
             write_back(frame, argument, before, after)
+    if summary.assumption and summary.effects:
+        doubt_arguments(call)
     frame.pending += summary.raises
     if summary.effects and not _is_cached(frame, closure):
         invoke = Invoke(

@@ -114,6 +114,8 @@ def _fills_cache(_: Frame, node: n.If) -> bool:
     match node.test:
         case n.Compare("is", subject, n.Const(None)) | n.Compare("not in", right=subject):
             path = access_path(subject)
+        case n.Not(n.Call(n.Name("hasattr"), (owner, n.Const(name)))):
+            path = f"{access_path(owner)}.{name}"
         case _:
             return False
     stored = (t for each in walk(node.body) if isinstance(each, n.Assign) for t in each.targets)

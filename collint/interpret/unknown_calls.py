@@ -11,7 +11,7 @@ from collint.domain.groups import WORLD
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN, OUTSIDE, UNIFORM, UNKNOWN
 from collint.index.symbols import Function
-from collint.interpret.aliases import mutate
+from collint.interpret.aliases import doubt_arguments
 from collint.interpret.calls import Call
 from collint.interpret.instances import inputs_of
 from collint.interpret.model_guesses import run_given_model
@@ -27,6 +27,7 @@ def call_unknown(call: Call, receiver: Value | None) -> Value:
         run_given_model(call)
     if receiver is not None and _is_data(receiver):
         return _method_of_data(call, receiver, arguments)
+    doubt_arguments(call)
     for argument in arguments:
         _hand_over(call, argument)
     if receiver is not None and _may_communicate(call, receiver):
@@ -69,9 +70,6 @@ def _method_of_data(call: Call, receiver: Value, arguments: list[Value]) -> Valu
 
 
 def _hand_over(call: Call, argument: Value) -> None:
-    if call.is_statement and argument.kind in v.TENSORS and argument.content.varies:
-        doubted = argument.content.doubted(call.site, f"{call.name}() may have changed it")
-        mutate(call.frame, argument, argument._replace(content=doubted))
     if any(isinstance(ref, Closure | Partial | Managed | Function) for ref in argument.refs):
         if not all(isinstance(ref, Function) for ref in argument.refs):  # Those are entry points.
             call.frame.machine.callbacks.append((argument, call.frame.visible_cells()))

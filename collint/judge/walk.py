@@ -155,6 +155,7 @@ class Judge:
         uneven = s.only(counted, lambda each: each.tags.isdisjoint(("joined", "pulled")))
         counted = s.only(counted, lambda each: each.operation.kind != "barrier")  # All are alike.
         kinds: tuple[tuple[Kind, Variation], ...] = (("length", loop.trips), ("order", loop.order))
+        ways = []
         for kind, variation in kinds:
             reaches = list(at_risk(uneven if kind == "length" else counted, variation).reaches)
             if (
@@ -168,15 +169,16 @@ class Judge:
             best, floor = ranked(reaches, variation)
             if kind == "length" and "layers" in loop.tags and variation.traits & KEYS:
                 floor = Certainty.UNPROVEN  # The stages of a pipeline each keep their own.
-            own = Parting(kind, loop.site, variation, best, floor, loop=plain)
-            if own.is_finding:
-                found = [
-                    each._replace(reached_by_all=False) if each.via and kind == "length" else each
-                    for each in found
-                    if not follows_from(each, own)
-                ]
-            return [own, *found]
-        return found
+            ways.append(Parting(kind, loop.site, variation, best, floor, loop=plain))
+        own = next((each for each in ways if each.is_finding), None)
+        if own is None:
+            return [*ways[:1], *found]
+        kept = (each for each in found if not follows_from(each, own))
+        is_uneven = own.kind == "length"
+        return [
+            own,
+            *(e._replace(reached_by_all=False) if e.via and is_uneven else e for e in kept),
+        ]
 
 
 def _of_operation(operation: Operation) -> Iterator[Parting]:
