@@ -69,7 +69,8 @@ def _reached(machine: Machine) -> Iterator[Name]:
     yield from map(name_of, machine.reached)
     for cls, method in machine.inherited:
         bases = machine.program.lineage(cls)
-        yield from (_name_in(each, method) for each in bases if isinstance(each, Class))
+        heirs = bases[: bases.index(method.owner)] if method.owner in bases else ()
+        yield from (_name_in(each, method) for each in heirs if isinstance(each, Class))
 
 
 def run_unit(program: Program, semantics: Semantics, unit: Unit, table: Table) -> Result:
