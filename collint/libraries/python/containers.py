@@ -91,6 +91,15 @@ def do_union(call: Call) -> Value:
 
 
 @handler
+def do_position(call: Call) -> Value:
+    """A rank's place among the members of its group is also that of a rank in each other group."""
+    content = v.derived(call.operands).content
+    if content.varies and call.at(0).content.cause == "rank":
+        content = content._replace(shared=content.shared | {"group:across"})
+    return Value(content, v.NUMBER)
+
+
+@handler
 def do_sort(call: Call) -> Value:
     if call.subject.kind != v.LIST:
         return v.derived(call.operands)
