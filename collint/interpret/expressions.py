@@ -40,7 +40,7 @@ _KINDS = {"tuple": v.TUPLE, "list": v.LIST, "set": v.LIST}
 def held(frame: Frame, node: n.Expression) -> Value:
     """A value that is about to be stored. It is an alias only if the source names it."""
     value = frame.evaluate(node)
-    return value if type(node) in _ALIASES else tuple.__new__(Value, value)
+    return value if type(node) in _ALIASES else value.fresh()
 
 
 def evaluate_call(frame: Frame, node: n.Call, *, is_statement: bool = False) -> Value:

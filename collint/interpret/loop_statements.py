@@ -59,7 +59,8 @@ def run_for(frame: Frame, node: n.For) -> None:
     source = iterable(frame, frame.evaluate(node.iterable), site)
     header = None if node.info.header is None else frame.site(node.info.header)
     tags = frozenset({"async"} if node.info.is_async else ())
-    template = Loop(site, (), header=header, tags=tags, names=frame.shape_of(node, _facts)[1])
+    unread, names = frame.shape_of(node, _facts)
+    template = Loop(site, (), header=header, tags=tags, names=names)
 
     def step(item: Value) -> None:
         frame.effects += source.pull
@@ -80,7 +81,7 @@ def run_for(frame: Frame, node: n.For) -> None:
     item = containers.element(source)
     _widen_counters(frame, node.info)
     loop, mark = loop_over(source, template), len(frame.effects)
-    broken = repeat(frame, loop, lambda: step(item), item, frame.shape_of(node, _facts)[0])
+    broken = repeat(frame, loop, lambda: step(item), item, unread)
     if loop.trips.level == GIVEN and communicates(tuple(frame.effects[mark:])):
         note_origin(frame, source, "loader")
     _run_else(frame, node.orelse, broken)

@@ -29,20 +29,20 @@ def run_given_model(call: Call) -> None:
 
 def guessed_forward(call: Call, module: Value) -> list[Operation]:
     """A module from out of sight is taken to be sharded like the project's, if its name says so."""
+    if "unwrapped" in module.notes or any(obj.is_built for obj in module.objects):
+        return []
     frame, listed = call.frame, call.frame.machine.program.specs.listed
     holders = [o.parent if o.name in ("", ELEMENT) and o.parent else o for o in module.objects]
     names = {name.strip("_") for name in (call.name, *(obj.name for obj in holders))}
     is_encoder = not names.isdisjoint(listed["@encoders"])
-    if "unwrapped" in module.notes or any(obj.is_built for obj in module.objects):
-        return []
     tags = [] if is_encoder else ["guessed"]
     if not is_encoder:
         owner = frame.function and frame.function.owner
         is_part = owner and call.name != "model" and frame.machine.program.is_module(owner)
-        if any(o.parent and _is_model(frame, {o.parent.name}) for o in holders):
-            tags += [] if _is_model(frame, names) and not is_part else ["weak"]
-        elif is_part or not _is_model(frame, names):
-            return []
+        if is_part or not _is_model(frame, names):
+            if not any(o.parent and _is_model(frame, {o.parent.name}) for o in holders):
+                return []
+            tags.append("weak")
     is_foreign = note_origin(frame, module, "model")
     nearby = wrappings_nearby(frame, gathering=True)
     if not nearby and is_foreign and not frame.machine.is_lone_script:

@@ -53,7 +53,7 @@ def sliced(
     if start.content.varies:
         own = start.content.through(site, "each rank takes its own part", "data")
         return localised(result, own.minus(FITTED))._replace(extent=extent)
-    if "size" in step.notes and start.content.traits & variation.PASS and stop.is_none:
+    if "size" in step.notes and start.content.traits & PASS and stop.is_none:
         # One of the parts that are dealt out, of which each rank may later pick its own.
         local = start._replace(content=variation.source("rank", site, ""))
         if _dealt(frame, value, local, step, site).varies:
@@ -85,7 +85,7 @@ def slice_extent(
         length, sample = _between(value, start, stop, site)
         return shape._replace(length=length, sample=sample)
     # A window at the same place on every rank is only cut short at the end of the data.
-    bounds = variation.join(start.content, stop.content).minus(variation.PASS)
+    bounds = variation.join(start.content, stop.content).minus(PASS)
     if stop.is_none or start.is_none:
         return shape._replace(length=variation.join(whole.length, bounds))
     missing = "the data may end inside this window"
@@ -108,7 +108,7 @@ def capped(value: Value, limit: Value, site: Site) -> Extent:
         bound = samples.apply(samples.OPERATORS["+"], size_of(value), bound)
     traits = limit.content.traits & FITTED
     length = limit.content if traits & FITTED else whole.length.minus(FITTED)
-    return Extent(length.minus(variation.PASS), bound, whole.order, whole.inner)
+    return Extent(length.minus(PASS), bound, whole.order, whole.inner)
 
 
 def _dealt(frame: Frame, value: Value, start: Value, step: Value, site: Site) -> Variation:
@@ -135,7 +135,7 @@ def _dealt(frame: Frame, value: Value, start: Value, step: Value, site: Site) ->
         return Variation(SAME, FITTED)
     if is_share:
         return uneven  # A rank's own share was fitted to be as long as the others, not to divide.
-    if not whole.traits & (variation.MULTIPLE | variation.GAP):
+    if not whole.traits & (MULTIPLE | variation.GAP):
         return uneven.assuming("this share is no multiple of the stride")
     return variation.unknown(site, "the length may or may not be a multiple of the stride", FITTED)
 
@@ -183,7 +183,7 @@ def range_of(frame: Frame, bounds: list[Value], site: Site) -> Value:
             variation.join(extent.resized().length, rest if rest.level > GIVEN else UNIFORM)
         )
     last = samples.apply(samples.OPERATORS["-"], extent.sample, 1)
-    index = Value(UNIFORM.plus(variation.PASS), v.NUMBER, sample=last)
+    index = Value(UNIFORM.plus(PASS), v.NUMBER, sample=last)
     if start.content.varies:
         own = start.content.through(site, "each rank counts from its own start", "data")
         index = Value(own.minus(FITTED), v.NUMBER)

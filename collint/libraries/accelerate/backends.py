@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from collint.domain.guards import Guard, condition_on
 from collint.domain.sharding import wrapped_with
 
-RUNS_ENGINE = condition_on("<wrapping>", "is deepspeed").if_true
+RUNS_ENGINE = wrapped_with("deepspeed").if_true
 """It holds at every ZeRO stage."""
 _TYPES = ("NO", "MULTI_GPU", "MULTI_CPU", "DEEPSPEED", "FSDP", "MEGATRON_LM", "XLA")
 _ENGINE_FLAGS = ("is_deepspeed_enabled", "deepspeed_plugin", "deepspeed")

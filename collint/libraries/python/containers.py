@@ -173,8 +173,7 @@ def _look_up(call: Call, owner: Value, key: Value, default: Value) -> Value:
     entry = None if name is OTHER else owner.entry(name)
     if entry is not None and "absent" not in entry.notes:
         return entry
-    if "defaulting" in owner.notes:
-        owner = owner.without("defaulting")  # `get` adds no key.
+    owner = owner.without("defaulting")  # `get` adds no key.
     is_closed = owner.kind == v.DICT and owner.elem is None and owner.entries is not None
     is_closed = is_closed and "raw" not in owner.notes
     if entry is None and is_closed and (name is not OTHER or not owner.entries):
