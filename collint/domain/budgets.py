@@ -22,6 +22,17 @@ MAX_PATH = 7
 MAX_WITNESS_STEPS = 8
 """Steps in one chain of evidence. Nobody reads more."""
 
+MAX_DISTANCE = 8
+"""Steps, calls and options in the evidence of a default finding. In real projects, about nine in
+ten of the longer ones were false."""
+
+MAX_DISTANCE_OF_AN_ERROR = 4
+"""The same for an error. Beyond it, most were false."""
+
+USUAL_DISTANCE_OF_A_LOOP = 3
+"""What an uneven loop or a decode loop gets on top of both, as its cause lies in a loader or in a
+model's output."""
+
 MAX_STEPS_OF_CONTENT = 5
 """Steps from local data to a test of it. On real trainers, longer chains were false alarms."""
 
@@ -48,6 +59,12 @@ helper with a thousand callers is then interpreted a few times."""
 MAX_QUIET_COST = 150
 """Statements spent on a function that does not communicate, for one entry point, before a call with
 like arguments borrows a summary. Most of a trainer is metrics, logging and conversions."""
+
+MAX_COST = 1_000
+"""The same for one that does. Each loop round its call would otherwise multiply its cost."""
+
+LEAST_SUMMARIES = 3
+"""Summaries that such a function gets whatever they cost, for a loop of epochs to settle."""
 
 MAX_CHEAP_COST = 5
 """Statements for each call of a function that is always followed, as a getter is. To borrow its

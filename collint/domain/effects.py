@@ -78,6 +78,8 @@ class Choice(RecursiveTuple):
     makes something on first use."""
     names: frozenset[str] = frozenset()
     holders: Holders = ()
+    write: Site | None = None
+    """For a test of whether a file exists, where the function goes on to make or remove it."""
 
 
 class Loop(RecursiveTuple):
@@ -104,8 +106,12 @@ class Invoke:
     site: Site
     name: str
     body: Effects = field(compare=False)
-    role: Literal["call", "manager", "pull"] = "call"
+    role: Literal["call", "manager", "pull", "guess", "part"] = "call"
+    """A `guess` has the body of another call of the function. Of a `part`, the caller throws some
+    of the results away."""
     assumption: str = ""
+    is_seen: bool = True
+    """False if all its operations are `UNSEEN` ones."""
 
 
 class Finally(RecursiveTuple):
@@ -135,6 +141,16 @@ def communicates(effects: Effects) -> bool:
         elif isinstance(effect, Loop | Finally) and communicates(_inside(effect)):
             return True
     return False
+
+
+def is_seen_to_communicate(effects: Effects) -> bool:
+    return any(
+        (isinstance(each, Operation) and each.kind != UNSEEN)
+        or (isinstance(each, Invoke) and each.is_seen)
+        or (isinstance(each, Choice) and is_seen_to_communicate(each.then + each.orelse))
+        or (isinstance(each, Loop | Finally) and is_seen_to_communicate(_inside(each)))
+        for each in effects
+    )
 
 
 def broadcasts(effects: Effects, depth: int = 0) -> bool:

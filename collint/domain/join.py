@@ -9,6 +9,7 @@ from collint.domain import constants, extent, graph, sharding, variation
 from collint.domain import values as v
 from collint.domain.budgets import MAX_ITEMS, MAX_NESTING, MAX_REFERENCES
 from collint.domain.guards import NO_CONDITION
+from collint.domain.samples import Sample
 from collint.domain.values import Value
 from collint.domain.variation import Variation
 
@@ -44,7 +45,7 @@ class Join:
             _kind(a, b),
             literals,
             refs,
-            a.sample if a.sample == b.sample else None,
+            a.sample if a.sample == b.sample else _sample(a, b),
             self.variations(a.choice, b.choice),
             self.extents(a.extent, b.extent),
             items,
@@ -114,6 +115,15 @@ class Join:
 
     def finish(self, a: Value, b: Value, joined: Value) -> Value:
         return joined
+
+
+def _sample(a: Value, b: Value) -> Sample | None:
+    """In `rank if distributed else 0`, the ranks differ only as the one side says."""
+    local, other = (a, b) if a.content.varies else (b, a)
+    table = local.sample
+    if local.content.cause != "rank" or other.content.varies or not isinstance(table, tuple):
+        return None
+    return table if "rank" in local.notes or {*table} <= {0, 1} else None
 
 
 def _kind(a: Value, b: Value) -> int:

@@ -182,6 +182,8 @@ def derived(values: Iterable[Value], kind: int = ANY) -> Value:
         content = variation.join(content, contents(value))
         if value.graph is not DETACHED or value.kind >= SLICE:
             traced = graph.join(traced, graph_of(value))
+    if kind == TEXT and content.cause in ("rank", "clock"):
+        content = content.plus(variation.NAMED)
     # What is computed with the number of ranks may have been padded to suit it.
     fitted = content.traits & variation.FITTED
     extent = Extent(UNIFORM.plus(fitted)) if fitted else SOME

@@ -35,6 +35,7 @@ ADDRESS = 1 << 13  # from where objects lie in memory
 MULTIPLE = 1 << 14  # from that size, other than by dividing by it as a rank's share is
 MOST = 1 << 15  # from a count divided among the ranks and rounded up, which no share exceeds
 WIDTH = 1 << 16  # from the width of a batch, which is taken to be the same but is not shown to be
+NAMED = 1 << 17  # from a string with the rank or the time in it, such as a file's name
 FITTED = SIZED | MULTIPLE
 """It may have been made to suit the number of ranks. Test for either bit."""
 
@@ -77,7 +78,8 @@ class Variation(NamedTuple):
         """With one more step of evidence, and perhaps as another kind of cause."""
         if self.level < ASSUMED:
             return self
-        return self._replace(witness=extended(self.witness, site, note), cause=cause or self.cause)
+        longer = self._replace(witness=extended(self.witness, site, note))
+        return longer._replace(cause=cause).minus(NAMED) if cause else longer
 
     def assuming(self, assumption: str) -> Variation:
         if self.level < PROVEN:
@@ -128,13 +130,16 @@ def join(a: Variation, b: Variation) -> Variation:
         a, b = b, a
     if b.level >= ASSUMED and (a.axes != b.axes or a.shared != b.shared):
         a = a._replace(axes=a.axes | b.axes, shared=a.shared & b.shared)
-    if a.level >= UNKNOWN and (a.traits ^ b.traits) & SYNCED:
+    traits = b.traits & ~NAMED  # That one describes a reason, and is dropped with it.
+    if a.level >= UNKNOWN and (a.traits ^ traits) & SYNCED:
         # To be computed with something agreed does not make the rest agree.
-        return (a.minus(SYNCED) if b.level >= UNKNOWN else a).plus(b.traits & ~SYNCED)
-    return a.plus(b.traits)
+        return (a.minus(SYNCED) if b.level >= UNKNOWN else a).plus(traits & ~SYNCED)
+    return a.plus(traits)
 
 
 def _is_better(a: Variation, b: Variation) -> bool:
+    if (a.traits ^ b.traits) & NAMED:
+        return not a.traits & NAMED
     ours = (-_URGENCY[a.cause], len(a.guard), len(a.witness), a.witness, a.assumption)
     theirs = (-_URGENCY[b.cause], len(b.guard), len(b.witness), b.witness, b.assumption)
     return ours < theirs if ours != theirs else sorted(a.guard) < sorted(b.guard)

@@ -78,6 +78,12 @@ class Program(Imports):
             elif (spec := self.spec_of(base)) and spec.object:
                 yield spec.object
 
+    def member_of_heirs(self, cls: Class, name: str) -> Spec | None:
+        """What a mixin gets from the library's class that it is mixed with."""
+        heirs = self.subclasses(cls) if name in self.specs.member_names else ()
+        specs = (self.specs.member(each, name) for heir in heirs for each in self.sections(heir))
+        return next(filter(None, specs), None)
+
     def is_module(self, cls: Class) -> bool:
         """Whether calling an instance runs its `forward`."""
         is_known = any(self.specs.is_a(each, "torch.nn.Module") for each in self.sections(cls))

@@ -1,4 +1,4 @@
-"""Tells how many of a project's scripts use a function or class from another file."""
+"""Tells which files are scripts, and which of them use which others."""
 
 from __future__ import annotations
 
@@ -22,29 +22,41 @@ class Scripts(Service):
         """A script that nothing imports, so that no other script runs any of it."""
         return self.is_script(module) and module not in self._imported
 
+    def are_tied(self, a: Module, b: Module) -> bool:
+        """Whether one imports the other, directly or not."""
+        return b in self._reach(a) or a in self._reach(b)
+
+    def _reach(self, start: Module) -> set[Module]:
+        if start not in self._reaches:
+            found, stack = {start}, [start]
+            while stack:
+                fresh = set(self._neighbours.get(stack.pop(), ())) - found
+                found |= fresh
+                stack += fresh
+            self._reaches[start] = found
+        return self._reaches[start]
+
+    @cached_property
+    def _reaches(self) -> dict[Module, set[Module]]:
+        return {}
+
+    @cached_property
+    def _neighbours(self) -> dict[Module, list[Module]]:
+        return {each: self._program.neighbours(each) for each in self._program.modules.values()}
+
     def count_users(self, symbol: Function | Class) -> int:
-        return self._users[symbol]
+        """The files that import it, or its module."""
+        return self._users[symbol] + self._users[symbol.module]
 
     @cached_property
     def _imported(self) -> set[Module]:
-        program = self._program
-        return {each for module in program.sources for each in program.neighbours(module)}
+        return {each for module in self._program.sources for each in self._neighbours[module]}
 
     @cached_property
     def _users(self) -> Counter[Symbol | None]:
-        scripts = filter(self.is_script, self._program.sources)
-        return Counter(symbol for script in scripts for symbol in self._used_by(script))
-
-    def _used_by(self, script: Module) -> set[Symbol | None]:
         program = self._program
-        words = set[str]().union(*(each.mentions for each in script.tree.outlines.values()))
-        stack: list[Symbol | None] = [
-            program.imported(script, each) for each in script.tree.imports
-        ]
-        used: set[Symbol | None] = set()
-        while stack:
-            symbol = stack.pop()
-            if isinstance(symbol, Module) and symbol not in used:
-                stack += (program.member(symbol, word) for word in words)
-            used.add(symbol)
-        return used
+        return Counter(
+            symbol
+            for module in program.sources
+            for symbol in {program.imported(module, each) for each in module.tree.imports}
+        )

@@ -29,6 +29,8 @@ _LISTS = (
     "@optional-inputs",
     "@encoders",
     "@switches",
+    "@file-tests",
+    "@file-writers",
     "@named",
     "@named-if-imported",
     "@aliases",

@@ -22,8 +22,6 @@ def allowance(caller: Frame, callee: Closure) -> int:
     if is_test_file(machine.home.path):
         return LEAST_SHARE
     scripts = machine.program.service(Scripts)
-    if not scripts.is_script(machine.home):
-        return MAX_STATEMENTS
     classes = (obj.cls for obj in callee.receiver.objects) if callee.receiver else ()
     named = (function, function.owner, *(each for each in classes if isinstance(each, Class)))
     users = max(1, *(scripts.count_users(each) for each in named if each is not None))

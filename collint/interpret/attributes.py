@@ -107,6 +107,8 @@ def _of_object(
     found = found or members.of_class(frame, cls, name, site, v.reference(cls), owner)
     if machine.program.declared:
         found = members.declared(frame, cls, name, site, found)
+    if found is None and (spec := machine.program.member_of_heirs(cls, name)) is not None:
+        return members.of_spec(frame, spec, owner, name, site)
     if found is None and name[:2] != "__" and machine.program.method(cls, "__getattr__"):
         found = _by_getattr(frame, owner, obj, name, site)
     if found is None and is_called and (base := frame.load((obj, BASE))) is not None:

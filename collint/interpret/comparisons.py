@@ -80,8 +80,9 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
         content = content.doubted(site, "both sides may change together")
     if content.traits & variation.RAGGED and b.constant == 1:
         content = content.doubted(site, "a length of one may mark a mode, such as decoding")
-    if content.cause == "rank" and isinstance(b.constant, str) and not re.search(r"\d", b.constant):
-        content = content if a.kind != v.TEXT or closed(a.literals) else UNIFORM  # It has no rank.
+    if content.traits & variation.NAMED and isinstance(b.constant, str):
+        can_match = re.search(r"\d", b.constant) or closed(a.literals)
+        content = content.minus(variation.NAMED) if can_match else UNIFORM
     is_number = v.ANY not in (a.kind, b.kind) or v.TEXT in (a.kind, b.kind)
     flag = Value(content, v.NUMBER if is_number else v.MASK, condition=_condition(symbol, a, b))
     if content.varies:
@@ -228,8 +229,9 @@ def _contains(container: Value, item: Value, site: Site) -> Value:
         held = v.contents(container)
     if item.kind == v.TEXT and container.kind == v.ANY and not item.content.varies:
         held = UNIFORM if held.level != GIVEN else held
-    if container.kind == v.TEXT and held.cause == "rank":
-        held = held.doubted(site, "the rank is only a part of this string")
+    is_key = item.kind == container.kind == v.ANY and not item.content.varies
+    if is_key and held.cause == "data" and not held.traits & (variation.OUTPUT | variation.TOKEN):
+        held = held.doubted(site, "this may look for a key that every batch has")
     return Value(variation.join(v.contents(item), held), v.NUMBER)
 
 

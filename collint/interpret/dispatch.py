@@ -21,6 +21,7 @@ from collint.interpret.functions import call_function
 from collint.interpret.instances import construct, initialise_base
 from collint.interpret.iteration import has_method
 from collint.interpret.managers import inside
+from collint.interpret.model_guesses import own_forward
 from collint.interpret.references import (
     BaseConstructor,
     Closure,
@@ -75,6 +76,8 @@ def _call(call: Call, callee: Value, ref: Hashable) -> Value:
         case Closure() | Function():
             closure = ref if isinstance(ref, Closure) else Closure(ref, None)
             if (spec := program.spec_of(closure.function)) is None:
+                if closure.function.name == "forward" and closure.receiver:
+                    call.frame.effects += own_forward(call, closure.receiver)
                 return call_function(call, closure)
             if spec.does == "declared":
                 call.receiver = call_function(call, closure)

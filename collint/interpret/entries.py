@@ -12,7 +12,6 @@ from collint.domain.effects import Effects
 from collint.domain.join import join
 from collint.domain.objects import Object
 from collint.domain.outlines import differs
-from collint.domain.sharding import Sharding, Shardings
 from collint.domain.values import Value
 from collint.frontend import nodes
 from collint.index.layout import is_test_file
@@ -24,8 +23,8 @@ from collint.interpret.frame import SHARDING, Cell, Frame, Machine
 from collint.interpret.instances import entry_call, run_constructor
 from collint.interpret.iteration import iterable
 from collint.interpret.managers import inside
+from collint.interpret.model_guesses import with_sharded_encoder
 from collint.interpret.references import Closure, Managed, Manager, Partial
-from collint.interpret.wrapping import wrappings_nearby
 
 
 class Run(NamedTuple):
@@ -166,7 +165,7 @@ def _run_method(
         obj.touch()
         frame.cells[obj, SHARDING] = fact
     elif method.name == "forward":
-        receiver = receiver._replace(sharding=_with_sharded_encoder(frame, method))
+        receiver = receiver._replace(sharding=with_sharded_encoder(frame, method))
     if method.name in ("__enter__", "__exit__"):
         inside(frame, receiver, site, lambda _: None)
     elif method.name in ("__iter__", "__next__"):
@@ -176,16 +175,6 @@ def _run_method(
         if PROPERTIES.isdisjoint(method.decorators):
             result = _call_method(frame, obj, method, callee)
     return frame, _finished(frame, method, result)
-
-
-def _with_sharded_encoder(frame: Frame, forward: Function) -> Shardings:
-    """A model that is wrapped out of sight is taken to be sharded like the project's others."""
-    if forward.outline.mentions.isdisjoint(frame.machine.program.specs.listed["@encoders"]):
-        return ()
-    return tuple(
-        Sharding(each.strategy, each.witness, each.group, "parts")
-        for each in wrappings_nearby(frame, gathering=True)[:1]
-    )
 
 
 def _call_method(frame: Frame, obj: Object, method: Function, callee: Value) -> Value:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from collint.domain import values as v
 from collint.domain import variation
@@ -141,26 +141,13 @@ def _run_handled(frame: Frame, node: n.Try) -> None:
         frame.run(node.body)
         return
     before, mark, start = frame.snapshot(), len(frame.pending), len(frame.effects)
-    first_failure = None
-    for statement in node.body:
-        position, known = len(frame.effects), len(frame.pending)
-        split = frame.last_split
-        frame.run((statement,))
-        if (
-            frame.last_split is not split
-            and isinstance(statement, n.If)
-            and has_call(statement.body)
-        ):
-            _may_fail_alone(frame)
-        fresh = frame.pending[known:]
-        if first_failure is None and any(_caught(h, fresh) for h in node.handlers):
-            first_failure = position
+    failures = [each for line in node.body for each in _run_watched(frame, line, node.handlers)]
     raised = frame.pending[mark:]
     frame.pending[mark:] = [e for e in raised if not any(_caught(h, [e]) for h in node.handlers)]
     _return_nothing_on_failure(frame, node, mark, raised)
     failed = merge_states(frame, PLAIN_JOIN, before, frame.snapshot()) or before
     frame.run(node.orelse)
-    start = start if first_failure is None else first_failure
+    start = min(failures, default=(False, start))[1]
     skipped: Effects = tuple(frame.effects[start:])
     del frame.effects[start:]
     state = frame.take()
@@ -168,6 +155,23 @@ def _run_handled(frame: Frame, node: n.Try) -> None:
         state, skipped = _handle(frame, handler, _caught(handler, raised), failed, state, skipped)
     frame.restore(state)
     frame.effects += skipped
+
+
+def _run_watched(
+    frame: Frame, statement: n.Statement, handlers: tuple[n.Handler, ...]
+) -> Iterator[tuple[bool, int]]:
+    """For each error that is caught: whether it strikes all ranks, and the effects before it."""
+    position, known, split = len(frame.effects), len(frame.pending), frame.last_split
+    frame.run((statement,))
+    failures = [(each, position) for each in frame.pending[known:]]
+    latest = frame.last_split
+    if latest and latest is not split and isinstance(statement, n.If) and has_call(statement.body):
+        _may_fail_alone(frame, latest)
+        is_nested = latest.site.node != statement.at  # Then collectives may come before it.
+        failures.append((frame.pending[-1], len(frame.effects) if is_nested else position))
+    for failure, place in failures:
+        if any(_caught(handler, [failure]) for handler in handlers):
+            yield not failure.test.variation.varies, place
 
 
 def _return_nothing_on_failure(frame: Frame, node: n.Try, mark: int, raised: list[Pending]) -> None:
@@ -219,9 +223,8 @@ def _checks_the_set_up(failure: Variation) -> bool:
     return failure.cause == "rank" and not failure.traits & variation.EXHAUSTED
 
 
-def _may_fail_alone(frame: Frame) -> None:
+def _may_fail_alone(frame: Frame, test: Test) -> None:
     """Work that only some ranks do can fail on those alone."""
-    assert frame.last_split is not None
-    site, split = frame.last_split[:2]
+    site, split = test[:2]
     local = split.through(site, "only some ranks do this work", "data")
     frame.may_raise(frozenset({DATA}), local.assuming("it can fail"), site)

@@ -7,8 +7,9 @@ from collint.domain import values as v
 from collint.domain.join import join
 from collint.domain.objects import Object
 from collint.domain.values import Value
-from collint.domain.variation import FITTED
+from collint.domain.variation import FITTED, unknown
 from collint.domain.witness import Site
+from collint.index.flags import Flags
 from collint.index.symbols import Class
 from collint.interpret.frame import Cell, Frame
 from collint.interpret.instances import initialise_outside
@@ -17,6 +18,17 @@ from collint.interpret.static import weakened
 
 
 def read_field(frame: Frame, obj: Object, cls: Class, name: str, site: Site) -> Value | None:
+    value = _stored(frame, obj, cls, name, site)
+    if value is None or value.constant is not False:
+        return value
+    raiser = frame.machine.program.service(Flags).raiser(cls, name)
+    if raiser is None or raiser in frame.machine.reached:
+        return value
+    missing = f"{raiser.key} can set `{name}`, and its call is not seen"
+    return Value(unknown(raiser.site, missing), v.NUMBER)
+
+
+def _stored(frame: Frame, obj: Object, cls: Class, name: str, site: Site) -> Value | None:
     machine, cell = frame.machine, (obj, name)
     if obj.is_built:
         value = frame.load(cell)

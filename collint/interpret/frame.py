@@ -113,7 +113,7 @@ class Machine:
     running: list[object] = field(default_factory=list)
     shapes: dict[object, Any] = field(default_factory=dict)
     has_ranks: bool = False
-    """Something has asked for the rank, or has communicated."""
+    """Its own file has asked for the rank, or something has started ranks or communicated."""
     is_importing: bool = False
     """A module's top level is running, so that no other code has changed a global yet."""
     is_registering: bool = False
@@ -289,4 +289,5 @@ class Frame:
 
     def note(self, kind: str, site: Site, description: str) -> None:
         self.machine.notes.add(Note(kind, site, description))
-        self.machine.has_ranks |= kind in ("rank-source", "collective")
+        is_home = self.module is self.machine.home  # Every logger asks for the rank.
+        self.machine.has_ranks |= kind == "collective" or (kind == "rank-source" and is_home)

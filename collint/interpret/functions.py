@@ -8,7 +8,14 @@ from functools import partial
 from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.budgets import MAX_CALL_DEPTH, MAX_CONTEXTS, MAX_RECURSION
-from collint.domain.effects import UNSEEN, Invoke, Operation, broadcasts, communicates
+from collint.domain.effects import (
+    UNSEEN,
+    Invoke,
+    Operation,
+    broadcasts,
+    communicates,
+    is_seen_to_communicate,
+)
 from collint.domain.groups import WORLD
 from collint.domain.leaves import mapped
 from collint.domain.merging import Test, merger
@@ -152,14 +159,19 @@ def _summarise(caller: Frame, closure: Closure, arguments: Arguments, context: i
     raises = _distinct(each for each in frame.pending if each.kind == "raise")
     is_kept = function.code.is_generator or frame.modes == caller.modes
     modes = None if is_kept else frame.modes
-    return Summary(
-        frame.reads, writes, result, effects, raises, changes, built, context, is_fresh, modes
-    )
+    is_quiet = not is_seen_to_communicate(effects)
+    facts = (frame.reads, writes, result, effects, raises, changes, built)
+    return Summary(*facts, context, is_fresh, is_quiet, modes)
 
 
 def _perhaps_received(function: Function, leaf: Value) -> Value:
-    """What a function returns after a broadcast is not assumed to be this rank's own."""
-    if leaf.content.level != variation.ASSUMED or leaf.content.traits & variation.OUTPUT:
+    """What a function returns after a broadcast is not assumed to be this rank's own.
+
+    Nor does it differ because the sender comes by it in another way than the rest.
+    """
+    content = leaf.content
+    is_assumed = content.level == variation.ASSUMED and not content.traits & variation.OUTPUT
+    if not is_assumed and not (content.cause == "rank" and content.traits & variation.IMPLIED):
         return leaf
     missing = f"{function.name} may have received it from another rank"
     return leaf._replace(content=leaf.content.doubted(function.site, missing))
@@ -266,6 +278,7 @@ def _apply(call: Call, closure: Closure, summary: Summary, actual: Arguments) ->
             function.name,
             summary.effects,
             assumption=closure.assumption or summary.assumption,
+            is_seen=not summary.is_quiet,
         )
         frame.effects.append(invoke)
     result = summary.result

@@ -7,8 +7,9 @@ from collint.domain.effects import FORWARD, Operation
 from collint.domain.graph import UNTRACED, Graph
 from collint.domain.groups import SOME_MODEL_GROUP
 from collint.domain.objects import ELEMENT
-from collint.domain.sharding import Shardings
+from collint.domain.sharding import Sharding, Shardings
 from collint.domain.values import Value
+from collint.index.symbols import Function
 from collint.interpret.blind_spots import note_origin
 from collint.interpret.calls import Call
 from collint.interpret.errors import IN_STEP
@@ -46,15 +47,39 @@ def guessed_forward(call: Call, module: Value) -> list[Operation]:
     is_foreign = note_origin(frame, module, "model")
     nearby = wrappings_nearby(frame, gathering=True)
     if not nearby and is_foreign and not frame.machine.is_lone_script:
-        assumption = f"`{call.name}` is sharded where it is made"
-        weak = frozenset({"weak", "guessed"})
-        return [Operation(FORWARD, SOME_MODEL_GROUP, call.site, call.name, assumption, tags=weak)]
+        return [_perhaps_sharded(call, f"`{call.name}` is sharded where it is made")]
     if not nearby:
         return []
     what = "a sharded unit of" if is_encoder or "weak" in tags else "sharded like"
     assumption = f"`{call.name}` is {what} the project's model"
-    guess = nearby[0]._replace(assumption=assumption, guard=frozenset(), options=frozenset())
+    options = frozenset() if is_encoder else nearby[0].options & {"distant"}
+    guess = nearby[0]._replace(assumption=assumption, guard=frozenset(), options=options)
     return forward_operations(call, (guess,), *tags)
+
+
+def own_forward(call: Call, module: Value) -> list[Operation]:
+    """A model that decodes by running itself may have sharded layers, if the project wraps any."""
+    frame = call.frame
+    if frame.function is None or frame.function.name != "generate":
+        return []
+    if any(each.gathers for each in shardings_of(frame, module)) or not wrappings_nearby(frame):
+        return []
+    return [_perhaps_sharded(call, "this model's layers are sharded")]
+
+
+def _perhaps_sharded(call: Call, assumption: str) -> Operation:
+    weak = frozenset({"weak", "guessed"})
+    return Operation(FORWARD, SOME_MODEL_GROUP, call.site, call.name, assumption, tags=weak)
+
+
+def with_sharded_encoder(frame: Frame, forward: Function) -> Shardings:
+    """A model that is wrapped out of sight is taken to be sharded like the project's others."""
+    if forward.outline.mentions.isdisjoint(frame.machine.program.specs.listed["@encoders"]):
+        return ()
+    return tuple(
+        Sharding(each.strategy, each.witness, each.group, "parts")
+        for each in wrappings_nearby(frame, gathering=True)[:1]
+    )
 
 
 def _is_model(frame: Frame, names: set[str]) -> bool:
@@ -84,6 +109,6 @@ def guessed_wrapping(frame: Frame, traced: Graph) -> Shardings:
             strategy="ddp",
             assumption=assumption,
             guard=frozenset(),
-            options=nearby[0].options & {"find-unused"},
+            options=nearby[0].options & {"find-unused", "distant"},
         ),
     )

@@ -12,7 +12,7 @@ TRAINING = (PROCESS, "<training mode>")
 
 def model_operation(call: Call, kind: str, sharding: Sharding, *tags: str) -> Operation:
     modes = call.frame.modes
-    extra = {"no-grad", "joined"} & modes
+    extra = {"no-grad", "joined"} & modes | ({"weak"} if "distant" in sharding.options else set())
     return Operation(
         kind,
         sharding.group,

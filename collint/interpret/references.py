@@ -96,18 +96,19 @@ class Guarded(NamedTuple):
 
 def objects_in(value: Value) -> Iterator[Object]:
     """Every object that can be reached from a value without reading a field."""
-    for ref in value.refs:
-        if type(ref) is Object:
-            yield ref
-        elif isinstance(ref, tuple):
-            for part in ref:
-                if type(part) is Object:
-                    yield part
-                elif type(part) is Value:
-                    yield from objects_in(part)
-            if isinstance(ref, Partial):
-                for part in (*ref.arguments, *(each for _, each in ref.keywords)):
-                    yield from objects_in(part)
-    if value.items or value.entries or value.elem:
-        for part in value.parts():
-            yield from objects_in(part)
+    stack, seen = [value], set[int]()
+    while stack:
+        value = stack.pop()
+        if id(value) in seen:  # Values share their parts, so there can be very many ways to one.
+            continue
+        seen.add(id(value))
+        for ref in value.refs:
+            if type(ref) is Object:
+                yield ref
+            elif isinstance(ref, tuple):
+                yield from (part for part in ref if type(part) is Object)
+                stack += (part for part in ref if type(part) is Value)
+                if isinstance(ref, Partial):
+                    stack += (*ref.arguments, *(each for _, each in ref.keywords))
+        if value.items or value.entries or value.elem:
+            stack += value.parts()

@@ -7,7 +7,7 @@ from typing import Any
 
 from collint.domain import constants
 from collint.domain import values as v
-from collint.domain.effects import Choice
+from collint.domain.effects import Choice, Invoke, communicates
 from collint.domain.merging import Test
 from collint.domain.variation import UNKNOWN
 from collint.frontend import nodes as n
@@ -21,6 +21,7 @@ from collint.interpret.branches import branch
 from collint.interpret.calls import Call
 from collint.interpret.decorators import decorated
 from collint.interpret.expressions import evaluate_call, held
+from collint.interpret.file_races import with_race
 from collint.interpret.frame import Frame
 from collint.interpret.iteration import consume
 from collint.interpret.managers import run_with
@@ -38,7 +39,14 @@ def _evaluate(frame: Frame, node: n.Evaluate) -> None:
 
 
 def _assign(frame: Frame, node: n.Assign) -> None:
-    site, value = frame.site(node.at), held(frame, node.value)
+    site, mark = frame.site(node.at), len(frame.effects)
+    value = held(frame, node.value)
+    if (
+        len(frame.effects) > mark
+        and _drops_a_result(node)
+        and communicates(tuple(frame.effects[mark:]))
+    ):
+        frame.effects[mark:] = [Invoke(site, "", tuple(frame.effects[mark:]), "part")]
     if node.annotation is not None:
         value = typed(frame, value, node.annotation, frame.module, site)
     for target in node.targets:
@@ -46,6 +54,11 @@ def _assign(frame: Frame, node: n.Assign) -> None:
         if is_named and is_opaque(value) and isinstance(target, n.Name | n.Attribute):
             value = guessed(frame, value, target.name, site)
         assign(frame, target, value, site)
+
+
+def _drops_a_result(node: n.Assign) -> bool:
+    target = node.targets[0]
+    return isinstance(target, n.Display) and n.Name("_") in target.elements
 
 
 def _augment(frame: Frame, node: n.Augment) -> None:
@@ -95,7 +108,7 @@ def _if(frame: Frame, node: n.If) -> None:
         if is_flag or frame.shape_of(node, _fills_cache):
             return choice._replace(role="cache")
         if test.variation.level < UNKNOWN:
-            return choice
+            return with_race(frame, node, choice)
         return choice._replace(names=mentioned(node.test))
 
     branch(

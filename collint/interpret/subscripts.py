@@ -46,7 +46,7 @@ def item_of(frame: Frame, value: Value, key: Value, site: Site) -> Value:
         return Value(content, v.TENSOR, extent=key.extent, graph=value.graph)
     if local.varies:
         return picked(any_value(value), value, key, site)
-    if isinstance(key.constant, str) and value.kind < v.TUPLE:
+    if isinstance(key.constant, str) and (value.kind < v.TUPLE or "file" in value.notes):
         return field_of(value, key.constant)
     is_lost = value.kind == v.DICT and value.elem is None and isinstance(key.constant, str)
     if is_lost and not value.refs and "raw" not in value.notes and not frame.machine.script:

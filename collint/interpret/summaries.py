@@ -11,8 +11,15 @@ from typing import NamedTuple, cast
 
 from collint.domain import graph, variation
 from collint.domain import values as v
-from collint.domain.budgets import MAX_CHEAP_COST, MAX_CONTEXTS, MAX_EXACT_CONTEXTS, MAX_QUIET_COST
-from collint.domain.effects import Effects
+from collint.domain.budgets import (
+    LEAST_SUMMARIES,
+    MAX_CHEAP_COST,
+    MAX_CONTEXTS,
+    MAX_COST,
+    MAX_EXACT_CONTEXTS,
+    MAX_QUIET_COST,
+)
+from collint.domain.effects import Effects, Invoke
 from collint.domain.leaves import mapped
 from collint.domain.objects import Object
 from collint.domain.outlines import is_interchangeable
@@ -47,6 +54,8 @@ class Summary(NamedTuple):
     context: int
     is_fresh: bool
     """The result is an unknown object that it made, and which each call gets anew."""
+    is_quiet: bool
+    """No collective is seen in it."""
     modes: frozenset[str] | None = None
     """What holds afterwards, if it has entered or left a context manager by hand."""
     assumption: str = ""
@@ -55,8 +64,14 @@ class Summary(NamedTuple):
 def recall(frame: Frame, key: Key, context: int, site: Site) -> Summary | None:
     if (found := _repeated(frame, key, context) or _exact(frame, key, context)) is not None:
         return found
-    lender = _lender(frame, key) if _has_had_enough(frame, key.function) else None
-    return lender and _borrowed(lender, key, site)
+    if not _has_had_enough(frame, key.function):
+        return None
+    if (lender := _lender(frame, key)) is not None:
+        return _borrowed(lender, key, site, is_alike=True)
+    if frame.machine.context_counts[key.function] < MAX_EXACT_CONTEXTS:
+        return None
+    rough = frame.machine.summaries.get(_sketch_of(frame, key))
+    return _borrowed(rough[0], key, site, is_alike=False) if rough else None
 
 
 def remember(frame: Frame, key: Key, summary: Summary) -> None:
@@ -65,6 +80,8 @@ def remember(frame: Frame, key: Key, summary: Summary) -> None:
     machine.summaries[key] = [summary, *machine.summaries.get(key, ())[:MAX_CONTEXTS]]
     if _has_had_enough(frame, key.function):
         machine.summaries[_outline_of(frame, key)] = [summary]
+        if _is_worn(frame, key, summary):
+            machine.summaries[_sketch_of(frame, key)] = [summary]
 
 
 def _repeated(frame: Frame, key: Key, context: int) -> Summary | None:
@@ -110,8 +127,11 @@ def is_cheap(frame: Frame, function: Function) -> bool:
 
 
 def _is_worn(frame: Frame, key: Key, summary: Summary) -> bool:
-    """Whether much has been spent on a function that neither communicates nor wraps or splits."""
-    if frame.machine.costs[key.function] < MAX_QUIET_COST or summary.effects:
+    """Whether much has been spent on a function that neither wraps nor splits."""
+    machine, function = frame.machine, key.function
+    if machine.costs[function] < (MAX_QUIET_COST if summary.is_quiet else MAX_COST):
+        return False
+    if not summary.is_quiet and machine.context_counts[function] < LEAST_SUMMARIES:
         return False
     return not any(
         each.sharding or each.pull or (each.kind == v.STREAM and each.extent.length.varies)
@@ -160,7 +180,21 @@ def _outline_of(frame: Frame, key: Key) -> Hashable:
             else (),
         )
 
-    return (key.function, key.modes, tuple(outline(each, 0) for each in key.arguments))
+    return (key.function, key.scope, key.modes, tuple(outline(each, 0) for each in key.arguments))
+
+
+def _sketch_of(frame: Frame, key: Key) -> Hashable:
+    """Less than an outline: the receiver's class, and what any argument brings that can matter."""
+    given = [each for each in key.arguments if each is not None]
+    return (
+        key.function,
+        key.scope,
+        key.modes,
+        frozenset(map(_kind_of, given[0].refs if given and key.function.owner else ())),
+        frozenset(v.contents(each).cause for each in given),
+        any(each.extent.length.varies for each in given),
+        any(each.sharding or in_place(frame, each) or each.graph.wrappers for each in given),
+    )
 
 
 def _kind_of(ref: Hashable) -> Hashable:
@@ -173,15 +207,20 @@ def _can_lend(summary: Summary) -> bool:
     return not is_making and not any(name == SHARDING for _, name in summary.writes)
 
 
-def _borrowed(summary: Summary, key: Key, site: Site) -> Summary:
+def _borrowed(summary: Summary, key: Key, site: Site, *, is_alike: bool) -> Summary:
+    """Only arguments of the same outline are known to reach the result in the same way."""
     given = v.derived(filter(None, key.arguments))
     missing = f"{key.function.name} was followed only for its other callers"
 
     def change(leaf: Value) -> Value:
         content = leaf.content
         is_outside = content.assumption == LOCAL_BY_DEFAULT and given.content.level == GIVEN
-        if content.varies and not is_outside:
-            is_passed_on = given.content.varies and given.content.cause == content.cause
+        if not is_alike and not content.varies and given.content.varies:
+            content = given.content.doubted(site, missing)
+        elif content.varies and not is_outside:
+            is_passed_on = (
+                is_alike and given.content.varies and given.content.cause == content.cause
+            )
             own = given.content._replace(traits=content.traits)
             content = own if is_passed_on else content.doubted(site, missing)
         traced = leaf.graph
@@ -194,6 +233,10 @@ def _borrowed(summary: Summary, key: Key, site: Site) -> Summary:
     if result.kind > v.TUPLE:
         length = result.extent.length.doubted(site, missing)
         result = result._replace(extent=result.extent._replace(length=length))
+    if not is_alike and not summary.is_quiet:
+        summary = summary._replace(
+            effects=(Invoke(site, key.function.name, summary.effects, "guess"),)
+        )
     assumption = f"{key.function.name} does here what it does for its other callers"
     return summary._replace(
         writes={}, result=result, built=frozenset(), is_fresh=False, assumption=assumption

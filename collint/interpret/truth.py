@@ -64,8 +64,14 @@ def combined(left: Test, right: Test, *, is_and: bool) -> Test:
     if_true = both.condition.if_true
     is_exact = all(each.if_true and each.if_false for each in (ours, theirs))
     if_false = not_all(if_true) if is_exact and not both.variation.varies else ALWAYS
-    condition = Condition(if_true, if_false, final=final, unanimous=unanimous)
+    condition = Condition(if_true, if_false, final, _sense(left, right), unanimous)
     return both._replace(condition=condition)
+
+
+def _sense(left: Test, right: Test) -> bool:
+    """That of the operands which the ranks disagree on."""
+    local = [each.condition.sense for each in (left, right) if each.variation.varies]
+    return any(local) or not local
 
 
 def flag_of(test: Test) -> Value:

@@ -70,7 +70,9 @@ def _method_of_data(call: Call, receiver: Value, arguments: list[Value]) -> Valu
 
 
 def _hand_over(call: Call, argument: Value) -> None:
-    if any(isinstance(ref, Closure | Partial | Managed | Function) for ref in argument.refs):
+    if argument.pull:
+        call.frame.effects.append(Operation(UNSEEN, WORLD, call.site, call.name))
+    elif any(isinstance(ref, Closure | Partial | Managed | Function) for ref in argument.refs):
         if not all(isinstance(ref, Function) for ref in argument.refs):  # Those are entry points.
             call.frame.machine.callbacks.append((argument, call.frame.visible_cells()))
         call.frame.effects.append(Operation(UNSEEN, WORLD, call.site, call.name))
@@ -78,4 +80,6 @@ def _hand_over(call: Call, argument: Value) -> None:
 
 def _may_communicate(call: Call, receiver: Value) -> bool:
     frame = call.frame
-    return any(each.gathers for each in shardings_of(frame, receiver))
+    encoders = frame.machine.program.specs.listed["@encoders"]
+    is_encoder = any(obj.name in encoders for obj in receiver.objects)
+    return is_encoder or any(each.gathers for each in shardings_of(frame, receiver))

@@ -133,7 +133,7 @@ def unwrapped(value: Value) -> Value:
 
 
 def wrappings_nearby(frame: Frame, *, gathering: bool = False) -> list[Sharding]:
-    """How code that can run together with this wraps models."""
+    """How code that can run together with this wraps models, the likeliest first."""
     machine = frame.machine
     program, found = machine.program, list(machine.wrappings)
     is_settled = any(each.gathers for each in found) or (found and machine.script)
@@ -142,7 +142,11 @@ def wrappings_nearby(frame: Frame, *, gathering: bool = False) -> list[Sharding]
     for path, known in () if is_settled else machine.exports.wrappings(gathering=gathering):
         home = program.modules[path]
         is_other_job = machine.script is not None and program.service(Scripts).is_job(home)
-        if not is_other_job and program.can_meet(home, frame.module):
+        if is_other_job or not program.can_meet(home, frame.module):
+            continue
+        if program.service(Scripts).are_tied(home, machine.home):
             found += known
+        else:
+            found += (each._replace(options=each.options | {"distant"}) for each in known)
     found = [each for each in found if each.gathers or not gathering]
-    return sorted(found, key=lambda each: (bool(each.assumption), each.witness))
+    return sorted(found, key=lambda s: ("distant" in s.options, bool(s.assumption), s.witness))

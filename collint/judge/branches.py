@@ -57,7 +57,8 @@ def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
     ]
     if choice.role == "handler" and not variation.traits & EXHAUSTED and whole[1].reaches:
         whole[0] = NOTHING  # An error strikes midway, so nothing can make up for the rest.
-    variation = _of_own_loss(choice, whole[0].reaches + whole[1].reaches) or variation
+    at_stake = whole[0].reaches + whole[1].reaches
+    variation = _of_own_loss(choice, at_stake) or _of_race(choice, at_stake) or variation
     found = difference(whole[0], whole[1], variation)
     if found is None:
         return None
@@ -123,6 +124,17 @@ def _of_own_loss(choice: Choice, reaches: tuple[Reach, ...]) -> Variation | None
             note = "this backpropagates what is tested"
             return source("data", operation.site, note, "the loss is each rank's own").plus(OUTPUT)
     return None
+
+
+def _of_race(choice: Choice, reaches: tuple[Reach, ...]) -> Variation | None:
+    """A quick rank can change a file before a slow one has looked, unless it first waits."""
+    write = choice.write
+    if write is None or any(each.site.node < write.node for each in reaches):
+        return None
+    if all(len(each.trail) > 1 for each in reaches):
+        return None  # A launcher prepares its folders too, before there are any ranks.
+    note = "one rank changes the file here, with no collective since the test"
+    return source("clock", write, note, "another rank has not looked for the file by then")
 
 
 def _is_another_model(reach: Reach, variation: Variation, test: Site) -> bool:

@@ -7,9 +7,12 @@ from typing import Literal, NamedTuple
 
 from collint.domain.budgets import (
     MAX_CALLS_TO_A_GUESS,
+    MAX_DISTANCE,
+    MAX_DISTANCE_OF_AN_ERROR,
     MAX_STEPS_OF_ANY_OUTPUT,
     MAX_STEPS_OF_ASSUMED_CONTENT,
     MAX_STEPS_OF_CONTENT,
+    USUAL_DISTANCE_OF_A_LOOP,
 )
 from collint.domain.effects import FORWARD, Choice, Exit, Loop
 from collint.domain.guards import Guard
@@ -17,6 +20,7 @@ from collint.domain.variation import (
     EXHAUSTED,
     IMPLIED,
     LOCAL_BY_DEFAULT,
+    NAMED,
     OUTPUT,
     PROVEN,
     RAGGED,
@@ -85,7 +89,32 @@ class Parting(NamedTuple):
     @property
     def assumptions(self) -> tuple[str, ...]:
         of_cause = self.variation.assumption or self._assumption_of_spread
-        return tuple(filter(None, dict.fromkeys((of_cause, self.reach.assumption))))
+        stated = tuple(filter(None, dict.fromkeys((of_cause, self.reach.assumption))))
+        is_long = self._distance > MAX_DISTANCE_OF_AN_ERROR
+        return stated or (("these steps come together in one run",) if is_long else ())
+
+    @property
+    def _distance(self) -> int:
+        """The steps from the cause, the calls to the collective, and the options that they need.
+
+        Each is a chance that the analysis has joined two things which no run joins.
+        """
+        variation, reach = self.variation, self.reach
+        options = self.guard | variation.guard | reach.guard
+        distance = len(variation.witness) + len(reach.trail) + len(options)
+        if self.kind == "payload":
+            return distance + len(variation.witness)  # Most operations on shapes are not modelled.
+        is_founding = self.kind == "length" or variation.traits & (EXHAUSTED | TOKEN)
+        return distance - (USUAL_DISTANCE_OF_A_LOOP if is_founding else 0)
+
+    @property
+    def _is_in_plain_sight(self) -> bool:
+        """The cause is in the function that acts on it, with no test in between."""
+        variation = self.variation
+        if self.kind == "handler":
+            return len(variation.witness) == 1
+        is_here = all(step.site[:2] == self.site[:2] for step in variation.witness)
+        return (is_here or len(variation.witness) == 1) and not variation.traits & IMPLIED
 
     @property
     def _assumption_of_spread(self) -> str:
@@ -105,14 +134,18 @@ class Parting(NamedTuple):
     def certainty(self) -> Certainty:
         if not self.variation.varies or self._is_far_fetched or self._may_share_inputs:
             return Certainty.UNPROVEN
+        if self.variation.traits & NAMED:
+            return Certainty.UNPROVEN  # Such names are mostly tested for what they have in common.
         tags = self.reach.tags
         is_deep = (
             self.reach.operation.kind == FORWARD and len(self.reach.trail) > MAX_CALLS_TO_A_GUESS
         )
-        if is_deep and "guessed" in tags:
+        if is_deep and ("guessed" in tags or "buffers" in tags):
             return Certainty.UNPROVEN
         if "buffers" in tags and "once" in tags and self.variation.cause == "data":
             return Certainty.UNPROVEN  # Only the first forward pass of a series broadcasts them.
+        if self._distance > MAX_DISTANCE and not self._is_in_plain_sight:
+            return max(self.floor, Certainty.WEAK)
         if "weak" in tags or ("sooner-or-later" in tags and self.variation.cause == "data"):
             return max(self.floor, Certainty.WEAK)
         is_proven = self.variation.level == PROVEN and not self.assumptions

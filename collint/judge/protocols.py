@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from collint.domain.effects import UNSEEN, Choice, Effect, Invoke
+from collint.domain.effects import FORWARD, UNSEEN, Choice, Effect, Invoke
 from collint.domain.samples import EVERYONE
 from collint.domain.variation import COUNT, FITTED, GAP
 from collint.judge.partings import Certainty, Parting
@@ -35,7 +35,12 @@ def settle(steps: Sequence[Step]) -> list[Parting]:
             elif _are_opposite(first, second) and (
                 j not in settled or first.variation.cause != "rank"
             ):
+                if _is_optional(first) or _is_optional(second):
+                    settled.add(j if _is_optional(second) else i)  # The other is still at fault.
+                    continue
                 settled |= {i, j}
+                for one, other in ((first, second), (second, first)):
+                    staggered += filter(None, (_beyond(one, other), _in_part(one, other)))
                 staggered += _in_turn(first, steps[start][0], steps[start + 1 : end])
                 break
     return [each for i, (_, each) in enumerate(found) if i not in settled] + staggered
@@ -48,6 +53,29 @@ def _has_left(parting: Parting, effect: Effect) -> bool:
 
 def _share_a_collective(a: Parting, b: Parting) -> bool:
     return any(x.key == y.key for x in a.reaches for y in b.reaches)
+
+
+def _is_optional(stand_in: Parting) -> bool:
+    """A stand-in that an option can turn off makes up for nothing."""
+    choice = stand_in.choice
+    is_mixed = choice is not None and choice.condition.unanimous is not None
+    return is_mixed and stand_in.variation.cause == "data"
+
+
+def _beyond(parting: Parting, partner: Parting) -> Parting | None:
+    """With only the collectives that its partner has nothing to match."""
+    matched = {each.key for each in partner.reaches}
+    left = tuple(each for each in parting.reaches if each.key not in matched)
+    return parting._replace(reaches=left) if left and parting.kind == "exit" else None
+
+
+def _in_part(stand_in: Parting, partner: Parting) -> Parting | None:
+    """A stand-in pass that drops a result leaves out the parameters which only that depends on."""
+    reach = stand_in.reach
+    is_trained = reach.operation.kind == FORWARD and "no-grad" not in reach.tags
+    if not is_trained or "partly-used" not in reach.tags - partner.reach.tags:
+        return None
+    return Parting("graph", stand_in.site, stand_in.variation, (reach,), detail="partial")
 
 
 def issuers(parting: Parting) -> int | None:
@@ -76,11 +104,9 @@ def _are_opposite(a: Parting, b: Parting) -> bool:
     if ours is not None and theirs is not None:
         return ours ^ theirs == EVERYONE and a.variation.axes == b.variation.axes
     x, y = a.choice.condition, b.choice.condition
-    if a.variation.cause == "data" and (x.unanimous is not None or y.unanimous is not None):
-        return False  # A stand-in that an option can turn off makes up for nothing.
     is_same_subject = bool((a.choice.names & b.choice.names) - {"self", "args", "config"})
-    if a.variation.cause == "rank" == b.variation.cause and (ours is None or theirs is None):
-        return is_same_subject or a.reach.operation.kind == "barrier"
+    if a.variation.cause == "rank" == b.variation.cause and a.reach.operation.kind == "barrier":
+        return True  # These take turns, though it is not known who goes first.
     return is_same_subject and (x.sense == a.issued_if) != (y.sense == b.issued_if)
 
 

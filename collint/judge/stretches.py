@@ -71,6 +71,7 @@ class Stretch(NamedTuple):
 
 
 NOTHING = Stretch()
+_TAGS = {"pull": "pulled", "guess": "weak", "part": "partly-used"}
 
 
 def of_operation(operation: Operation) -> Stretch:
@@ -159,7 +160,10 @@ def repeated(body: Stretch) -> Stretch:
 
 def called(body: Stretch, call: Invoke) -> Stretch:
     hop = Hop(call.site, call.name)
-    body = under(body, frozenset(), frozenset({"pulled"} if call.role == "pull" else ()))
+    if (tag := _TAGS.get(call.role)) is not None:
+        body = under(body, frozenset(), frozenset({tag}))
+    if call.role in ("guess", "part"):
+        return body  # These mark a call, and are none themselves.
     reaches = (
         each._replace(trail=(hop, *each.trail), assumption=each.assumption or call.assumption)
         for each in body.reaches

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from collint.solve.packing import unpack
 from collint.solve.questions import FUNCTION, LAUNCHES, Question, Recorder
 
-_ALWAYS_ASKED = ("may_seed",)
+_ALWAYS_ASKED = ("may_seed", "raiser")
 """These read functions through a table that is made once, so that their sources are not known."""
 
 

@@ -76,7 +76,7 @@ class Relevance(Service):
 
     def edges(self, symbol: Function | Class) -> _Edges:
         program, module = self._program, symbol.module
-        if program.spec_of(symbol):
+        if program.spec_of(symbol) or symbol.name == "generate":
             return _Edges(True)
         named: list[Symbol | None]
         if isinstance(symbol, Class):

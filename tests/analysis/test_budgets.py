@@ -32,12 +32,16 @@ def deep_calls(tested, other):
 COSTLY = "    y = y\n" * budgets.MAX_CHEAP_COST
 
 
-def many_contexts(tested, other):
+def many_contexts(tested, other, also="None"):
     calls = (f"    first({other} + {i}, {other}, 'n{i}')" for i in range(budgets.MAX_CONTEXTS + 5))
-    last = barrier_if(f"first({tested}, {other}, 'last')")
-    return lines(
-        f"def first(x, y, name):\n{COSTLY}    return x", "def main(options):", *calls, last
-    )
+    last = barrier_if(f"first({tested}, {other}, 'last')[0]")
+    first = f"def first(x, y, name):\n{COSTLY}    return x, {also}"
+    return lines(first, "def main(options):", *calls, last)
+
+
+def many_wrapping_contexts(tested, other):
+    """No summary that wraps a model is lent."""
+    return many_contexts(tested, other, "torch.nn.parallel.DistributedDataParallel(y)")
 
 
 def borrowed_summary(tested, other):
@@ -93,6 +97,7 @@ each_cap = pytest.mark.parametrize(
     [
         deep_calls,
         many_contexts,
+        many_wrapping_contexts,
         borrowed_summary,
         long_list,
         grown_list,
@@ -115,7 +120,7 @@ def test_a_cap_does_not_hide_a_hang(write):
     assert analysis.findings or analysis.unproven or analysis.notes
 
 
-@pytest.mark.parametrize("write", [deep_calls, many_contexts, long_chain_of_passes])
+@pytest.mark.parametrize("write", [deep_calls, many_wrapping_contexts, long_chain_of_passes])
 def test_a_cap_on_work_is_counted(write):
     notes = analysed({"main.py": write(LOCAL, SAME)}).notes
     assert "unfinished" in [kind for kind, *_ in notes]

@@ -46,7 +46,8 @@ def do_number(call: Call) -> Value:
         return v.literal(int(given.constant))
     sample = samples.apply(_ROUNDINGS.get(call.name, lambda each: each), given.sample)
     notes = given.notes & {"rank", "size", "world", "instant"}
-    return Value(v.contents(given), v.NUMBER, sample=sample, condition=given.condition, notes=notes)
+    content = v.contents(given).minus(variation.NAMED)
+    return Value(content, v.NUMBER, sample=sample, condition=given.condition, notes=notes)
 
 
 @handler

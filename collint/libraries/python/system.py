@@ -38,7 +38,7 @@ _SIZES = ("WORLD_SIZE", "SLURM_NTASKS", "PMI_SIZE")
 def do_environment(call: Call) -> Value:
     name = str(call.constant("key")).removeprefix("OMPI_COMM_WORLD_")
     if name in _RANKS:
-        return rank_in(call.frame, WORLD, call.site, f"{name} differs by rank")
+        return rank_in(call.frame, WORLD, call.site, f"{name} differs by rank").noted("text")
     if name in _SIZES:
         return size_of_group(WORLD)
     return v.opaque(stand_in_for(call.frame, call.frame.machine.home, f"${name}"))

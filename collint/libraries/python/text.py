@@ -44,7 +44,8 @@ def do_text(call: Call) -> Value:
             return subject
         if subject.refs and subject.kind == v.ANY:
             return subject._replace(literals=(OTHER,))  # A setting keeps its name.
-    return folded(call) or _assembled(call) or Value(v.derived(call.operands).content, v.TEXT)
+    known = folded(call) or _assembled(call)
+    return known or Value(v.derived(call.operands, v.TEXT).content, v.TEXT)
 
 
 @handler
@@ -73,10 +74,7 @@ def _assembled(call: Call) -> Value | None:
 
 @handler
 def do_affix(call: Call) -> Value:
-    content = v.derived(call.operands).content
-    if content.cause == "rank":
-        content = content.doubted(call.site, "the rank is only a part of this string")
-    return folded(call) or Value(content, v.NUMBER)
+    return folded(call) or Value(v.derived(call.operands).content, v.NUMBER)
 
 
 @handler

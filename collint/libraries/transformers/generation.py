@@ -35,7 +35,7 @@ _SYNCS_SINCE = {"zero3": "4.28", "fsdp1": "4.46", "fsdp2": "4.46"}
 
 @handler
 def do_generate(call: Call) -> Value:
-    found = [each for each in shardings_of(call.frame, call.subject) if each.gathers]
+    found = [each for each in shardings_of(call.frame, call.subject) if _applies(each, call.site)]
     found = found or _of_backbone(call)
     prompts = _prompts(call)
     if not found and not _is_transformers(call) and _is_for_engine(call):
@@ -49,6 +49,12 @@ def do_generate(call: Call) -> Value:
     if not _is_transformers(call):
         width = width.assuming("this is the generate() of transformers")
     return Value(own.plus(TOKEN | OUTPUT), v.TENSOR, extent=Extent(inner=width))
+
+
+def _applies(way: Sharding, site: Site) -> bool:
+    """A helper that unwraps whatever it is given says nothing about another file's model."""
+    is_guessed_elsewhere = "generate-only" in way.options and way.witness[0].site.path != site.path
+    return way.gathers and not (is_guessed_elsewhere and way.assumption)
 
 
 def _is_for_engine(call: Call) -> bool:

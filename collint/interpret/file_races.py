@@ -1,0 +1,59 @@
+"""Tests of whether a file exists. Ranks share the files, but each looks at its own moment."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+
+from collint.domain import variation
+from collint.domain.effects import Choice
+from collint.frontend import nodes as n
+from collint.frontend.names import access_path, last_name, walk
+from collint.interpret.frame import Frame
+
+_PATHS = (n.Name, n.Attribute, n.Subscript)
+
+
+def with_race(frame: Frame, node: n.If, choice: Choice) -> Choice:
+    """For a test on which the ranks agree as long as nobody changes the files."""
+    paths, write = frame.shape_of(node, _probed)
+    if not paths:
+        return choice
+    missing = "one rank may write this file before another has looked for it"
+    return choice._replace(
+        variation=variation.unknown(choice.site, missing),
+        write=None if write is None else frame.site(write),
+    )
+
+
+def _probed(frame: Frame, node: n.If) -> tuple[frozenset[str], int | None]:
+    """The paths that a test looks for, and the function's next call that changes one."""
+    listed = frame.machine.program.specs.listed
+    paths = frozenset(
+        path
+        for each in walk(node.test)
+        if isinstance(each, n.Call) and last_name(each) in listed["@file-tests"]
+        if (path := _path_in(each))
+    )
+    body = frame.function.code.body if paths and frame.function else ()
+    writes = (
+        each.at
+        for each in walk(body)
+        if isinstance(each, n.Call) and each.at > node.at and _writes(each, listed["@file-writers"])
+        if any(access_path(part) in paths for part in walk(each) if isinstance(part, _PATHS))
+    )
+    return paths, min(writes, default=None)
+
+
+def _path_in(test: n.Call) -> str:
+    """`p` for `exists(p)`, `p.exists()` and `Path(p).exists()`."""
+    path = test.arguments[0] if test.arguments else getattr(test.function, "value", None)
+    if isinstance(path, n.Call) and len(path.arguments) == 1:
+        path = path.arguments[0]
+    return access_path(path) or "?"
+
+
+def _writes(call: n.Call, writers: Container[str]) -> bool:
+    if last_name(call) != "open":
+        return last_name(call) in writers
+    modes = (each.value for each in walk(call) if isinstance(each, n.Const))
+    return any(mode in ("w", "wb", "wt", "a", "x") for mode in modes)
