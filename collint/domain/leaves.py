@@ -14,8 +14,12 @@ from collint.domain.witness import Site
 
 def mapped(value: Value, change: Callable[[Value], Value]) -> Value:
     """The same structure with each leaf changed."""
-    if value.kind < v.TUPLE or not (value.items or value.entries or value.elem):
+    if not (value.items or value.entries or value.elem):
         return change(value)
+    if value.kind < v.TUPLE:
+        value = change(value)
+        if "mixed" not in value.notes:
+            return value
     return value._replace(
         items=value.items and tuple(mapped(item, change) for item in value.items),
         entries=value.entries and tuple((k, mapped(item, change)) for k, item in value.entries),

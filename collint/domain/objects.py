@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
+
 from collint.domain.budgets import MAX_PATH
 from collint.domain.samples import arbitrary
 from collint.domain.witness import Site
 
 ELEMENT = "[]"
 """The name under which an unknown container holds all its items."""
+_CONFIG = re.compile("cfg|conf|arg|opt|param")
 
 
 class Object:
@@ -76,9 +79,11 @@ class Object:
         """Its name in a guard. A common word such as `enabled` needs the name before it."""
         if self.parent is None:
             return f"{self.name}@{self.site.scope}"
-        if "_" not in self.name and self.parent.parent is not None and self.depth > 2:
-            return f"{self.parent.name}.{self.name}"
-        return self.name
+        section = self.parent
+        if "_" in self.name or section.parent is None:
+            return self.name
+        is_root = section.parent.name == "self" or _CONFIG.search(section.name)
+        return self.name if self.depth == 2 and is_root else f"{section.name}.{self.name}"
 
     def __repr__(self) -> str:
         return f"{self.parent!r}.{self.name}" if self.parent else f"<{self.name}>"

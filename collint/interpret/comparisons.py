@@ -154,7 +154,7 @@ def _table(symbol: str, a: Value, b: Value) -> samples.Sample | None:
 
 def _condition(symbol: str, a: Value, b: Value) -> Condition:
     for index, bound in ((a, b), (b, a)):
-        is_last = index.sample is not None and index.sample == sample_of(bound)
+        is_last = bool(index.sample) and index.sample == sample_of(bound)  # Quotients are often 0.
         is_last = is_last or (symbol == "==" and bound.content.traits & COUNT != 0)
         if is_last and index.content.traits & PASS and not bound.content.traits & PASS:
             return Condition(final=symbol in ("==", ">=", "<="))

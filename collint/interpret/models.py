@@ -6,10 +6,11 @@ from collections.abc import Callable
 
 from collint.domain import graph, variation
 from collint.domain import values as v
+from collint.domain.constants import OTHER
 from collint.domain.effects import BACKWARD, Loss
 from collint.domain.extent import SOME, Extent
 from collint.domain.graph import UNTRACED, Cut, Graph
-from collint.domain.leaves import mapped
+from collint.domain.leaves import localised, mapped
 from collint.domain.sharding import Sharding, Shardings
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN, OUTPUT, SYNCED, UNKNOWN, Variation
@@ -46,6 +47,7 @@ def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None
         return mapped(result, lambda leaf: leaf._replace(graph=graph.DETACHED))
     if not reducing:
         return result
+    result = _on_own_batch(call, result)
     if "no-sync" in frame.modes or "last-pass-sync" in frame.modes:
         mode = "no-sync" if "no-sync" in frame.modes else "last-pass-sync"
         reducing = tuple(s._replace(options=s.options | {mode}) for s in reducing)
@@ -56,6 +58,18 @@ def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None
         used |= cut.missing
     marks = Graph(0, reducing, (), used)
     return mapped(result, lambda leaf: leaf._replace(graph=graph.join(leaf.graph, marks)))
+
+
+def _on_own_batch(call: Call, result: Value) -> Value:
+    """Data-parallel ranks train on different batches, even where the split has not been seen."""
+    batch = next(iter(call.operands), v.NONE)
+    is_lost = batch.kind == v.ANY and batch.constant is OTHER
+    content = v.derived((*call.operands, result)).content
+    if not is_lost or content.varies or content.traits & SYNCED:
+        return result
+    note = f"{call.name} trains on an input whose source is not seen"
+    local = variation.source("data", call.site, note, variation.LOCAL_BY_DEFAULT).plus(OUTPUT)
+    return mapped(result, lambda leaf: localised(leaf, local) if leaf.graph.modules else leaf)
 
 
 def _may_fail(call: Call) -> None:

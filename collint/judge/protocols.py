@@ -100,11 +100,13 @@ def _tops_up(branch: Parting, loop: Parting) -> bool:
 def _are_opposite(a: Parting, b: Parting) -> bool:
     if a.choice is None or b.choice is None or "handler" in (a.kind, b.kind):
         return False
+    if b.loop is not None and b.exit is not None and b.exit.kind != "continue":
+        return False  # It skips any number of passes.
     ours, theirs = issuers(a), issuers(b)
     if ours is not None and theirs is not None:
         return ours ^ theirs == EVERYONE and a.variation.axes == b.variation.axes
     x, y = a.choice.condition, b.choice.condition
-    is_same_subject = bool((a.choice.names & b.choice.names) - {"self", "args", "config"})
+    is_same_subject = bool((a.choice.names & b.choice.names) - {"self", "args", "config", "cfg"})
     if a.variation.cause == "rank" == b.variation.cause and a.reach.operation.kind == "barrier":
         return True  # These take turns, though it is not known who goes first.
     return is_same_subject and (x.sense == a.issued_if) != (y.sense == b.issued_if)

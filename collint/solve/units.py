@@ -70,7 +70,10 @@ def _reached(machine: Machine) -> Iterator[Name]:
     for cls, method in machine.inherited:
         bases = machine.program.lineage(cls)
         heirs = bases[: bases.index(method.owner)] if method.owner in bases else ()
-        yield from (_name_in(each, method) for each in heirs if isinstance(each, Class))
+        for heir in heirs:
+            # One that overrides it has only called `super()`, which says nothing of its own method.
+            if isinstance(heir, Class) and machine.program.method(heir, method.name) is method:
+                yield _name_in(heir, method)
 
 
 def run_unit(program: Program, semantics: Semantics, unit: Unit, table: Table) -> Result:

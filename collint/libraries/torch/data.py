@@ -31,7 +31,7 @@ def own_share(call: Call, source: Value, note: str) -> Value:
     local = variation.source("data", call.site, note, axes=axes)
     whole = source.extent.length
     even = (
-        Variation(SAME, FITTED)
+        Variation(SAME, variation.SIZED)
         if whole.level <= GIVEN
         else whole.through(call.site, "each rank divides its own length")
     )
