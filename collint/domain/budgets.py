@@ -82,10 +82,10 @@ MAX_STATEMENTS = 120_000
 """Statements interpreted for one entry point, which take a few seconds."""
 
 MAX_SHARED_STATEMENTS = 2 * MAX_STATEMENTS
-"""Statements for a call of one function, divided among all the scripts that use it."""
+"""Statements for a call of one function, divided among all the files that import it."""
 
 LEAST_SHARE = 3_000
-"""What such a call gets however many scripts share it, and what a call from a test gets. It is
+"""What such a call gets however many files share it, and what a call from a test gets. It is
 enough to build a loader or to wrap a model."""
 
 MAX_STATEMENTS_TO_REPEAT = 1_000

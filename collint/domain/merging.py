@@ -24,10 +24,12 @@ from collint.domain.variation import (
     Variation,
 )
 from collint.domain.witness import Site
+from collint.frontend.records import quickly_replaced
 
 _ONE_SIDED = "it is agreed only on one side of this test"
 
 
+@quickly_replaced
 class Test(NamedTuple):
     """What is known about the test of a branch."""
 

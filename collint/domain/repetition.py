@@ -19,8 +19,7 @@ from collint.domain.variation import (
     UNIFORM,
     UNKNOWN,
 )
-
-_GROWS = "it grows in each pass of this loop"
+from collint.domain.witness import Grown
 
 
 class Repeat:
@@ -28,13 +27,15 @@ class Repeat:
 
     def __init__(self, test: Test, loop: Loop, *, counts: bool, is_endless: bool = False) -> None:
         self.site, self.order, self.is_endless = test.site, loop.order, is_endless
-        self.trips = test.variation.through(test.site, _GROWS)
+        self.trips = test.variation.through(
+            test.site, "it grows in each pass of this loop", kind=Grown
+        )
         steps = (
             test.variation.witness
             if loop.role == "while" and not test.variation.traits & EXHAUSTED
             else ()
         )
-        self.counted = {step for step in steps if step.note == _GROWS}
+        self.counted = {step for step in steps if isinstance(step, Grown)}
         """The inner loops whose passes this one counts, to know when to stop."""
         self.counts = counts
         """Whether numbers count too. Where the loop communicates, it is the finding itself."""

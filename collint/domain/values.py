@@ -55,8 +55,8 @@ class Value(RecursiveTuple):
     `tokenized`, `guessed` (its class is taken from its name),
     `by-pass` (another object in the last pass of a loop), `rank`, `size`, `world`, `instant`,
     `length` (that very number), `text` (it may be a string), `share` (a piece that can be the
-    shorter one), `field` (of a sample that is not collated), `mixed` (a tensor or a container),
-    `hashed-by-address` (a module or parameter),
+    shorter one), `field` (of a sample that is not collated),
+    `mixed` (of two kinds, one a container), `hashed-by-address` (a module or parameter),
     `leader` (the global rank that leads a group along the axes of its content)."""
     pull: Effects = ()
     """What taking one item from a stream does."""

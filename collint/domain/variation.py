@@ -74,11 +74,13 @@ class Variation(NamedTuple):
     def minus(self, traits: int) -> Variation:
         return self._replace(traits=self.traits & ~traits) if self.traits & traits else self
 
-    def through(self, site: Site, note: str, cause: Cause = "") -> Variation:
+    def through(
+        self, site: Site, note: str, cause: Cause = "", kind: type[Step] = Step
+    ) -> Variation:
         """With one more step of evidence, and perhaps as another kind of cause."""
         if self.level < ASSUMED:
             return self
-        longer = self._replace(witness=extended(self.witness, site, note))
+        longer = self._replace(witness=extended(self.witness, site, note, kind))
         return longer._replace(cause=cause).minus(NAMED) if cause else longer
 
     def assuming(self, assumption: str) -> Variation:

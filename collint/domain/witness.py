@@ -20,6 +20,14 @@ class Step(NamedTuple):
     note: str
 
 
+class Returned(Step):
+    """A call hands on what it was given."""
+
+
+class Grown(Step):
+    """Something is added to in each pass of a loop."""
+
+
 class Note(NamedTuple):
     """Something for `inspect` to list."""
 
@@ -32,9 +40,9 @@ Witness = tuple[Step, ...]
 """From the source of a fact to its latest use."""
 
 
-def extended(witness: Witness, site: Site, note: str) -> Witness:
+def extended(witness: Witness, site: Site, note: str, kind: type[Step] = Step) -> Witness:
     """A place is named once, so that a chain stops growing in a loop."""
     for step in witness:
         if step.site == site:
             return witness
-    return (*witness[: MAX_WITNESS_STEPS - 1], Step(site, note))
+    return (*witness[: MAX_WITNESS_STEPS - 1], kind(site, note))

@@ -26,7 +26,7 @@ _DIRECTIVE = re.compile(r"collint|noqa", re.IGNORECASE)
 
 def _concrete(*bases: type) -> frozenset[type]:
     kinds = (kind for kind in vars(cst).values() if isinstance(kind, type))
-    return frozenset(kind for kind in kinds if issubclass(kind, bases))
+    return frozenset(kind for kind in kinds if not set(bases).isdisjoint(kind.__mro__))
 
 
 # An expression's span includes its parentheses, so it is taken before and after its own code.

@@ -17,12 +17,8 @@ class Flags(Service):
         program = self._program
         family = {*program.lineage(cls), *program.subclasses(cls)}
         storers = (module.functions[key] for module, key in self._storers.get(name, ()))
-        strangers = (
-            each
-            for each in storers
-            if each.owner not in family and program.can_meet(each.module, cls.module)
-        )
-        return next((each for each in strangers if _raises(each, name)), None)
+        raisers = (each for each in storers if each.owner not in family and _raises(each, name))
+        return next((each for each in raisers if program.can_meet(each.module, cls.module)), None)
 
     @cached_property
     def _storers(self) -> dict[str, list[tuple[Module, str]]]:

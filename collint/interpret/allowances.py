@@ -1,4 +1,4 @@
-"""Shares a budget among the scripts that call one function, as a framework's examples do.
+"""Shares a budget among the files that call one function, as a framework's examples do.
 
 Otherwise each would interpret the whole framework again. A call that outruns its share is cut
 short, and the function is then an entry point of its own.

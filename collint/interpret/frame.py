@@ -16,6 +16,7 @@ from collint.domain.values import Value
 from collint.domain.variation import Variation
 from collint.domain.witness import Note, Site
 from collint.frontend import nodes
+from collint.frontend.records import quickly_replaced
 from collint.index.program import Program
 from collint.index.symbols import Class, Function, Module
 from collint.interpret.exports import Exports
@@ -39,6 +40,7 @@ class State(NamedTuple):
     modes: frozenset[str]
 
 
+@quickly_replaced
 class Pending(NamedTuple):
     """An exit that has been taken on some path, and waits for the construct that it leaves."""
 
@@ -101,6 +103,8 @@ class Machine:
     """Combinations of options that an assertion rules out."""
     notes: set[Note] = field(default_factory=set)
     producers: set[Producer] = field(default_factory=set)
+    evened: set[Site] = field(default_factory=set)
+    """The producers that another wraps, whose own length is not seen to vary."""
     reached: set[Function] = field(default_factory=set)
     """The functions that have been called, other than as an entry point."""
     inherited: set[tuple[Class, Function]] = field(default_factory=set)

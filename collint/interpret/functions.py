@@ -21,6 +21,7 @@ from collint.domain.leaves import mapped
 from collint.domain.merging import Test, merger
 from collint.domain.objects import Object
 from collint.domain.values import Value
+from collint.domain.witness import Returned
 from collint.index.symbols import Class, Function
 from collint.interpret import generators, names
 from collint.interpret.aliases import doubt_arguments, write_back
@@ -289,7 +290,7 @@ def _apply(call: Call, closure: Closure, summary: Summary, actual: Arguments) ->
     if result.content.varies:
         content = result.content
         if not content.traits & variation.OUTPUT:
-            content = content.through(call.site, f"{call.name}() returns it")
+            content = content.through(call.site, f"{call.name}() returns it", kind=Returned)
         content = content.assuming(closure.assumption) if closure.assumption else content
         result = result._replace(content=content)
     if result.pull and isinstance(pull := result.pull[0], Invoke) and pull.site == function.site:

@@ -53,9 +53,13 @@ def _of_object(frame: Frame, value: Value, obj: Object, site: Site, depth: int) 
         return base
     for name in ("__iter__", "__aiter__"):
         if has_method(frame, obj, name):
+            known = set(frame.machine.producers)
             found = call_method(frame, one, name, site)
             if obj not in found.refs:
-                return _noted(frame, obj, iterable(frame, found, site, depth + 1))
+                items = iterable(frame, found, site, depth + 1)
+                if not items.extent.length.varies:
+                    frame.machine.evened |= {each.site for each in frame.machine.producers - known}
+                return _noted(frame, obj, items)
     if has_method(frame, obj, "__next__"):
         return _noted(frame, obj, _by_next(frame, one, site))
     if base is not None:

@@ -69,6 +69,7 @@ def run_for(frame: Frame, node: n.For) -> None:
 
     items = containers.as_list(source).items if source.kind >= v.TUPLE else None
     if items is not None and _is_unrolled(frame, source, items, node):
+        frame.unrolled += len(items)
         for item in items:
             if frame.alive:
                 _once(frame, template, item, step)
@@ -97,8 +98,7 @@ def _is_unrolled(frame: Frame, source: Value, items: tuple[Value, ...], node: n.
         return source.extent.sample == 0
     if len(items) > MAX_UNROLLED or node.info.has_jump or source.extent.order.varies:
         return False
-    frame.unrolled += len(items)
-    if frame.unrolled > MAX_UNROLLED_IN_A_CALL:
+    if frame.unrolled + len(items) > MAX_UNROLLED_IN_A_CALL:
         return False
     if source.extent.length.varies and not any("absent" in item.notes for item in items):
         return False

@@ -102,7 +102,10 @@ def _find(
     for base in lineage:
         own = None if isinstance(base, External) else program.spec_of(base)
         section = base.section if isinstance(base, External) else own and own.object
-        if section and (spec := program.specs.member(section, name)) and not (spec.hook and own):
+        spec = program.specs.member(section, name) if section else None
+        # In a library's own source, the spec serves the callers, and the method is still checked.
+        is_entry = isinstance(base, Class) and base.methods.get(name, base) is machine.entry
+        if spec and not (spec.hook and own) and not is_entry:
             return of_spec(frame, spec, instance or class_value, name, site)
         if isinstance(base, External):
             continue

@@ -6,28 +6,22 @@ from enum import IntEnum
 from typing import Literal, NamedTuple
 
 from collint.domain.budgets import (
-    MAX_CALLS_TO_A_GUESS,
-    MAX_DISTANCE,
     MAX_DISTANCE_OF_AN_ERROR,
-    MAX_STEPS_OF_ANY_OUTPUT,
-    MAX_STEPS_OF_ASSUMED_CONTENT,
     MAX_STEPS_OF_CONTENT,
-    USUAL_DISTANCE_OF_A_LOOP,
 )
-from collint.domain.effects import FORWARD, Choice, Exit, Loop
+from collint.domain.effects import Choice, Exit, Loop
 from collint.domain.guards import Guard
 from collint.domain.variation import (
     EXHAUSTED,
     IMPLIED,
-    LOCAL_BY_DEFAULT,
-    NAMED,
     OUTPUT,
     PROVEN,
-    RAGGED,
     TOKEN,
     Variation,
 )
 from collint.domain.witness import Site
+from collint.frontend.records import quickly_replaced
+from collint.judge.distance import distance, is_distant, is_far_fetched
 from collint.judge.stretches import Reach
 
 Kind = Literal["length", "order", "branch", "exit", "handler", "graph", "payload"]
@@ -53,6 +47,7 @@ class Control(NamedTuple):
     certainty: Certainty
 
 
+@quickly_replaced
 class Parting(NamedTuple):
     kind: Kind
     """`length` and `order` are those of a loop. An `exit` leaves a loop or a function early."""
@@ -90,31 +85,8 @@ class Parting(NamedTuple):
     def assumptions(self) -> tuple[str, ...]:
         of_cause = self.variation.assumption or self._assumption_of_spread
         stated = tuple(filter(None, dict.fromkeys((of_cause, self.reach.assumption))))
-        is_long = self._distance > MAX_DISTANCE_OF_AN_ERROR
+        is_long = distance(self) > MAX_DISTANCE_OF_AN_ERROR
         return stated or (("these steps come together in one run",) if is_long else ())
-
-    @property
-    def _distance(self) -> int:
-        """The steps from the cause, the calls to the collective, and the options that they need.
-
-        Each is a chance that the analysis has joined two things which no run joins.
-        """
-        variation, reach = self.variation, self.reach
-        options = self.guard | variation.guard | reach.guard
-        distance = len(variation.witness) + len(reach.trail) + len(options)
-        if self.kind == "payload":
-            return distance + len(variation.witness)  # Most operations on shapes are not modelled.
-        is_founding = self.kind == "length" or variation.traits & (EXHAUSTED | TOKEN)
-        return distance - (USUAL_DISTANCE_OF_A_LOOP if is_founding else 0)
-
-    @property
-    def _is_in_plain_sight(self) -> bool:
-        """The cause is in the function that acts on it, with no test in between."""
-        variation = self.variation
-        if self.kind == "handler":
-            return len(variation.witness) == 1
-        is_here = all(step.site[:2] == self.site[:2] for step in variation.witness)
-        return (is_here or len(variation.witness) == 1) and not variation.traits & IMPLIED
 
     @property
     def _assumption_of_spread(self) -> str:
@@ -132,55 +104,15 @@ class Parting(NamedTuple):
 
     @property
     def certainty(self) -> Certainty:
-        if not self.variation.varies or self._is_far_fetched or self._may_share_inputs:
+        if not self.variation.varies or is_far_fetched(self) or self._may_share_inputs:
             return Certainty.UNPROVEN
-        if self.variation.traits & NAMED:
-            return Certainty.UNPROVEN  # Such names are mostly tested for what they have in common.
-        tags = self.reach.tags
-        is_deep = (
-            self.reach.operation.kind == FORWARD and len(self.reach.trail) > MAX_CALLS_TO_A_GUESS
-        )
-        if is_deep and ("guessed" in tags or "buffers" in tags):
-            return Certainty.UNPROVEN
-        if "buffers" in tags and "once" in tags and self.variation.cause == "data":
+        tags, is_data = self.reach.tags, self.variation.cause == "data"
+        if "buffers" in tags and "once" in tags and is_data:
             return Certainty.UNPROVEN  # Only the first forward pass of a series broadcasts them.
-        if self._distance > MAX_DISTANCE and not self._is_in_plain_sight:
-            return max(self.floor, Certainty.WEAK)
-        if "weak" in tags or ("sooner-or-later" in tags and self.variation.cause == "data"):
+        if "weak" in tags or ("sooner-or-later" in tags and is_data) or is_distant(self):
             return max(self.floor, Certainty.WEAK)
         is_proven = self.variation.level == PROVEN and not self.assumptions
         return max(self.floor, Certainty.PROVEN if is_proven else Certainty.ASSUMED)
-
-    @property
-    def _is_far_fetched(self) -> bool:
-        """Content that has come a long way has been mixed with much that the ranks share.
-
-        Only a count of items is known to survive packing and filtering.
-        """
-        variation = self.variation
-        runs_out = variation.traits & EXHAUSTED and self.loop is not None and self.kind != "branch"
-        if (
-            variation.cause == "rank"
-            or self.kind == "length"
-            or runs_out
-            or variation.traits & TOKEN
-            or (variation.traits & OUTPUT and len(variation.witness) <= MAX_STEPS_OF_ANY_OUTPUT)
-        ):
-            return False
-        is_guess = variation.traits & RAGGED and variation.traits & IMPLIED
-        is_assumed = variation.level < PROVEN and not variation.traits & (OUTPUT | RAGGED)
-        most = MAX_STEPS_OF_ASSUMED_CONTENT if is_assumed else MAX_STEPS_OF_CONTENT
-        return bool(is_guess) or len(variation.witness) > most or self._is_assumed_elsewhere
-
-    @property
-    def _is_assumed_elsewhere(self) -> bool:
-        """That a tensor is local is trusted in its own file, one step from it, and in an output."""
-        variation = self.variation
-        return (
-            variation.assumption == LOCAL_BY_DEFAULT
-            and all(step.site.path != self.site.path for step in variation.witness[:2])
-            and variation.traits & (OUTPUT | IMPLIED) != OUTPUT
-        )
 
     @property
     def _may_share_inputs(self) -> bool:

@@ -10,6 +10,7 @@ from collint.domain.budgets import MAX_REACHES
 from collint.domain.effects import UNSEEN, Exit, Invoke, Operation
 from collint.domain.guards import Guard, is_consistent
 from collint.domain.witness import Site
+from collint.frontend.records import quickly_replaced
 
 Key = tuple[str, frozenset[str]]
 """The kind of an operation and the axes of its group. Only operations with one key can pair up."""
@@ -20,6 +21,7 @@ class Hop(NamedTuple):
     name: str
 
 
+@quickly_replaced
 class Reach(NamedTuple):
     """A collective, and the calls that lead to it."""
 
@@ -54,6 +56,7 @@ class Reach(NamedTuple):
         )
 
 
+@quickly_replaced
 class Stretch(NamedTuple):
     reaches: tuple[Reach, ...] = ()
     counts: dict[Key, tuple[float, float]] = {}  # noqa: RUF012 (never changed)

@@ -26,6 +26,7 @@ was read from. It holds only what `marshal` can write."""
 PROGRAM, LAUNCHES, MODULE, FUNCTION = "program", "launches", "module", "function"
 _SETTINGS = ("specs", "declared", "is_strict")
 """Parts of the program that work may use freely, as all memory is dropped when they change."""
+_UNASKED = object()
 _SCALARS = (str, int, float, bool, bytes, type(None))
 
 
@@ -89,7 +90,7 @@ class Recorder:
             if keywords or (arguments and isinstance(arguments[-1], tuple)):
                 # Nodes of different kinds can be equal as tuples.
                 key = (arguments, arguments and type(arguments[-1]), *keywords.items())
-            if (found := recorded.get(key, ask)) is not ask:
+            if (found := recorded.get(key, _UNASKED)) is not _UNASKED:
                 return found
             answer = known.get(key)
             if answer is None:

@@ -111,7 +111,7 @@ def run_unit(program: Program, semantics: Semantics, unit: Unit, table: Table) -
         frozenset(machine.exports.read),
         machine.exports.awaited,
         frozenset(machine.notes),
-        frozenset(machine.producers),
+        frozenset(each for each in machine.producers if each.site not in machine.evened),
         tuple(faults),
     )
 

@@ -57,6 +57,11 @@ def test_deepspeed_settings(text, strategy, line):
     assert (found.strategy, found.line, found.engine) == (strategy, line, True)
 
 
+def test_a_script_s_own_batch_size_is_no_deepspeed_setting():
+    text = '{"train_batch_size": 8, "learning_rate": 0.1}'
+    assert Launches({"args.json": text}).named("train.py", "./args.json") is None
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -53,7 +53,9 @@ def _deepspeed(document: Document, keys: Keys, _: Open) -> Wrapping | None:
     if isinstance(document.get(*keys, "zero_optimization"), dict):
         return _engine(document, (*keys, "zero_optimization", "stage"), "deepspeed")
     sizes = {"train_micro_batch_size_per_gpu", "train_batch_size"} & document.data.keys()
-    if not keys and sizes and document.path.endswith("json"):
+    # A script's own arguments have a batch size too. DeepSpeed's config has neither of these.
+    is_of_script = not {"learning_rate", "output_dir"}.isdisjoint(document.data)
+    if not keys and sizes and document.path.endswith("json") and not is_of_script:
         return Wrapping("ddp", document.path, document.line(min(sizes)), "deepspeed", engine=True)
     return None
 

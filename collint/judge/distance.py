@@ -1,0 +1,97 @@
+"""How far the evidence of a parting has to reach. The further it does, the less is claimed."""
+
+from __future__ import annotations
+
+from itertools import dropwhile
+from typing import TYPE_CHECKING
+
+from collint.domain.budgets import (
+    MAX_CALLS_TO_A_GUESS,
+    MAX_DISTANCE,
+    MAX_STEPS_OF_ANY_OUTPUT,
+    MAX_STEPS_OF_ASSUMED_CONTENT,
+    MAX_STEPS_OF_CONTENT,
+    USUAL_DISTANCE_OF_A_LOOP,
+)
+from collint.domain.effects import FORWARD
+from collint.domain.variation import (
+    EXHAUSTED,
+    IMPLIED,
+    LOCAL_BY_DEFAULT,
+    NAMED,
+    OUTPUT,
+    PROVEN,
+    RAGGED,
+    TOKEN,
+)
+from collint.domain.witness import Returned, Witness
+
+if TYPE_CHECKING:
+    from collint.judge.partings import Parting
+
+
+def distance(parting: Parting) -> int:
+    """The steps from the cause, the calls to the collective, and the options that they need.
+
+    Each is a chance that the analysis has joined two things which no run joins.
+    """
+    variation, reach = parting.variation, parting.reach
+    options = parting.guard | variation.guard | reach.guard
+    steps = _steps(variation.witness)
+    total = len(steps) + len(reach.trail) + len(options)
+    if parting.kind == "payload":
+        return total + len(steps)  # Most operations on shapes are not modelled.
+    ends_a_loop = parting.kind == "length" or variation.traits & (EXHAUSTED | TOKEN)
+    return total - (USUAL_DISTANCE_OF_A_LOOP if ends_a_loop else 0)
+
+
+def _steps(witness: Witness) -> Witness:
+    """It makes no difference through how many helpers the source itself is asked."""
+    return (*witness[:1], *dropwhile(lambda step: isinstance(step, Returned), witness[1:]))
+
+
+def is_distant(parting: Parting) -> bool:
+    """A cause in plain sight is reported however deep the collective lies."""
+    variation = parting.variation
+    steps = _steps(variation.witness)
+    if parting.kind == "handler":
+        is_plain = len(steps) == 1
+    else:
+        is_here = len(steps) == 1 or all(step.site[:2] == parting.site[:2] for step in steps)
+        is_plain = is_here and not variation.traits & IMPLIED
+    return not is_plain and distance(parting) > MAX_DISTANCE
+
+
+def is_far_fetched(parting: Parting) -> bool:
+    """Whether the cause or the collective is too remote to be claimed at all."""
+    reach = parting.reach
+    is_deep = reach.operation.kind == FORWARD and len(reach.trail) > MAX_CALLS_TO_A_GUESS
+    is_name = parting.variation.traits & NAMED  # Names are tested for what they have in common.
+    return bool(is_name or (is_deep and reach.tags & {"guessed", "buffers"}) or _is_mixed(parting))
+
+
+def _is_mixed(parting: Parting) -> bool:
+    """Content that has come a long way has been mixed with much that the ranks share.
+
+    Only a count of items is known to survive packing and filtering.
+    """
+    variation, kind = parting.variation, parting.kind
+    traits, steps = variation.traits, len(variation.witness)
+    runs_out = traits & EXHAUSTED and parting.loop is not None and kind != "branch"
+    is_output = traits & TOKEN or (traits & OUTPUT and steps <= MAX_STEPS_OF_ANY_OUTPUT)
+    if variation.cause == "rank" or kind == "length" or runs_out or is_output:
+        return False
+    is_guess = traits & RAGGED and traits & IMPLIED
+    is_assumed = variation.level < PROVEN and not traits & (OUTPUT | RAGGED)
+    most = MAX_STEPS_OF_ASSUMED_CONTENT if is_assumed else MAX_STEPS_OF_CONTENT
+    return bool(is_guess) or steps > most or _is_assumed_elsewhere(parting)
+
+
+def _is_assumed_elsewhere(parting: Parting) -> bool:
+    """That a tensor is local is trusted in its own file, one step from it, and in an output."""
+    variation = parting.variation
+    return (
+        variation.assumption == LOCAL_BY_DEFAULT
+        and all(step.site.path != parting.site.path for step in variation.witness[:2])
+        and variation.traits & (OUTPUT | IMPLIED) != OUTPUT
+    )

@@ -1,0 +1,44 @@
+"""The further the evidence of a finding reaches, the less is claimed for it."""
+
+import pytest
+
+from analysis.support import analysed
+from collint.domain.budgets import MAX_DISTANCE, MAX_DISTANCE_OF_AN_ERROR
+
+STEPS = 3
+"""The rank, the test that sets the flag, and the call that returns it."""
+
+
+def behind(calls):
+    chain = (f"def f{i}():\n    f{i + 1}()" for i in range(1, calls))
+    text = "\n".join(
+        [
+            "import torch.distributed as dist",
+            "def is_due():\n    due = False\n    if dist.get_rank() == 0:\n        due = True",
+            "    return due",
+            "def main():\n    if is_due():\n        f1()",
+            *chain,
+            f"def f{calls}():\n    dist.barrier()\n",
+        ]
+    )
+    return analysed({"main.py": text})
+
+
+@pytest.mark.parametrize(
+    ("distance", "severity"),
+    [
+        (MAX_DISTANCE_OF_AN_ERROR, "error"),
+        (MAX_DISTANCE_OF_AN_ERROR + 1, "warning"),
+        (MAX_DISTANCE, "warning"),
+    ],
+)
+def test_a_long_proof_is_a_warning_that_says_so(distance, severity):
+    (finding,) = behind(distance - STEPS).findings
+    assert finding.severity == severity
+    assert ("come together in one run" in finding.message) == (severity == "warning")
+
+
+def test_a_longer_one_is_listed_instead():
+    analysis = behind(MAX_DISTANCE + 1 - STEPS)
+    assert not analysis.findings
+    assert [entry[2] for entry in analysis.unproven] == [8]
