@@ -102,6 +102,9 @@ plain. By then each kind of layer has mostly been built once, and each is also a
 MAX_OVERRIDES = 6
 """Subclasses that stand in for an abstract method. With more, the call is not followed."""
 
+MAX_MODELS = 3
+"""Classes that a model can have before a collective in the `forward` of one is only a guess."""
+
 MAX_REGISTRANTS = 16
 """Modules that are imported to fill a registry, other than for a script. Otherwise each model of a
 large zoo would import all the others."""

@@ -108,8 +108,8 @@ class Invoke:
     name: str
     body: Effects = field(compare=False)
     role: Literal["call", "manager", "pull", "guess", "part"] = "call"
-    """A `guess` has the body of another call of the function. Of a `part`, the caller throws some
-    of the results away."""
+    """A `guess` has the body of another call, or of one of many possible callees. Of a `part`, the
+    caller throws some of the results away."""
     assumption: str = ""
     is_seen: bool = True
     """False if all its operations are `UNSEEN` ones."""

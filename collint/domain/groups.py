@@ -11,6 +11,7 @@ from collint.domain.variation import (
     PROVEN,
     SAME,
     SYNCED,
+    UNKNOWN,
     WHOLE_JOB,
     Variation,
     unknown,
@@ -19,6 +20,7 @@ from collint.domain.witness import Site
 
 MESH = "mesh:"
 """Starts the name of a mesh dimension. Two of these are known to be independent."""
+_IN_PART = "it is agreed in a subgroup, which may not be the one needed"
 
 
 class Group(NamedTuple):
@@ -65,12 +67,14 @@ def meets(variation: Variation, group: Group) -> bool | None:
 def synchronised(variation: Variation, group: Group, site: Site) -> Variation:
     """What still varies after a collective that gives each member of the group the same result."""
     traits = SYNCED | variation.traits & FITTED
-    if group.role in ("world", "model") or not variation.varies:
+    if group.role in ("world", "model") or variation.level < UNKNOWN:
         return Variation(SAME, traits)
+    if not variation.varies:
+        return unknown(site, _IN_PART, traits)
     left, shared = variation.axes - group.axes, variation.shared | group.axes
     if not left:
         return Variation(SAME, traits)
     if group.role == "mesh" and variation.level == PROVEN and len(shared) < 2:
         reduced = variation.through(site, "this makes it equal only within each group")
         return reduced._replace(axes=left, shared=shared)
-    return unknown(site, "it is agreed in a subgroup, which may not be the one needed", traits)
+    return unknown(site, _IN_PART, traits)

@@ -40,6 +40,8 @@ class Test(NamedTuple):
     ranks: int | None = None
     """The ranks of the sample job that pass it."""
     condition: Condition = NO_CONDITION
+    is_dispatch: bool = False
+    """It picks among callees, and so does not ask whether the run is distributed."""
 
     def negated(self) -> Test:
         return Test(
@@ -68,7 +70,8 @@ class Choose(Join):
         self.test = test
 
     def values(self, a: Value, b: Value, depth: int = 0) -> Value:
-        if (a.content.traits ^ b.content.traits) & SYNCED and not self.test.variation.varies:
+        is_option = not (self.test.variation.varies or self.test.is_dispatch)
+        if (a.content.traits | b.content.traits) & SYNCED and is_option:
             a, b = self._beside(a, b), self._beside(b, a)
         return super().values(a, b, depth)
 
@@ -96,7 +99,7 @@ class Choose(Join):
             both = variation.join(a, b)
             return both if both.varies else both.plus((a.traits | b.traits) & SYNCED)
         local, other = (a, b) if a.varies else (b, a)
-        if other.traits & (SYNCED | GAP):
+        if other.traits & (SYNCED | GAP) and not self.test.is_dispatch:
             return local.doubted(self.test.site, _ONE_SIDED).plus(other.traits)
         condition = self.test.condition
         return local.under(condition.if_true if a.varies else condition.if_false).plus(other.traits)
@@ -296,6 +299,8 @@ class Shared(Choose):
         site, missing = self.test.site, "one side of this test sends it to the other"
         extent = joined.extent._replace(length=joined.extent.length.doubted(site, missing))
         content, choice = (each.doubted(site, missing) for each in (joined.content, joined.choice))
+        if a.content.cause == b.content.cause == "data":
+            content = joined.content  # What both sides go on to split is each rank's own.
         return joined._replace(content=content, choice=choice, extent=extent, sample=None)
 
 

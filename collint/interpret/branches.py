@@ -109,7 +109,7 @@ def alternatives(
     guards = (premises(each[0]) if len(each) == 1 else ALWAYS for each in (first, second))
     result = branch(
         frame,
-        test._replace(condition=Condition(next(guards), next(guards))),
+        test._replace(condition=Condition(next(guards), next(guards)), is_dispatch=True),
         lambda: alternatives(frame, test, first, run, premises),
         lambda: alternatives(frame, test, second, run, premises),
         lambda choice: choice._replace(role="dispatch"),

@@ -32,6 +32,8 @@ class Call:
     node: nodes.Call | None = None
     is_statement: bool = False
     """Its result is thrown away."""
+    is_one_of_many: bool = False
+    """The callee is one of a zoo, of which a configuration picks one for this job."""
     spec: Spec = NO_SPEC
     receiver: Value | None = None
     instance: Object | None = None

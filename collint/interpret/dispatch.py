@@ -6,6 +6,8 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from collint.domain import values as v
+from collint.domain.budgets import MAX_MODELS
+from collint.domain.effects import Invoke, is_seen_to_communicate
 from collint.domain.graph import UNTRACED
 from collint.domain.guards import Guard, condition_on
 from collint.domain.merging import Test
@@ -49,7 +51,8 @@ def dispatch(call: Call, callee: Value) -> Value:
     options = [(ref,) for ref in refs if ref not in plain] + ([tuple(plain)] if plain else [])
 
     def run(option: tuple[Hashable, ...]) -> Value:
-        return _call(replace(call), callee._replace(refs=option), option[0])
+        one = replace(call, is_one_of_many=len(options) > MAX_MODELS)
+        return _call(one, callee._replace(refs=option), option[0])
 
     choice = callee.choice if None not in callee.literals else UNIFORM
     receivers = [obj for option in options if (obj := _receiver_of(option[0]))]
@@ -144,7 +147,11 @@ def _call_object(call: Call, callee: Value, obj: Object) -> Value:
     bare = callee._replace(sharding=tuple(each for each in callee.sharding if not each.api))
 
     def run(name: str) -> Value:
-        return replace(call).run(frame.attribute(bare, name, call.site, is_called=True))
+        mark = len(frame.effects)
+        result = replace(call).run(frame.attribute(bare, name, call.site, is_called=True))
+        if call.is_one_of_many and is_seen_to_communicate(own := tuple(frame.effects[mark:])):
+            frame.effects[mark:] = [Invoke(call.site, name, own, "guess")]
+        return result
 
     if has_method(frame, obj, "__call__"):
         return (

@@ -213,7 +213,7 @@ def _borrowed(summary: Summary, key: Key, site: Site, *, is_alike: bool) -> Summ
     missing = f"{key.function.name} was followed only for its other callers"
 
     def change(leaf: Value) -> Value:
-        content = leaf.content
+        content = v.contents(leaf) if "mixed" in leaf.notes else leaf.content
         is_outside = content.assumption == LOCAL_BY_DEFAULT and given.content.level == GIVEN
         if not is_alike and not content.varies and given.content.varies:
             content = given.content.doubted(site, missing)

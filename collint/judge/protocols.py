@@ -66,7 +66,7 @@ def _beyond(parting: Parting, partner: Parting) -> Parting | None:
     """With only the collectives that its partner has nothing to match."""
     matched = {each.key for each in partner.reaches}
     left = tuple(each for each in parting.reaches if each.key not in matched)
-    return parting._replace(reaches=left) if left and parting.kind == "exit" else None
+    return parting._replace(reaches=left) if left else None
 
 
 def _in_part(stand_in: Parting, partner: Parting) -> Parting | None:
@@ -100,7 +100,7 @@ def _tops_up(branch: Parting, loop: Parting) -> bool:
 def _are_opposite(a: Parting, b: Parting) -> bool:
     if a.choice is None or b.choice is None or "handler" in (a.kind, b.kind):
         return False
-    if b.loop is not None and b.exit is not None and b.exit.kind != "continue":
+    if any(each.loop and each.exit and each.exit.kind != "continue" for each in (a, b)):
         return False  # It skips any number of passes.
     ours, theirs = issuers(a), issuers(b)
     if ours is not None and theirs is not None:
