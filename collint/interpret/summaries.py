@@ -78,10 +78,18 @@ def remember(frame: Frame, key: Key, summary: Summary) -> None:
     machine = frame.machine
     machine.latest[summary.context] = (key, summary)
     machine.summaries[key] = [summary, *machine.summaries.get(key, ())[:MAX_CONTEXTS]]
-    if _has_had_enough(frame, key.function):
+    if _has_had_enough(frame, key.function) and not _deals_out(key, summary):
         machine.summaries[_outline_of(frame, key)] = [summary]
         if _is_worn(frame, key, summary):
             machine.summaries[_sketch_of(frame, key)] = [summary]
+
+
+def _deals_out(key: Key, summary: Summary) -> bool:
+    """Whether it communicates to give each rank its own items, which a borrower would not get."""
+    if summary.is_quiet or summary.result.kind < v.TUPLE:
+        return False
+    given = v.derived(filter(None, key.arguments)).content
+    return v.contents(summary.result).cause == "data" != given.cause
 
 
 def _repeated(frame: Frame, key: Key, context: int) -> Summary | None:
