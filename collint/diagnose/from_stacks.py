@@ -149,6 +149,8 @@ def _waiting_apart(
         inside = {r for r, each in evidence.snapshots.items() if parting.holds(each.site)}
         odd = fewer(evidence.snapshots.keys() - inside, inside) or odd
     is_borne_out = parting is not None and parting.suspicion == Suspicion.FINDING
+    if parting and parting.kind != "loop" and any(map(locator.is_in_a_subgroup, places[1:])):
+        is_borne_out = False  # These may only wait for a member that has joined the majority.
     if is_whole and in_collectives and (_blocks(evidence) or is_borne_out):
         message = "the ranks wait in different collectives"
         return Diagnosis("diverged", message, odd, parting=parting, candidates=candidates)

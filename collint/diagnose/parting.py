@@ -127,6 +127,17 @@ class Locator:
         same_root = bool(first and second) and start.lines[-1][::2] == target.lines[-1][::2]
         return not (same_root and first and second) or routes.reaches(first, second)
 
+    def is_in_a_subgroup(self, site: Site) -> bool:
+        """Whether the call at the top of a stack names its group."""
+        file = self._sources.file(site.stack[0].path) if site.stack else None
+        scope = file and file.scope(site.stack[0])
+        return any(
+            isinstance(node, ast.Call)
+            and node.lineno <= site.stack[0].line <= end(node)
+            and any(each.arg == "group" for each in node.keywords)
+            for node in (walk_scope(scope) if scope else ())
+        )
+
     def may_wait_unrecorded(self, site: Site, history: Sequence[Site]) -> bool:
         routes = Routes(self._sources, [site])
         routes.learn([history])
