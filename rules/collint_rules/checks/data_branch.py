@@ -22,6 +22,9 @@ let the ranks agree on the test first with `any_rank` or `all_ranks`. If the tes
 backward pass, the fix makes all ranks skip it when one would, which is unsafe as a policy. If it
 decides only on forward passes without gradients, the fix is `lockstep`.
 
+A test of whether a file exists counts too, if one rank goes on to make or remove that file before
+any collective: a slower rank then gets the other answer. Move the barrier out of the test.
+
 It is a false alarm when the data makes all ranks take the same arm, as when every sample has an
 image.
 """
