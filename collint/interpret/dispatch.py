@@ -163,10 +163,14 @@ def _call_object(call: Call, callee: Value, obj: Object) -> Value:
         obj.is_touched
         and "forward" in frame.machine.assigned_names
         and frame.read((obj, "forward"))
+        and obj not in frame.machine.running  # A patch may call or restore what it has replaced.
     )
-    if is_patched or (
-        isinstance(obj.cls, Class) and frame.machine.program.method(obj.cls, "forward")
-    ):
+    if is_patched:
+        frame.machine.running.append(obj)
+        result = models.forward(call, callee, lambda: run("forward"))
+        frame.machine.running.pop()
+        return result
+    if isinstance(obj.cls, Class) and frame.machine.program.method(obj.cls, "forward"):
         return models.forward(call, callee, lambda: run("forward"))
     if obj.cls is None and not shardings_of(frame, callee) and not _takes_tensors(call):
         return call_unknown(call, None)
