@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from collint.domain.graph import Cut
 from collint.domain.groups import Group
 from collint.domain.guards import ALWAYS, NO_CONDITION, Condition, Guard
+from collint.domain.samples import EVERYONE
 from collint.domain.sharding import Sharding
 from collint.domain.variation import UNIFORM, Variation
 from collint.domain.witness import Site, Witness
@@ -81,6 +82,13 @@ class Choice(RecursiveTuple):
     holders: Holders = ()
     write: Site | None = None
     """For a test of whether a file exists, where the function goes on to make or remove it."""
+
+    def ranks_on(self, side: bool) -> int | None:
+        """The ranks of the sample job for which the test has this outcome."""
+        return self.ranks if side or self.ranks is None else EVERYONE & ~self.ranks
+
+    def has_one_rank_on(self, side: bool) -> bool:
+        return (self.ranks_on(side) or 0).bit_count() == 1
 
 
 class Loop(RecursiveTuple):

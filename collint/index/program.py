@@ -43,6 +43,7 @@ class Program(Imports):
         self._lineages: dict[Class, tuple[Class | External, ...]] = {}
         self._specs: dict[Function | Class, Spec | None] = {}
         self._libraries: dict[Module, frozenset[str]] = {}
+        self._neighbours: dict[Module, list[Module]] = {}
         self._services: dict[type, Service] = {}
 
     def service(self, kind: type[S]) -> S:
@@ -200,13 +201,18 @@ class Program(Imports):
 
     def neighbours(self, module: Module) -> list[Module]:
         """The project's modules that a module imports."""
+        if module in self._neighbours:
+            return self._neighbours[module]
         found = []
         for statement in module.tree.imports:
             source = self.source_of(module, statement)
             if isinstance(source, Module):
                 inner = statement.member and self.member(source, statement.member)
                 found.append(inner if isinstance(inner, Module) else source)
-        return [each for each in dict.fromkeys(found) if each.path in self.modules]
+        self._neighbours[module] = [
+            each for each in dict.fromkeys(found) if each.path in self.modules
+        ]
+        return self._neighbours[module]
 
     def can_meet(self, a: Module, b: Module) -> bool:
         """Whether imports or a package tie two modules together, so that they can be in one run."""

@@ -6,11 +6,15 @@ from collections import Counter
 from functools import cached_property
 
 from collint.frontend.nodes import TOP_LEVEL
-from collint.index.program import Service
+from collint.index.program import Program, Service
 from collint.index.symbols import Class, Function, Module, Symbol
 
 
 class Scripts(Service):
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self._reaches: dict[Module, set[Module]] = {}
+
     def is_script(self, module: Module) -> bool:
         """It tests `__name__`, or else lies in no package and is imported by nothing."""
         top = module.functions.get(TOP_LEVEL)
@@ -30,19 +34,11 @@ class Scripts(Service):
         if start not in self._reaches:
             found, stack = {start}, [start]
             while stack:
-                fresh = set(self._neighbours.get(stack.pop(), ())) - found
+                fresh = set(self._program.neighbours(stack.pop())) - found
                 found |= fresh
                 stack += fresh
             self._reaches[start] = found
         return self._reaches[start]
-
-    @cached_property
-    def _reaches(self) -> dict[Module, set[Module]]:
-        return {}
-
-    @cached_property
-    def _neighbours(self) -> dict[Module, list[Module]]:
-        return {each: self._program.neighbours(each) for each in self._program.modules.values()}
 
     def count_users(self, symbol: Function | Class) -> int:
         """The files that import it, or its module."""
@@ -50,7 +46,8 @@ class Scripts(Service):
 
     @cached_property
     def _imported(self) -> set[Module]:
-        return {each for module in self._program.sources for each in self._neighbours[module]}
+        program = self._program
+        return {each for module in program.sources for each in program.neighbours(module)}
 
     @cached_property
     def _users(self) -> Counter[Symbol | None]:

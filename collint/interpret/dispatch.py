@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from collint.domain import values as v
 from collint.domain.budgets import MAX_MODELS
-from collint.domain.effects import Invoke, is_seen_to_communicate
 from collint.domain.graph import UNTRACED
 from collint.domain.guards import Guard, condition_on
 from collint.domain.merging import Test
@@ -149,8 +148,8 @@ def _call_object(call: Call, callee: Value, obj: Object) -> Value:
     def run(name: str) -> Value:
         mark = len(frame.effects)
         result = replace(call).run(frame.attribute(bare, name, call.site, is_called=True))
-        if call.is_one_of_many and is_seen_to_communicate(own := tuple(frame.effects[mark:])):
-            frame.effects[mark:] = [Invoke(call.site, name, own, "guess")]
+        if call.is_one_of_many:
+            frame.qualify(mark, call.site, "guess")
         return result
 
     if has_method(frame, obj, "__call__"):

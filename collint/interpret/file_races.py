@@ -29,10 +29,9 @@ def _probed(frame: Frame, node: n.If) -> tuple[frozenset[str], int | None]:
     """The paths that a test looks for, and the function's next call that changes one."""
     listed = frame.machine.program.specs.listed
     paths = frozenset(
-        path
+        _path_in(each)
         for each in walk(node.test)
         if isinstance(each, n.Call) and last_name(each) in listed["@file-tests"]
-        if (path := _path_in(each))
     )
     body = frame.function.code.body if paths and frame.function else ()
     writes = (

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import ChainMap, Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 from collint.domain import values as v
-from collint.domain.effects import Effect, Effects, Exit, ExitKind
+from collint.domain.effects import Effect, Effects, Exit, ExitKind, Invoke, is_seen_to_communicate
 from collint.domain.merging import Test
 from collint.domain.objects import Object
 from collint.domain.sharding import Sharding
@@ -257,6 +257,11 @@ class Frame:
         action()
         effects, self.effects = tuple(self.effects), outer
         return effects
+
+    def qualify(self, mark: int, site: Site, role: Literal["guess", "part"]) -> None:
+        """Give that role to the call whose effects start at `mark`, if it communicates."""
+        if is_seen_to_communicate(own := tuple(self.effects[mark:])):
+            self.effects[mark:] = [Invoke(site, "", own, role)]
 
     def take(self) -> State | None:
         """The state, if any path gets here. `restore` must follow."""

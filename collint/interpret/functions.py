@@ -161,8 +161,19 @@ def _summarise(caller: Frame, closure: Closure, arguments: Arguments, context: i
     is_kept = function.code.is_generator or frame.modes == caller.modes
     modes = None if is_kept else frame.modes
     is_quiet = not is_seen_to_communicate(effects)
-    facts = (frame.reads, writes, result, effects, raises, changes, built)
-    return Summary(*facts, context, is_fresh, is_quiet, modes)
+    return Summary(
+        frame.reads,
+        writes,
+        result,
+        effects,
+        raises,
+        changes,
+        built,
+        context,
+        is_fresh,
+        is_quiet,
+        modes,
+    )
 
 
 def _perhaps_received(function: Function, leaf: Value) -> Value:

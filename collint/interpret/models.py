@@ -63,9 +63,10 @@ def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None
 def _on_own_batch(call: Call, result: Value) -> Value:
     """Data-parallel ranks train on different batches, even where the split has not been seen."""
     batch = next(iter(call.operands), v.NONE)
-    is_lost = batch.kind == v.ANY and batch.constant is OTHER
+    if batch.kind != v.ANY or batch.constant is not OTHER:
+        return result
     content = v.derived((*call.operands, result)).content
-    if not is_lost or content.varies or content.traits & SYNCED:
+    if content.varies or content.traits & SYNCED:
         return result
     note = f"{call.name} trains on an input whose source is not seen"
     local = variation.source("data", call.site, note, variation.LOCAL_BY_DEFAULT).plus(OUTPUT)

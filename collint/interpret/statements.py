@@ -7,7 +7,7 @@ from typing import Any
 
 from collint.domain import constants
 from collint.domain import values as v
-from collint.domain.effects import Choice, Invoke, is_seen_to_communicate
+from collint.domain.effects import Choice
 from collint.domain.merging import Test
 from collint.domain.variation import UNKNOWN
 from collint.frontend import nodes as n
@@ -41,8 +41,8 @@ def _evaluate(frame: Frame, node: n.Evaluate) -> None:
 def _assign(frame: Frame, node: n.Assign) -> None:
     site, mark = frame.site(node.at), len(frame.effects)
     value = held(frame, node.value)
-    if _drops_a_result(node) and is_seen_to_communicate(effects := tuple(frame.effects[mark:])):
-        frame.effects[mark:] = [Invoke(site, "", effects, "part")]
+    if _drops_a_result(node):
+        frame.qualify(mark, site, "part")
     if node.annotation is not None:
         value = typed(frame, value, node.annotation, frame.module, site)
     for target in node.targets:

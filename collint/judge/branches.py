@@ -6,7 +6,6 @@ from collint.domain.effects import (
     FORWARD,
     Choice,
 )
-from collint.domain.samples import EVERYONE
 from collint.domain.variation import (
     EXHAUSTED,
     OUTPUT,
@@ -71,7 +70,7 @@ def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
     if _is_another_model(found.reaches[0], variation, choice.site):
         floor = Certainty.UNPROVEN  # One rank may well have a model of its own.
     # As in `if skip_nans and is_nan: continue`, or `if rank == 0 and is_done: break`.
-    is_opted_in = is_skipped and (variation.cause != "rank" or _is_one_rank(choice, leaver is a))
+    is_opted_in = is_skipped and (variation.cause != "rank" or choice.has_one_rank_on(leaver is a))
     if choice.condition.unanimous == found.in_first and not is_opted_in:
         floor = max(floor, Certainty.WEAK)  # An option sends all ranks this way when it matters.
     if (
@@ -126,11 +125,6 @@ def _of_own_loss(choice: Choice, reaches: tuple[Reach, ...]) -> Variation | None
             note = "this backpropagates what is tested"
             return source("data", operation.site, note, "the loss is each rank's own").plus(OUTPUT)
     return None
-
-
-def _is_one_rank(choice: Choice, side: bool) -> bool:
-    ranks = choice.ranks
-    return ranks is not None and (ranks if side else EVERYONE & ~ranks).bit_count() == 1
 
 
 def _of_race(choice: Choice, reaches: tuple[Reach, ...]) -> Variation | None:

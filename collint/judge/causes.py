@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collint.domain.budgets import MAX_CONTEXTS_OF_A_FINDING
-from collint.domain.samples import EVERYONE
 from collint.domain.variation import (
     COUNT,
     EXHAUSTED,
@@ -14,10 +13,9 @@ from collint.judge.partings import Parting
 
 def leaves_one_rank(parting: Parting) -> bool:
     """After this exit only one rank is left, so that nothing later is a parting of its own."""
-    ranks = parting.choice.ranks if parting.choice else None
-    if parting.kind != "exit" or ranks is None or not parting.is_finding:
+    if parting.kind != "exit" or parting.choice is None:
         return False
-    return (ranks if parting.issued_if else EVERYONE & ~ranks).bit_count() == 1
+    return parting.choice.has_one_rank_on(parting.issued_if) and parting.is_finding
 
 
 def follows_from(inner: Parting, loop: Parting) -> bool:

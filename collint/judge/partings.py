@@ -85,8 +85,9 @@ class Parting(NamedTuple):
     def assumptions(self) -> tuple[str, ...]:
         of_cause = self.variation.assumption or self._assumption_of_spread
         stated = tuple(filter(None, dict.fromkeys((of_cause, self.reach.assumption))))
-        is_long = distance(self) > MAX_DISTANCE_OF_AN_ERROR
-        return stated or (("these steps come together in one run",) if is_long else ())
+        if stated or distance(self) <= MAX_DISTANCE_OF_AN_ERROR:
+            return stated
+        return ("these steps come together in one run",)
 
     @property
     def _assumption_of_spread(self) -> str:

@@ -80,10 +80,7 @@ def _in_part(stand_in: Parting, partner: Parting) -> Parting | None:
 
 def issuers(parting: Parting) -> int | None:
     """The ranks of the sample job that issue the collectives."""
-    ranks = parting.choice.ranks if parting.choice else None
-    if ranks is None:
-        return None
-    return ranks if parting.issued_if else EVERYONE & ~ranks
+    return parting.choice.ranks_on(parting.issued_if) if parting.choice else None
 
 
 def _tops_up(branch: Parting, loop: Parting) -> bool:
