@@ -20,8 +20,8 @@ from collint.solve.packing import pack, unpack
 from collint.solve.runner import Done, Runner
 from collint.solve.units import Unit
 
-PATIENCE_SECONDS = 2.0
-"""Work that the parent does alone first. A child needs about a second to load a large project."""
+PATIENCE_SECONDS = 5.0
+"""Work that the parent does alone first. A child takes one or two to load and index a project."""
 _FEWEST_UNITS = 8
 
 

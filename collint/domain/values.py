@@ -121,6 +121,7 @@ STRING = Value(kind=TEXT)
 NONE = Value(literals=ONLY_NONE)
 TRUE = Value(kind=NUMBER, literals=(True,), sample=1)
 FALSE = Value(kind=NUMBER, literals=(False,), sample=0)
+_AFTER_REFS, _UNKNOWN_AFTER_REFS = PLAIN[4:], EXTERNAL[4:]
 
 
 def literal(constant: Constant) -> Value:
@@ -132,12 +133,12 @@ def literal(constant: Constant) -> Value:
 
 
 def reference(ref: Hashable) -> Value:
-    return Value(UNIFORM, ANY, (), (ref,))
+    return tuple.__new__(Value, (UNIFORM, ANY, (), (ref,), *_AFTER_REFS))
 
 
 def opaque(obj: Object, content: Variation = UNIFORM) -> Value:
     """An object of which nothing is known but its identity. It may be anything, None included."""
-    return Value(content, ANY, ANYTHING, (obj,), None, UNIFORM, EXTERNAL.extent)
+    return tuple.__new__(Value, (content, ANY, ANYTHING, (obj,), *_UNKNOWN_AFTER_REFS))
 
 
 def sequence(items: Iterable[Value], kind: int = LIST) -> Value:

@@ -27,6 +27,8 @@ class Imports:
         self.specs, self.log = specs, Log()
         self._packages = {dirname(path) for path in trees if basename(path) == "__init__.py"}
         self.modules = {path: self._module(path, trees[path]) for path in sorted(trees)}
+        self._by_stem = {path.removesuffix(".py"): each for path, each in self.modules.items()}
+        self._by_stem |= {m.folder: m for m in self.modules.values() if m.folder is not None}
         self._folders = {folder for path in trees for folder in ancestors(dirname(path))}
         self._bases: dict[str, list[str]] = defaultdict(list)
         """The folders that hold a module or package of each name."""
@@ -36,7 +38,8 @@ class Imports:
         self._namespaces: dict[str, Module] = {}
         self._extenders: dict[Module, bool] = {}
         self._externals: dict[str, External] = {}
-        self._absolute: dict[tuple[str, str, bool], tuple[Module | None, int]] = {}
+        self._found: dict[tuple[str, str, bool], list[Module]] = {}
+        self._submodules: dict[tuple[Module, str], Module | None] = {}
         self._names: dict[tuple[Module, str], Symbol | None] = {}
 
     def _module(self, path: str, tree: nodes.Module) -> Module:
@@ -58,7 +61,7 @@ class Imports:
         return found
 
     def _at(self, stem: str, *, namespace: bool = True) -> Module | None:
-        found = self.modules.get(join(stem, "__init__.py")) or self.modules.get(f"{stem}.py")
+        found = self._by_stem.get(stem)
         if found is None and namespace and stem in self._folders:
             if stem not in self._namespaces:
                 self._namespaces[stem] = Module(
@@ -77,10 +80,13 @@ class Imports:
     def _submodule(self, module: Module, name: str) -> Module | None:
         if module.folder is None:
             return None
-        folders, own = [module.folder], basename(module.folder)
-        if module.tree is _NO_CODE:  # A namespace package goes on in other source folders.
-            folders += (join(b, own) for b in self._bases.get(own, ()) if basename(b) == "src")
-        return next(filter(None, (self._at(join(each, name)) for each in folders)), None)
+        if (module, name) not in self._submodules:
+            folders, own = [module.folder], basename(module.folder)
+            if module.tree is _NO_CODE:  # A namespace package goes on in other source folders.
+                folders += (join(b, own) for b in self._bases.get(own, ()) if basename(b) == "src")
+            found = (self._at(join(each, name)) for each in folders)
+            self._submodules[module, name] = next(filter(None, found), None)
+        return self._submodules[module, name]
 
     def _candidates(self, name: str, folder: str, anywhere: bool) -> Iterator[Module | None]:
         """What `import name` can find from a file in `folder`, the likeliest first.
@@ -88,8 +94,6 @@ class Imports:
         A script imports its siblings, and `sys.path` often holds one of its ancestors. A file
         inside a package does not shadow a library of the same name.
         """
-        if name in sys.stdlib_module_names or name not in self._bases:
-            return
         is_library = name in self.specs.roots
         near = list(ancestors(folder))
         for base in near:
@@ -122,21 +126,23 @@ class Imports:
 
     def absolute(self, dotted: str, importer: Module | None = None) -> tuple[Module | None, int]:
         """The project's module for as much of a dotted name as can be found, and how many parts."""
-        folder = dirname(importer.path) if importer else ""
-        key = (dotted, folder, importer is None or self._extends_path(importer))
-        if key not in self._absolute:
-            first, *rest = dotted.split(".")
-            best: tuple[Module | None, int] = (None, 0)
-            for found in filter(None, self._candidates(first, *key[1:])):
-                length = 1
-                while length <= len(rest) and (inner := self._submodule(found, rest[length - 1])):
-                    found, length = inner, length + 1
-                if length > best[1] and (found.tree is not _NO_CODE or length > len(rest)):
-                    best = (found, length)
-                if length > len(rest):
-                    break
-            self._absolute[key] = best
-        return self._absolute[key]
+        first, *rest = dotted.split(".")
+        best: tuple[Module | None, int] = (None, 0)
+        if first in sys.stdlib_module_names or first not in self._bases:
+            return best
+        folder = importer.path.rpartition("/")[0] if importer else ""
+        key = (first, folder, importer is None or self._extends_path(importer))
+        if key not in self._found:
+            self._found[key] = [*dict.fromkeys(filter(None, self._candidates(*key)))]
+        for found in self._found[key]:
+            length = 1
+            while length <= len(rest) and (inner := self._submodule(found, rest[length - 1])):
+                found, length = inner, length + 1
+            if length > best[1] and (found.tree is not _NO_CODE or length > len(rest)):
+                best = (found, length)
+            if length > len(rest):
+                break
+        return best
 
     def dotted(self, name: str, importer: Module | None = None) -> Symbol | None:
         """What a full import path names, in the project or else in a library."""
@@ -205,8 +211,8 @@ class Imports:
         return Variable(module, name) if binding is None else module.defined(binding)
 
     def _starred(self, module: Module, name: str) -> Symbol | None:
-        for statement in reversed(module.tree.imports):
-            source = self.source_of(module, statement) if statement.name == "*" else None
+        for statement in module.star_imports:
+            source = self.source_of(module, statement)
             if isinstance(source, Module) and (found := self.lookup(source, name)):
                 return found
             if isinstance(source, External):

@@ -46,6 +46,11 @@ class Module:
     def classes(self) -> dict[str, Class]:
         return {key: Class(self, key, code) for key, code in self.tree.classes.items()}
 
+    @cached_property
+    def star_imports(self) -> list[nodes.Import]:
+        """The one that binds last comes first."""
+        return [each for each in reversed(self.tree.imports) if each.name == "*"]
+
     def defined(self, definition: nodes.Define) -> Function | Class:
         return (self.classes if definition.is_class else self.functions)[definition.key]
 
@@ -67,6 +72,10 @@ class Function:
     @property
     def code(self) -> nodes.Function:
         self.module.log.read.add(self)
+        return self._code
+
+    @cached_property
+    def _code(self) -> nodes.Function:
         return self.module.tree.functions[self.key]
 
     @property

@@ -10,15 +10,16 @@ from collint.index.layout import is_test_file
 from collint.index.program import Program
 from collint.index.symbols import Class, Function, Module
 from collint.solve.relevance import can_matter
+from collint.solve.runner import Runner
 from collint.solve.units import Name, Unit, name_of
 
 _IMPLICIT = ("forward",)
 """Methods that are called without being named, as those with two underscores are."""
 
 
-def first_round(program: Program) -> list[Unit]:
+def first_round(runner: Runner) -> list[Unit]:
     """Each top level, and the functions that nothing names."""
-    mentioned: set[str] = set()
+    program, mentioned = runner.program, set[str]()
     for module in program.sources:
         for outline in module.tree.outlines.values():
             mentioned |= outline.mentions - {outline.name}
@@ -29,21 +30,21 @@ def first_round(program: Program) -> list[Unit]:
             return False
         return name not in mentioned
 
-    return [_unit(program, module, is_root, with_top=True) for module in program.sources]
+    return [_unit(runner, module, is_root, with_top=True) for module in program.sources]
 
 
-def second_round(program: Program, modules: Iterable[Module], done: Container[Name]) -> list[Unit]:
+def second_round(runner: Runner, modules: Iterable[Module], done: Container[Name]) -> list[Unit]:
     """What earlier units did not get to. For a test file that includes its top level."""
 
     def is_left(function: Function) -> bool:
         return name_of(function) not in done
 
-    units = (_unit(program, each, is_left, with_top=is_test_file(each.path)) for each in modules)
+    units = (_unit(runner, each, is_left, with_top=is_test_file(each.path)) for each in modules)
     return [unit for unit in units if unit.entries]
 
 
 def _unit(
-    program: Program, module: Module, is_wanted: Callable[[Function], bool], *, with_top: bool
+    runner: Runner, module: Module, is_wanted: Callable[[Function], bool], *, with_top: bool
 ) -> Unit:
     plain = [
         each
@@ -57,22 +58,27 @@ def _unit(
         [("", ((module.path, TOP_LEVEL),))] if with_top else []
     )
     for cls in module.classes.values():
-        if methods := _methods(program, cls, is_wanted):
-            entries.append((cls.key, tuple(map(name_of, _makers_first(program, cls, methods)))))
+        if methods := _methods(runner, cls, is_wanted):
+            entries.append(
+                (cls.key, tuple(map(name_of, _makers_first(runner.program, cls, methods))))
+            )
     entries += (("", (name_of(each),)) for each in _callers_first(plain))
     return Unit(module.path, tuple(entries))
 
 
-def _methods(program: Program, cls: Class, is_wanted: Callable[[Function], bool]) -> list[Function]:
+def _methods(runner: Runner, cls: Class, is_wanted: Callable[[Function], bool]) -> list[Function]:
     """Its own, and then the inherited ones that run those, as a base class's `train` does."""
     own = [each for each in cls.methods.values() if is_wanted(each) and not each.name.endswith("=")]
     if not own:
         return []
+    program = runner.program
     bases = [base for base in program.lineage(cls)[1:] if isinstance(base, Class)]
     # Running a large family's shared loop for each member would take minutes.
     is_crowded = any(len(program.subclasses(base)) > MAX_OVERRIDES for base in bases)
     overrides = tuple(each for each in own if each.name != "__init__")
-    if is_crowded and not can_matter(program, overrides):
+    if is_crowded and not runner.answer(
+        ("matters", overrides), lambda asked: can_matter(asked, overrides), cls.module.path
+    ):
         return _callers_first(own)
     inherited = {
         name: each

@@ -46,9 +46,9 @@ class Recorder:
         self._answers: dict[tuple[str, str], dict[object, _Answer]] = {}
         self._symbols: dict[Module | Function, int] = {}
 
-    def record(self, work: Callable[[Program], T], home: str) -> tuple[T, set[int]]:
+    def record(self, work: Callable[[Program], T], home: str | None) -> tuple[T, set[int]]:
         """What work that starts in the file `home` returns, and all that this depends on."""
-        clues = {self.clue_of(self.program.modules[home])}
+        clues = set() if home is None else {self.clue_of(self.program.modules[home])}
         with self.program.log.watch() as read:
             result = work(cast("Program", _ProgramStandIn(self, clues)))
         for function in read:

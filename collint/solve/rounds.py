@@ -7,11 +7,12 @@ a fact which it did not get is then run once more, against the frozen table of a
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import count
 
 from collint.domain.join import join
 from collint.domain.values import Value
+from collint.domain.witness import Note
 from collint.frontend import nodes
 from collint.frontend.codec import Packed
 from collint.index.layout import is_test_file
@@ -46,27 +47,23 @@ def solve_with(runner: Runner, progress: Callable[[int, int], None] | None) -> S
         if progress is not None:
             progress(min(next(done), total), total)
 
-    first = runner.run_all(first_round(program), {}, step)
+    first = runner.run_all(first_round(runner), {}, step)
     early = _table(first)
     seen = {name for each in first.values() for name in each.reached}
     seen |= {name for unit in first for _, names in unit.entries for name in names}
     second: dict[Unit, Result] = {}
     for wave in waves(program):
-        latest = runner.run_all(second_round(program, wave, seen), early, step)
+        latest = runner.run_all(second_round(runner, wave, seen), early, step)
         seen |= {name for each in latest.values() for name in each.reached if not _is_hook(name)}
         second |= latest
     table = _table({**first, **second})
-    stale = [
-        unit
-        for known, earlier in (({}, first), (early, second))
-        for unit, result in earlier.items()
-        if _is_stale(unit, result, known, table)
-    ]
+    stale = [*_stale(first, {}, table), *_stale(second, early, table)]
     tests = [each for each in program.modules.values() if is_test_file(each.path)]
-    last = runner.run_all([*stale, *second_round(program, tests, seen)], table, step)
+    last = runner.run_all([*stale, *second_round(runner, tests, seen)], table, step)
     results = {**first, **second, **last}
+    unread = runner.answer("launches", lambda each: tuple(of_launches(each)))
     runner.finish()
-    return _gather(program, results)
+    return _gather(program, results, unread)
 
 
 def _is_hook(function: Name) -> bool:
@@ -82,8 +79,13 @@ def _table(results: Mapping[Unit, Result]) -> dict[Key, Value]:
     return table
 
 
-def _is_stale(unit: Unit, result: Result, known: Table, table: Table) -> bool:
+def _stale(results: Mapping[Unit, Result], known: Table, table: Table) -> list[Unit]:
+    """The units that ran against `known`, and would learn something from `table`."""
     ways = _ways_of_wrapping(table) - _ways_of_wrapping(known)
+    return [unit for unit, result in results.items() if _is_stale(result, known, table, ways)]
+
+
+def _is_stale(result: Result, known: Table, table: Table, ways: set[bool]) -> bool:
     if (ways and ANY_WRAPPING in result.read) or (True in ways and ANY_GATHERING in result.read):
         return True
     news = (k for k in result.awaited if is_telling(table.get(k)) and not is_telling(known.get(k)))
@@ -113,12 +115,12 @@ def _is_fault_of_test(parting: Parting) -> bool:
     return is_test_file(parting.site.path) and parting.kind != "handler"
 
 
-def _gather(program: Program, results: Mapping[Unit, Result]) -> Solution:
+def _gather(program: Program, results: Mapping[Unit, Result], unread: Iterable[Note]) -> Solution:
     """A function that has been seen with its callers is not judged without them."""
     sources = {unit: result for unit, result in results.items() if not is_test_file(unit.path)}
     called = frozenset[Name]().union(*(each.reached for each in sources.values()))
     partings: list[Parting] = []
-    notes = {*of_launches(program), *of_classes(program)}
+    notes = {*unread, *of_classes(program)}
     for unit, result in results.items():
         is_test = is_test_file(unit.path)
         for outcome in result.outcomes:

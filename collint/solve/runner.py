@@ -19,7 +19,7 @@ from collint.libraries.registry import handlers
 from collint.solve.memory import Inputs, Memory, Record, pack_clues
 from collint.solve.packing import pack
 from collint.solve.questions import Question, Recorder
-from collint.solve.relevance import Needs, needs_of
+from collint.solve.relevance import needs_of
 from collint.solve.units import IDLE, Result, Unit, run_unit
 
 T = TypeVar("T")
@@ -56,7 +56,6 @@ class Runner:
         self._semantics = semantics(handlers())
         self._recorder = Recorder(program, files)
         self._memory, self._crew = memory or Memory(), crew
-        self._needs: dict[Unit, Needs] = {}
         declared = sorted((repr(symbol), spec.name) for symbol, spec in program.declared.items())
         options = {name: each for name, each in vars(settings).items() if name != "launch_files"}
         inputs = Inputs(
@@ -90,6 +89,14 @@ class Runner:
             for unit, (part, missing) in chosen.items()
         }
 
+    def answer(self, key: object, work: Callable[[Program], T], home: str | None = None) -> T:
+        """What some lesser work gives, from memory if that still holds. `key` names the work."""
+        name = _digest(key)
+        known = self._memory.recall(name)
+        record, questions = (known[0], {}) if known else self._record(work, home)
+        self._memory.keep(name, record, questions)
+        return cast("T", record.value)
+
     def finish(self) -> None:
         self._memory.finish()
 
@@ -98,7 +105,7 @@ class Runner:
             result = run_unit(program, self._semantics, unit, table)
             return _facts(result.read, table), result
 
-        done = self._record(work, unit)
+        done = Done(unit, *self._record(work, unit.path))
         gc.collect(0)  # The collector is off, and the unit's heap has cycles.
         return done
 
@@ -109,16 +116,9 @@ class Runner:
 
     def _choose(self, unit: Unit, table: Table) -> tuple[Unit, frozenset[Key]]:
         """The entry points that matter, and the facts that could have made the others matter."""
-        if unit not in self._needs:
-            key = _digest("needs", unit)
-            if known := self._memory.recall(key):
-                done = Done(unit, known[0], {})
-            else:
-                done = self._record(lambda program: needs_of(program, unit), unit)
-            self._memory.keep(key, done.record, done.questions)
-            self._needs[unit] = done.record.value
+        needs = self.answer(("needs", unit), lambda program: needs_of(program, unit), unit.path)
         entries, missing = [], set[Key]()
-        for entry, keys in zip(unit.entries, self._needs[unit], strict=True):
+        for entry, keys in zip(unit.entries, needs, strict=True):
             if keys is None or any(key in table and table[key].sharding for key in keys):
                 entries.append(entry)
             else:
@@ -134,10 +134,12 @@ class Runner:
                 return result
         return None
 
-    def _record(self, work: Callable[[Program], T], unit: Unit) -> Done:
-        value, clues = self._recorder.record(work, unit.path)
+    def _record(
+        self, work: Callable[[Program], T], home: str | None
+    ) -> tuple[Record, dict[int, Question]]:
+        value, clues = self._recorder.record(work, home)
         questions = {clue: self._recorder.questions[clue] for clue in clues}
-        return Done(unit, Record(pack_clues(clues), pack(value), value), questions)
+        return Record(pack_clues(clues), pack(value), value), questions
 
 
 def _facts(read: Iterable[Key], table: Table) -> dict[Key, Value]:

@@ -68,9 +68,12 @@ def depends(name: str, on: Iterable[str]) -> bool:
 
 
 def assignments(scope: ast.AST, name: str) -> list[ast.Assign | ast.AnnAssign | ast.AugAssign]:
-    kinds = ast.Assign | ast.AnnAssign | ast.AugAssign
-    found: Iterator[ast.Assign] = walk(ast.iter_child_nodes(scope), kinds)
-    return [each for each in found if name in writes([each])]
+    return [each for each in _assignments_in(scope) if name in _written_by(each)]
+
+
+@lru_cache(maxsize=256)
+def _assignments_in(scope: ast.AST) -> list[ast.Assign | ast.AnnAssign | ast.AugAssign]:
+    return list(walk(ast.iter_child_nodes(scope), ast.Assign | ast.AnnAssign | ast.AugAssign))
 
 
 def parameters(scope: ast.AST) -> list[str]:
