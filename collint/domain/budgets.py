@@ -26,8 +26,12 @@ MAX_DISTANCE = 8
 """Steps, calls and options in the evidence of a default finding. In real projects, about nine in
 ten of the longer ones were false."""
 
+MAX_CALLS_TO_A_BACKWARD_PASS = 3
+"""Calls from a loop to its backward pass that count towards it. However deep that lies, a training
+loop is sure to get there."""
+
 MAX_DISTANCE_OF_AN_ERROR = 4
-"""The same for an error. Beyond it, most were false."""
+"""The distance of an error, with all its calls. Beyond it, most were false."""
 
 USUAL_DISTANCE_OF_A_LOOP = 3
 """What an uneven loop or a decode loop gets on top of both, as its cause lies in a loader or in a
@@ -44,11 +48,17 @@ MAX_STEPS_OF_ANY_OUTPUT = 2
 
 MAX_CALLS_TO_A_GUESS = 3
 """Calls on the way to something that is only named like a model. Deeper, it is a helper's."""
+
+MAX_CALLS_TO_MATTER = 3
+"""Calls from a function to something distributed, for it to be run as an entry point. In a large
+project nearly everything gets there in the end."""
+
 MAX_UNROLLED = 12
 """Known items for which a loop's body is interpreted once each, as for a list of hooks."""
 
 MAX_UNROLLED_IN_A_CALL = 5 * MAX_UNROLLED
 """The same, for all the loops of one call. Nested ones would multiply."""
+
 MAX_PASSES = 6
 """Passes over a loop before it must be stable. Real loops need two or three."""
 
@@ -69,6 +79,7 @@ LEAST_SUMMARIES = 3
 MAX_CHEAP_COST = 5
 """Statements for each call of a function that is always followed, as a getter is. To borrow its
 summary would save nothing, and lose the object that it returns."""
+
 MAX_CONTEXTS = 60
 """Summaries of one function for one entry point. Later calls that can borrow none are unknown."""
 
@@ -99,6 +110,7 @@ short script is read in full, since only then can it be told which of them a los
 MAX_STATEMENTS_TO_BUILD = 1_000
 """Statements of a model's constructor after which a layer is followed only if its own code is not
 plain. By then each kind of layer has mostly been built once, and each is also an entry point."""
+
 MAX_OVERRIDES = 6
 """Subclasses that stand in for an abstract method. With more, the call is not followed."""
 

@@ -6,6 +6,7 @@ from collections import Counter
 from functools import cached_property
 
 from collint.frontend.nodes import TOP_LEVEL
+from collint.index.layout import top_folder
 from collint.index.program import Program, Service
 from collint.index.symbols import Class, Function, Module, Symbol
 
@@ -29,6 +30,10 @@ class Scripts(Service):
     def are_tied(self, a: Module, b: Module) -> bool:
         """Whether one imports the other, directly or not."""
         return b in self._reach(a) or a in self._reach(b)
+
+    def are_close(self, a: Module, b: Module) -> bool:
+        """Whether they are tied, or lie in one package or folder of scripts."""
+        return top_folder(a.path) == top_folder(b.path) or self.are_tied(a, b)
 
     def _reach(self, start: Module) -> set[Module]:
         if start not in self._reaches:

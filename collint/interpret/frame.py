@@ -67,6 +67,8 @@ class Semantics(NamedTuple):
     call: Callable[[Any, Value], Value]
     attribute: Callable[[Frame, Value, str, Site, bool], Value]
     handlers: Mapping[str, Callable[[Any], Value]]
+    shapes: dict[object, Any]
+    """Answers about syntax alone, which hold for every unit."""
 
 
 @dataclass
@@ -88,6 +90,8 @@ class Machine:
     wrappings: set[Sharding] = field(default_factory=set)
     """Each way in which this unit has wrapped a model."""
     summaries: dict[object, list[Any]] = field(default_factory=dict)
+    idlers: dict[Function, dict[object, Any]] = field(default_factory=dict)
+    """The summaries in which nothing of note happens, by the outline of their arguments."""
     latest: dict[int, Any] = field(default_factory=dict)
     """For each calling context, its last summary and what that was for."""
     context_counts: Counter[Function] = field(default_factory=Counter)
@@ -115,7 +119,6 @@ class Machine:
     script: Module | None = None
     """Set if the entry point is a top level, so that everything which has run has been seen."""
     running: list[object] = field(default_factory=list)
-    shapes: dict[object, Any] = field(default_factory=dict)
     has_ranks: bool = False
     """Its own file has asked for the rank, or something has started ranks or communicated."""
     is_importing: bool = False
@@ -211,7 +214,7 @@ class Frame:
 
     def shape_of(self, node: N, question: Callable[[Frame, N], T]) -> T:
         """The answer to a question about syntax alone, which is worked out once."""
-        shapes, key = self.machine.shapes, (id(node), question)
+        shapes, key = self.machine.semantics.shapes, (id(node), question)
         if key not in shapes:
             shapes[key] = (node, question(self, node))  # While it is held, no other has its id.
         return cast("T", shapes[key][1])

@@ -16,4 +16,4 @@ Handler = Callable[[Call], Value]
 
 
 def semantics(handlers: Mapping[str, Handler]) -> Semantics:
-    return Semantics(EVALUATORS, EXECUTORS, dispatch, attribute, handlers)
+    return Semantics(EVALUATORS, EXECUTORS, dispatch, attribute, handlers, {})

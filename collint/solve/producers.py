@@ -7,6 +7,7 @@ from collections.abc import Collection
 from collint.domain.effects import BACKWARD, FORWARD
 from collint.domain.groups import meets
 from collint.domain.variation import ASSUMED, EXHAUSTED, IMPLIED
+from collint.index.layout import top_folder
 from collint.index.program import Program
 from collint.interpret.frame import Producer
 from collint.judge.partings import Certainty, Parting
@@ -27,7 +28,7 @@ def with_candidates(program: Program, parting: Parting, producers: Collection[Pr
         each
         for each in producers
         if program.can_meet(program.modules[each.site.path], home)
-        and _top(each.site.path) == _top(home.path)
+        and top_folder(each.site.path) == top_folder(home.path)
     ]
     if not fitting:
         return parting
@@ -58,12 +59,6 @@ def _reads_a_loader(program: Program, parting: Parting) -> bool:
         or any(word in name.lower() for word in words for name in parting.loop.names)
         or parting.kind != "length"
     )
-
-
-def _top(path: str) -> str:
-    """The folder of a file's top-level package, or of the scripts that it stands among."""
-    parts = path.split("/")[:-1]
-    return "/".join(parts[: 2 if parts[:1] == ["src"] else 1])
 
 
 def unclaimed(producers: Collection[Producer], partings: Collection[Parting]) -> list[Producer]:

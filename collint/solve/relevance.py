@@ -7,10 +7,11 @@ mentioned by something that counts.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
+from itertools import count
 from typing import NamedTuple
 
-from collint.domain.budgets import MAX_REGISTRANTS
+from collint.domain.budgets import MAX_CALLS_TO_MATTER, MAX_REGISTRANTS
 from collint.frontend.names import mentioned
 from collint.frontend.nodes import TOP_LEVEL
 from collint.index.layout import is_test_file
@@ -161,28 +162,35 @@ def _fields(program: Program, cls: Class, functions: list[Function]) -> tuple[Ke
     return tuple((each.module.path, each.key, name) for each in family for name in names & stored)
 
 
-def can_matter(program: Program, start: Iterable[Function | Class]) -> bool:
+def can_matter(program: Program, start: Collection[Function | Class]) -> bool:
+    """Only a script is run for the sake of something far away. That is an entry point itself."""
     if program.declared:
         return True
-    relevance = program.service(Relevance)
-    stack, names = list(start), set(_IMPLICIT)
-    seen, waiting = set(stack), dict[str, list[Function]]()
-    homes = {each.module for each in stack}
-    while stack:
-        symbol = stack.pop()
-        edges = relevance.edges(symbol)
-        # Every logger asks for the rank. That matters only to the code which keeps or uses it.
-        if edges.is_seed or (edges.knows_ranks and symbol.module in homes):
-            return True
-        found = list(edges.targets)
-        if isinstance(symbol, Class):
-            for name, method in symbol.methods.items():
-                is_called = name in names or name[:2] == "__"
-                (found if is_called else waiting.setdefault(name, [])).append(method)
-        else:
-            fresh = symbol.outline.mentions - names
-            names |= fresh
-            found += (method for name in fresh for method in waiting.pop(name, ()))
-        stack += (each for each in dict.fromkeys(found) if each not in seen)
-        seen.update(found)
+    relevance, homes = program.service(Relevance), {each.module for each in start}
+    is_script = any(each.key == TOP_LEVEL for each in start)
+    level, names = list(start), set(_IMPLICIT)
+    seen, waiting = set(level), dict[str, list[Function]]()
+    for _ in count() if is_script else range(MAX_CALLS_TO_MATTER + 1):
+        called: list[Function | Class] = []
+        for symbol in level:
+            edges = relevance.edges(symbol)
+            # Every logger asks for the rank. That matters only to the code which keeps or uses it.
+            if edges.is_seed or (edges.knows_ranks and symbol.module in homes):
+                return True
+            called += edges.targets
+            if isinstance(symbol, Class):
+                for name, method in symbol.methods.items():
+                    if name not in names and name[:2] != "__":
+                        waiting.setdefault(name, []).append(method)
+                    elif method not in seen:
+                        seen.add(method)
+                        level.append(method)
+            else:
+                fresh = symbol.outline.mentions - names
+                names |= fresh
+                called += (method for name in sorted(fresh) for method in waiting.pop(name, ()))
+        level = [each for each in dict.fromkeys(called) if each not in seen]
+        seen.update(level)
+        if not level:
+            break
     return False
