@@ -59,6 +59,8 @@ class Operation(NamedTuple):
     mismatch: Mismatch | None = None
     cuts: tuple[Cut, ...] = ()
     loss: Loss | None = None
+    part: str = ""
+    """For a forward pass of a sharded layer, the field of the model that holds it."""
 
 
 class Exit(NamedTuple):

@@ -37,7 +37,6 @@ DETACHED = Graph()
 
 
 def join(a: Graph, b: Graph) -> Graph:
-    """The graph of what is computed from both."""
     if a is b or b is DETACHED:
         return a
     if a is DETACHED:
@@ -48,6 +47,19 @@ def join(a: Graph, b: Graph) -> Graph:
         cuts += tuple(cut for cut in b.cuts if cut.site not in sites)
     wrappers = join_shardings(a.wrappers, b.wrappers)
     return Graph(a.modules | b.modules, wrappers, cuts, a.wrapped | b.wrapped)
+
+
+def combined(a: Graph, b: Graph) -> Graph:
+    """The graph of what is computed from both. Two tests seldom cut one module off at once."""
+    both = join(a, b)
+    if not (a.cuts and b.cuts):
+        return both
+    kept = 0
+    for ours in a.cuts:
+        for theirs in b.cuts:
+            if theirs not in a.cuts and ours not in b.cuts:
+                kept |= ours.missing & theirs.missing
+    return both._replace(modules=both.modules | kept)
 
 
 def either(a: Graph, b: Graph) -> Graph:

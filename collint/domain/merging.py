@@ -185,11 +185,10 @@ class Split(Choose):
         return super().values(a, b, depth)
 
     def _receives(self, a: Value, b: Value) -> bool:
-        """One side takes what a collective has brought, and the sender keeps its own."""
-        taken = b if a is self.before else a if b is self.before else None
-        if taken is None or self.before is None or not v.contents(self.before).varies:
+        """One side takes what another rank has sent, and the sender keeps its own."""
+        if self.before is None or not v.contents(self.before).varies:
             return False
-        return not taken.content.varies and bool(taken.content.traits & SYNCED)
+        return any(not each.content.varies and each.content.traits & SYNCED for each in (a, b))
 
     def variations(self, a: Variation, b: Variation) -> Variation:
         if self.test.variation.varies:
@@ -197,7 +196,11 @@ class Split(Choose):
         return super().variations(a, b)
 
     def absent(self, value: Value, side: bool) -> Value:
-        return value._replace(choice=variation.join(value.choice, self.implied)).noted("absent")
+        test, traced = self.test, value.graph
+        if test.variation.varies and test.variation.cause == "data":
+            traced = graph.split(traced, graph.DETACHED, test.site, test.variation)
+        choice = variation.join(value.choice, self.implied)
+        return value._replace(choice=choice, graph=traced).noted("absent")
 
     def finish(self, a: Value, b: Value, joined: Value) -> Value:
         test = self.test

@@ -172,7 +172,7 @@ def graph_of(value: Value) -> Graph:
     found = value.graph
     if value.kind >= SLICE:
         for part in value.parts():
-            found = graph.join(found, graph_of(part))
+            found = graph.combined(found, graph_of(part))
     return found
 
 
@@ -182,7 +182,7 @@ def derived(values: Iterable[Value], kind: int = ANY) -> Value:
     for value in values:
         content = variation.join(content, contents(value))
         if value.graph is not DETACHED or value.kind >= SLICE:
-            traced = graph.join(traced, graph_of(value))
+            traced = graph.combined(traced, graph_of(value))
     if kind == TEXT and content.cause in ("rank", "clock"):
         content = content.plus(variation.NAMED)
     # What is computed with the number of ranks may have been padded to suit it.

@@ -36,6 +36,7 @@ MULTIPLE = 1 << 14  # from that size, other than by dividing by it as a rank's s
 MOST = 1 << 15  # from a count divided among the ranks and rounded up, which no share exceeds
 WIDTH = 1 << 16  # from the width of a batch, which is taken to be the same but is not shown to be
 NAMED = 1 << 17  # from a string with the rank or the time in it, such as a file's name
+DEALT = 1 << 18  # from a share that the rank, if only by its name, has picked
 FITTED = SIZED | MULTIPLE
 """It may have been made to suit the number of ranks. Test for either bit."""
 
@@ -81,6 +82,8 @@ class Variation(NamedTuple):
         if self.level < ASSUMED:
             return self
         longer = self._replace(witness=extended(self.witness, site, note, kind))
+        if cause == "data" and self.cause == "rank" and self.level == ASSUMED:
+            longer = longer.plus(DEALT)
         return longer._replace(cause=cause).minus(NAMED) if cause else longer
 
     def assuming(self, assumption: str) -> Variation:

@@ -74,7 +74,7 @@ def elementwise(operands: tuple[Value, ...], kind: int = v.TENSOR) -> Value:
         content = variation.join(
             content, v.contents(each) if each.kind >= v.TUPLE else each.content
         )
-        traced = graph.join(traced, each.graph)
+        traced = graph.combined(traced, each.graph)
         if each.kind in v.TENSORS or (each.kind == v.ANY and not each.refs):
             shape = each.extent if shape is None else _broadcast(shape, each.extent)
     if kind == v.MASK:

@@ -12,6 +12,7 @@ from collint.domain.join import join_all
 from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.domain.witness import Site
+from collint.index.scripts import Scripts
 from collint.index.spec_format import Spec
 from collint.index.symbols import Class, External, Function, Module
 from collint.interpret import containers, members, names
@@ -131,7 +132,11 @@ def _of_anything(frame: Frame, owner: Value, name: str, site: Site, is_called: b
         return entry
     spec = program.specs.distinctive.get(name)
     if spec is not None and (is_called or spec.attribute):
-        assumption = f"`{name}` is that of {spec.name.rpartition('.')[0]}"
+        is_common = name in program.specs.guesses
+        meaning = (
+            "what its name suggests" if is_common else f"that of {spec.name.rpartition('.')[0]}"
+        )
+        assumption = f"`{name}` is {meaning}"
         return members.of_spec(frame, spec, owner, name, site, assumption)
     part = containers.part_of(owner, name)
     if owner.objects and not part.refs:
@@ -181,6 +186,7 @@ def _by_name_alone(frame: Frame, owner: Value, name: str) -> Value:
     program = frame.machine.program
     is_distinctive = "_" in name.strip("_") and owner.kind == v.ANY
     definers = program.definers(name, frame.module) if is_distinctive and is_opaque(owner) else []
+    definers = [c for c in definers if program.service(Scripts).are_close(c.module, frame.module)]
     roots = [c for c in definers if not any(b in definers for b in program.lineage(c)[1:])]
     if (
         len(roots) != 1

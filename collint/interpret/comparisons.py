@@ -10,7 +10,18 @@ from collint.domain.constants import OTHER, closed
 from collint.domain.guards import NO_CONDITION, Condition, condition_on
 from collint.domain.samples import RANKS
 from collint.domain.values import Value
-from collint.domain.variation import COUNT, FITTED, GAP, GIVEN, PASS, SIZED, SYNCED, UNIFORM
+from collint.domain.variation import (
+    COUNT,
+    FITTED,
+    GAP,
+    GIVEN,
+    OUTPUT,
+    PASS,
+    SIZED,
+    SYNCED,
+    TOKEN,
+    UNIFORM,
+)
 from collint.domain.witness import Site
 from collint.index.symbols import Class, External, Function
 from collint.interpret import containers
@@ -230,9 +241,12 @@ def _contains(container: Value, item: Value, site: Site) -> Value:
     if item.kind == v.TEXT and container.kind == v.ANY and not item.content.varies:
         held = UNIFORM if held.level != GIVEN else held
     is_key = item.kind == container.kind == v.ANY and not item.content.varies
-    if is_key and held.cause == "data" and not held.traits & (variation.OUTPUT | variation.TOKEN):
+    if is_key and held.cause == "data" and not held.traits & (OUTPUT | TOKEN):
         held = held.doubted(site, "this may look for a key that every batch has")
-    return Value(variation.join(v.contents(item), held), v.NUMBER)
+    sought = v.contents(item)
+    if item.kind == v.ANY and sought.traits & (OUTPUT | TOKEN) == OUTPUT:
+        sought = sought.doubted(site, "this may be the name of one of a model's outputs")
+    return Value(variation.join(sought, held), v.NUMBER)
 
 
 def _has_key(container: Value, name: object, site: Site) -> Value | None:

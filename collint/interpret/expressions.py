@@ -93,7 +93,7 @@ def _subscript(frame: Frame, node: n.Subscript) -> Value:
 
 def get_item(frame: Frame, owner: Value, key: Value, site: Site) -> Value:
     for ref in owner.refs:
-        if isinstance(ref, Class):
+        if isinstance(ref, Class) or (isinstance(ref, External) and _is_generic(ref)):
             return owner
         if isinstance(ref, External | Group):
             return call_method(frame, owner, "__getitem__", site, key)
@@ -112,7 +112,14 @@ def get_item(frame: Frame, owner: Value, key: Value, site: Site) -> Value:
         mutate(frame, owner, containers.with_entry(owner, key, item, site))
         return item
     item = item_of(frame, owner, key, site)
+    if "defaulting" in owner.notes and v.contents(key).varies:
+        mutate(frame, owner, containers.with_key(owner, key, site))
     return guessed(frame, item, name, site) if isinstance(name, str) and is_opaque(item) else item
+
+
+def _is_generic(symbol: External) -> bool:
+    """A class, which takes type arguments."""
+    return symbol.spec is not None and not symbol.spec.attribute and bool(symbol.spec.object)
 
 
 def _slice(frame: Frame, node: n.Slice) -> Value:

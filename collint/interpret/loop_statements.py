@@ -10,6 +10,7 @@ from collint.domain import values as v
 from collint.domain.budgets import MAX_UNROLLED, MAX_UNROLLED_IN_A_CALL
 from collint.domain.effects import Loop, communicates
 from collint.domain.merging import Test
+from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN, UNIFORM, UNKNOWN
 from collint.frontend import nodes as n
@@ -25,6 +26,7 @@ from collint.interpret.references import objects_in
 from collint.interpret.truth import narrow, test_of
 
 COLLECTED = "<collected>"
+_MODULE = "torch.nn.Module"
 
 
 def loop_over(source: Value, template: Loop) -> Loop:
@@ -35,8 +37,7 @@ def loop_over(source: Value, template: Loop) -> Loop:
         "loader": "loader" in source.notes,
         "data": v.contents(item).cause == "data",
         "passed-in": any(obj.depth < 2 for obj in source.objects) and item.content.level == GIVEN,
-        "layers": bool(source.sharding)
-        or any(o.is_touched and (o.bit or o.cls == "torch.nn.Module") for o in objects_in(item)),
+        "layers": bool(source.sharding) or any(map(_is_layer, objects_in(item))),
     }
     names = frozenset(obj.name for obj in source.objects)
     return template._replace(
@@ -45,6 +46,11 @@ def loop_over(source: Value, template: Loop) -> Loop:
         tags=template.tags | {tag for tag, holds in tags.items() if holds},
         names=template.names | names,
     )
+
+
+def _is_layer(obj: Object) -> bool:
+    is_listed = obj.holder is not None and obj.holder.cls == _MODULE and obj.is_built
+    return is_listed or (obj.is_touched and (bool(obj.bit) or obj.cls == _MODULE))
 
 
 def _ragged(source: Value) -> variation.Variation:

@@ -75,6 +75,8 @@ def repeat(
     if state is not None:
         trips = Test(loop.site, variation.join(loop.trips, leaving.variation))
         policy = Repeat(trips, counts=not communicates(body), loop=loop, is_endless=is_endless)
+        if any(each.test.variation.level <= GIVEN for each in breaks):
+            policy.counted.clear()  # It can also end before there are enough.
         frame.restore(_after(frame, policy, state, before))
         frame.variables.pop(slot, None)
         frame.modes = before.modes

@@ -14,6 +14,7 @@ from collint.domain.leaves import localised, mapped
 from collint.domain.sharding import Sharding, Shardings
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN, OUTPUT, SYNCED, UNKNOWN, Variation
+from collint.frontend import nodes as n
 from collint.frontend.names import mentioned
 from collint.interpret.calls import Call
 from collint.interpret.errors import DATA, IN_STEP, MEMORY
@@ -21,7 +22,7 @@ from collint.interpret.frame import PROCESS
 from collint.interpret.instances import inputs_of
 from collint.interpret.model_guesses import guessed_forward, guessed_wrapping, run_given_model
 from collint.interpret.model_operations import distinct_ways, forward_operations, model_operation
-from collint.interpret.wrapping import shardings_of
+from collint.interpret.wrapping import is_layer, shardings_of
 
 _REDUCING = ("ddp", "fsdp1", "fsdp2", "zero3")
 
@@ -33,7 +34,7 @@ def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None
     own = tuple(s for s in found if s.reach != "part" or follow is None)
     for operation in forward_operations(call, own):
         frame.note("collective", call.site, f"{call.name}(...), a forward pass")
-        frame.effects.append(operation)
+        frame.effects.append(operation._replace(part=_field_called(call, module)))
     if not found and follow is None:
         frame.effects += guessed_forward(call, module)
         run_given_model(call)
@@ -58,6 +59,12 @@ def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None
         used |= cut.missing
     marks = Graph(0, reducing, (), used)
     return mapped(result, lambda leaf: leaf._replace(graph=graph.join(leaf.graph, marks)))
+
+
+def _field_called(call: Call, module: Value) -> str:
+    is_field = call.node is not None and isinstance(call.node.function, n.Attribute)
+    is_own = call.name not in ("forward", "__call__", "module")
+    return call.name if is_field and is_own and is_layer(call.frame, module) else ""
 
 
 def _on_own_batch(call: Call, result: Value) -> Value:

@@ -121,7 +121,8 @@ def picked(item: Value, container: Value, key: Value, site: Site) -> Value:
         return item
     local = index.through(site, "each rank picks its own item", "data").minus(FITTED)
     is_known = container.elem is not None or container.items or container.entries
-    if local.level == variation.ASSUMED and index.cause == "data" and item.kind not in v.TENSORS:
+    is_guess = index.level == variation.ASSUMED and not index.traits & variation.DEALT
+    if is_guess and index.cause == "data" and item.kind not in v.TENSORS:
         local = local.doubted(site, "it is picked by something that may be local")
     if item.kind == v.NUMBER:
         counted = variation.COUNT if item.content.traits & FITTED else 0
@@ -160,7 +161,8 @@ def picked(item: Value, container: Value, key: Value, site: Site) -> Value:
     if shape.sample == 0 and item.kind == v.LIST and index.cause == "data":
         filled = local.assuming("the ranks fill these bins at different rates")
         return item._replace(items=None, extent=Extent(filled))
-    if shape.sample is None or item.kind == v.DICT:
+    is_even = shape.length.traits & FITTED and not shape.length.varies
+    if (shape.sample is None and not is_even) or item.kind == v.DICT:
         ragged = local.assuming("its items differ in length").plus(variation.RAGGED)
         own = ragged if item.kind != v.DICT else shape.length
         shape = shape._replace(length=variation.join(shape.length, own), inner=ragged)

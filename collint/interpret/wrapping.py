@@ -67,6 +67,15 @@ def _is_model(frame: Frame, obj: Object) -> bool:
     return frame.machine.program.is_module(obj.cls)
 
 
+def is_layer(frame: Frame, module: Value) -> bool:
+    """Whether it is sure to be a part of a wrapped model."""
+    holders = [obj.holder for obj in module.objects]
+    return bool(holders) and all(
+        each and _is_model(frame, each) and shardings_of(frame, v.reference(each))
+        for each in holders
+    )
+
+
 def _add(frame: Frame, obj: Object, sharding: Sharding) -> None:
     known = (frame.read((obj, SHARDING)) or v.PLAIN).sharding
     both = Value(sharding=shardings.join(known, (sharding,)))

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from collint.domain.budgets import MAX_REACHES
 from collint.domain.effects import UNSEEN
 from collint.domain.groups import meets
 from collint.domain.guards import is_consistent
 from collint.domain.variation import Variation
 from collint.judge.partings import Certainty
-from collint.judge.stretches import Reach, Stretch, only
+from collint.judge.stretches import Reach, Stretch, only, parts_of
 
 
 class Difference(NamedTuple):
@@ -66,7 +67,7 @@ def _surplus(
         for each in ours.reaches
         if each.operation.kind != UNSEEN
         and (each.key not in theirs.counts or ours.counts[each.key][0] > theirs.counts[each.key][1])
-    ]
+    ] or _other_layers(ours, theirs)
     if not extra:
         return None
     reaches, floor = ranked(extra, variation)
@@ -79,6 +80,16 @@ def _surplus(
     return Difference(
         reaches, in_first, floor, next((r for r in theirs.reaches if r.key != reaches[0].key), None)
     )
+
+
+def _other_layers(ours: Stretch, theirs: Stretch) -> list[Reach]:
+    """One layer's parameters cannot be gathered in place of another's."""
+    known = parts_of(theirs)
+    if "" in known or len(theirs.reaches) >= MAX_REACHES:
+        return []
+    return [
+        each for each in ours.reaches if each.always and each.operation.part not in {"", *known}
+    ]
 
 
 def _may_stand_in(other: Reach, reach: Reach) -> bool:

@@ -6,6 +6,7 @@ from itertools import dropwhile
 from typing import TYPE_CHECKING
 
 from collint.domain.budgets import (
+    MAX_CALLS_TO_A_BACKWARD_PASS,
     MAX_CALLS_TO_A_GUESS,
     MAX_DISTANCE,
     MAX_STEPS_OF_ANY_OUTPUT,
@@ -13,7 +14,7 @@ from collint.domain.budgets import (
     MAX_STEPS_OF_CONTENT,
     USUAL_DISTANCE_OF_A_LOOP,
 )
-from collint.domain.effects import FORWARD
+from collint.domain.effects import BACKWARD, FORWARD
 from collint.domain.variation import (
     EXHAUSTED,
     IMPLIED,
@@ -59,7 +60,10 @@ def is_distant(parting: Parting) -> bool:
     else:
         is_here = len(steps) == 1 or all(step.site[:2] == parting.site[:2] for step in steps)
         is_plain = is_here and not variation.traits & IMPLIED
-    return not is_plain and distance(parting) > MAX_DISTANCE
+    reach = parting.reach
+    is_training = parting.loop is not None and reach.operation.kind == BACKWARD
+    uncounted = max(0, len(reach.trail) - MAX_CALLS_TO_A_BACKWARD_PASS) if is_training else 0
+    return not is_plain and distance(parting) - uncounted > MAX_DISTANCE
 
 
 def is_far_fetched(parting: Parting) -> bool:

@@ -7,7 +7,7 @@ from math import inf
 from typing import NamedTuple
 
 from collint.domain.budgets import MAX_REACHES
-from collint.domain.effects import UNSEEN, Exit, Invoke, Operation
+from collint.domain.effects import FORWARD, UNSEEN, Exit, Invoke, Operation
 from collint.domain.guards import Guard, is_consistent
 from collint.domain.witness import Site
 from collint.frontend.records import quickly_replaced
@@ -95,9 +95,8 @@ def of_exit(leaving: Exit) -> Stretch:
 def _best(reaches: Iterable[Reach]) -> tuple[Reach, ...]:
     distinct: dict[object, Reach] = {}
     for each in reaches:
-        distinct.setdefault(
-            (each.key, each.guard, each.assumption, each.tags, each.operation.group.role), each
-        )
+        place = (each.operation.group.role, each.operation.part)
+        distinct.setdefault((each.key, each.guard, each.assumption, each.tags, place), each)
     kept = tuple(distinct.values())
     return (
         kept
@@ -138,12 +137,19 @@ def either(a: Stretch, b: Stretch) -> Stretch:
     for key in {**a.counts, **b.counts}:
         ours, theirs = a.counts.get(key, (0, 0)), b.counts.get(key, (0, 0))
         counts[key] = (min(ours[0], theirs[0]), max(ours[1], theirs[1]))
+    shared = parts_of(a) & parts_of(b) | {""}
     reaches = (
-        each if counts[each.key][0] else each._replace(always=False)
+        each
+        if counts[each.key][0] and each.operation.part in shared
+        else each._replace(always=False)
         for each in a.reaches + b.reaches
     )
     order = a.order if a.order == b.order else None
     return Stretch(_best(reaches), counts, order, _exits(a, b), a.falls_through or b.falls_through)
+
+
+def parts_of(stretch: Stretch) -> set[str]:
+    return {each.operation.part for each in stretch.reaches if each.operation.kind == FORWARD}
 
 
 def maybe(stretch: Stretch) -> Stretch:

@@ -87,6 +87,8 @@ def _named(call: Call, name: str) -> Sharding:
 
 def _has_one_process(call: Call) -> bool:
     devices = call.given("devices") or call.given("gpus")
+    if is_alone(call.get("strategy") or v.PLAIN):
+        return True
     if call.more_keywords or call.constant("num_nodes", 1) != 1:
         return False
     if devices is None:

@@ -10,7 +10,7 @@ from collint.domain.join import join
 from collint.domain.leaves import mapped
 from collint.domain.merging import Split, Test
 from collint.domain.values import Value
-from collint.domain.variation import UNIFORM
+from collint.domain.variation import UNIFORM, UNKNOWN
 from collint.interpret import containers
 from collint.interpret.aliases import mutate
 from collint.interpret.assignments import hold, overwritten
@@ -191,7 +191,9 @@ def _look_up(call: Call, owner: Value, key: Value, default: Value) -> Value:
         and name in call.frame.machine.program.specs.listed["@optional-inputs"]
     ):
         return optional_input(call.frame, item, name, call.site)
-    if presence.varies:
+    elif isinstance(name, str) and default.is_none and owner.extent.length.varies:
+        presence = owner.extent.length.doubted(call.site, "only some ranks may have this key")
+    if presence.level >= UNKNOWN:
         keys = dict(owner.entries or ())
         ranks = samples.true_ranks(samples.apply(lambda each: each in keys, key.sample))
         return Split(Test(call.site, presence, ranks=ranks)).values(item, default)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collint.domain import values as v
 from collint.domain.extent import Extent
 from collint.domain.values import Value
-from collint.domain.variation import FITTED, IMPLIED, RAGGED, UNIFORM, Variation
+from collint.domain.variation import DEALT, FITTED, IMPLIED, RAGGED, UNIFORM, Variation
 from collint.domain.witness import Site
 
 _MISSING = "whether the ranks' batches are alike in this is not known"
@@ -52,7 +52,7 @@ def _leaf(leaf: Value, site: Site, *, is_collated: bool) -> Value:
     if not content.varies:
         return leaf._replace(extent=Extent(extent.length.doubted(site, _MISSING)))
     if leaf.kind in v.SCALARS and (
-        content.traits & IMPLIED or (is_collated and not content.traits)
+        content.traits & IMPLIED or (is_collated and content.traits in (0, DEALT))
     ):
         return leaf._replace(content=content.doubted(site, _MISSING), sample=None)
     if is_collated:
@@ -71,4 +71,5 @@ def collated(leaf: Value) -> Value:
     """What the default collate function makes of a part of a sample."""
     if leaf.kind >= v.TUPLE:
         return leaf
-    return Value(v.contents(leaf), v.TENSOR if leaf.kind in (v.NUMBER, *v.TENSORS) else v.ANY)
+    batch = Value(v.contents(leaf), v.TENSOR if leaf.kind in (v.NUMBER, *v.TENSORS) else v.ANY)
+    return batch._replace(choice=leaf.choice).noted("absent") if "absent" in leaf.notes else batch

@@ -189,7 +189,9 @@ def do_spawn(call: Call) -> Value:
     rank = rank_in(
         call.frame, WORLD, call.site, "each process gets its own index as the first argument"
     )
+    mark = len(call.frame.pending)
     call_with(call, call.get("fn") or v.PLAIN, call.get("args"), None, rank)
+    del call.frame.pending[mark:]  # An error ends all the ranks before the parent hears of it.
     return v.NONE
 
 

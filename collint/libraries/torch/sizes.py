@@ -14,11 +14,12 @@ from collint.interpret.calls import Call
 from collint.interpret.subscripts import dimension, masked
 from collint.libraries.python.text import folded
 from collint.libraries.registry import handler
+from collint.libraries.torch.tensors import subject_of
 
 
 @handler
 def do_select(call: Call) -> Value:
-    value = as_tensor(call.subject, call.site)
+    value = subject_of(call)
     mask = call.others[0] if call.name == "masked_select" and call.others else value
     selected = masked(value, mask, call.site)
     if call.name == "unique":
@@ -30,7 +31,8 @@ def do_select(call: Call) -> Value:
 @handler
 def do_where(call: Call) -> Value:
     if len(call.args) == 1:
-        return v.many(masked(call.args[0], call.args[0], call.site), SOME, v.TUPLE)
+        mask = subject_of(call)
+        return v.many(masked(mask, mask, call.site), SOME, v.TUPLE)
     return elementwise(tuple(call.args))
 
 
@@ -63,6 +65,15 @@ def do_numel(call: Call) -> Value:
     extent = call.subject.extent
     size = variation.join(extent.length, extent.inner)
     return Value(size.plus(COUNT) if size.level >= UNKNOWN else UNIFORM, v.NUMBER)
+
+
+@handler
+def do_resize(call: Call) -> Value:
+    """It repeats or cuts an array to a given length."""
+    extent = containers.extent_of(
+        call.get("new_shape") or v.PLAIN, call.site, "it is resized to this"
+    )
+    return Value(v.contents(call.subject), v.TENSOR, extent=extent)
 
 
 @handler
@@ -111,7 +122,7 @@ def do_chunk(call: Call) -> Value:
     """A given number of pieces, of which the last ones can be shorter."""
     value, count = call.subject, (call.others or [call.get("chunks") or v.FLAG])[0]
     extent = containers.extent_of(count, call.site, "it is cut into this many pieces")
-    is_even = value.extent.length.traits & FITTED
+    fitted = value.extent.length.traits & FITTED
     piece = Value(
         value.content,
         v.TENSOR,
@@ -121,5 +132,5 @@ def do_chunk(call: Call) -> Value:
     if value.kind >= v.TUPLE:
         piece = v.many(containers.element(value), piece.extent)
     if piece.extent.length.level == GIVEN:
-        piece = piece._replace(extent=piece.extent._replace(length=UNIFORM))
-    return v.many(piece if is_even else piece.noted("share"), extent, v.TUPLE)
+        piece = piece._replace(extent=piece.extent._replace(length=UNIFORM.plus(fitted)))
+    return v.many(piece if fitted else piece.noted("share"), extent, v.TUPLE)

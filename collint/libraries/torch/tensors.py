@@ -25,11 +25,17 @@ _DTYPES = {
 }  # fmt: skip
 
 
-def _subject(call: Call) -> Value:
+def subject_of(call: Call) -> Value:
     """An unknown array of NumPy's is as often a setting as it is data."""
-    return (
-        call.subject if call.spec.name.startswith("numpy") else as_tensor(call.subject, call.site)
-    )
+    value = call.subject
+    if call.spec.name.startswith("numpy") and value.content.level == GIVEN:
+        return _perhaps_data(call, value)
+    return as_tensor(value, call.site)
+
+
+def _perhaps_data(call: Call, value: Value) -> Value:
+    missing = "it is made from something that may be data or a setting"
+    return value._replace(content=variation.unknown(call.site, missing, value.content.traits))
 
 
 def _dtype(call: Call, default: str = "") -> str:
@@ -44,6 +50,8 @@ def _dtype(call: Call, default: str = "") -> str:
 def do_tensor(call: Call) -> Value:
     data = call.at(0)
     tensor = _tensor_of(call, data)
+    if tensor.content.level == GIVEN and call.name in ("tensor", "array"):
+        return _perhaps_data(call, tensor)
     return tensor.viewing(data) if call.name == "from_numpy" else tensor
 
 
@@ -151,7 +159,7 @@ def do_clone(call: Call) -> Value:
     value = call.subject
     if value.refs and (value.content.level < GIVEN or call.name == "clone"):
         return value.fresh()
-    copy = _subject(call)._replace(refs=(), kind=value.kind if value.kind != v.ANY else v.TENSOR)
+    copy = subject_of(call)._replace(refs=(), kind=value.kind if value.kind != v.ANY else v.TENSOR)
     if call.name == "detach":
         return copy._replace(graph=graph.DETACHED).viewing(value)
     return copy._replace(base=None)
@@ -160,12 +168,12 @@ def do_clone(call: Call) -> Value:
 @handler
 def do_elementwise(call: Call) -> Value:
     kind = v.MASK if "mask" in call.spec.facets else v.TENSOR
-    return elementwise((_subject(call), *call.others), kind)
+    return elementwise((subject_of(call), *call.others), kind)
 
 
 @handler
 def do_reshape(call: Call) -> Value:
-    value = _subject(call)
+    value = subject_of(call)
     size = (
         variation.join(value.extent.length, value.extent.inner)
         if value.kind in v.TENSORS
@@ -184,7 +192,7 @@ def do_reshape(call: Call) -> Value:
 
 @handler
 def do_reduce(call: Call) -> Value:
-    value = _subject(call)
+    value = subject_of(call)
     result = v.derived([value, *call.others], v.TENSOR)
     if value.kind == v.MASK and call.name in ("sum", "count_nonzero") and result.content.varies:
         result = result._replace(content=result.content.plus(COUNT))
@@ -211,7 +219,7 @@ def do_fill(call: Call) -> Value:
 
 @handler
 def do_choose_token(call: Call) -> Value:
-    content = _subject(call).content
+    content = subject_of(call).content
     return Value(
         content.plus(TOKEN if content.traits & variation.OUTPUT else 0),
         v.TENSOR,

@@ -8,8 +8,9 @@ from collint.domain.constants import ANYTHING
 from collint.domain.effects import Mismatch, Operation
 from collint.domain.extent import Extent
 from collint.domain.groups import WORLD, Group, mesh_group
+from collint.domain.leaves import mapped
 from collint.domain.values import Value
-from collint.domain.variation import FITTED, SAME, Variation
+from collint.domain.variation import FITTED, SAME, SYNCED, Variation
 from collint.interpret import collectives, containers
 from collint.interpret.aliases import mutate
 from collint.interpret.calls import Call
@@ -151,6 +152,16 @@ def do_scatter_objects(call: Call) -> Value:
         own = own._replace(extent=own.extent if part.exact_items else Extent(length))
     mutate(call.frame, box, v.sequence([own]))
     return v.NONE
+
+
+@handler
+def do_receive(call: Call) -> Value:
+    """A peer may send each rank its own data, or the same to all of them."""
+    sent = variation.unknown(call.site, "what the other ranks receive is not known", SYNCED)
+    if (buffer := call.get(call.spec.params[0])) is not None:
+        filled = mapped(buffer, lambda leaf: Value(sent, leaf.kind, extent=leaf.extent))
+        mutate(call.frame, buffer, filled)
+    return v.PLAIN
 
 
 @handler
