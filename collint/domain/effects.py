@@ -14,7 +14,7 @@ from collint.domain.guards import ALWAYS, NO_CONDITION, Condition, Guard
 from collint.domain.samples import EVERYONE
 from collint.domain.sharding import Sharding
 from collint.domain.variation import UNIFORM, Variation
-from collint.domain.witness import Site, Witness
+from collint.domain.witness import Site
 from collint.frontend.records import RecursiveTuple
 
 FORWARD, BACKWARD, SWITCH, UNSEEN = "forward", "backward", "switch", "unseen"
@@ -34,11 +34,11 @@ class Mismatch(NamedTuple):
     variation: Variation
 
 
-class Loss(NamedTuple):
-    """What a backward pass starts from, where the analysis lost track of it on the way."""
+class Payload(NamedTuple):
+    """What is reduced or backpropagated, where the analysis lost track of it on the way."""
 
     names: frozenset[str]
-    witness: Witness
+    content: Variation
 
 
 class Operation(NamedTuple):
@@ -58,7 +58,7 @@ class Operation(NamedTuple):
     `sooner-or-later` (any one of many batches is enough for a rank to take part)."""
     mismatch: Mismatch | None = None
     cuts: tuple[Cut, ...] = ()
-    loss: Loss | None = None
+    payload: Payload | None = None
     part: str = ""
     """For a forward pass of a sharded layer, the field of the model that holds it."""
 

@@ -10,7 +10,10 @@ from collint.domain.variation import Variation
 from collint.domain.witness import Site
 
 UNTRACED = 1
-"""The bit of whatever a call that could not be followed may have added."""
+"""The bit of any part of the model, which a call that could not be followed may have added."""
+FOREIGN = 2
+"""The bit of what an unknown layer or function adds, which was given no part of the model."""
+UNNAMED = UNTRACED | FOREIGN
 
 
 class Cut(NamedTuple):
@@ -77,7 +80,9 @@ def split(a: Graph, b: Graph, site: Site, variation: Variation) -> Graph:
     both = join(a, b)
     for more, less in ((a, b), (b, a)):
         missing = more.modules & ~less.modules
-        if missing and not less.modules & UNTRACED:
+        if missing & ~FOREIGN if less.modules else missing:
+            if less.modules & UNTRACED or less.modules == FOREIGN:
+                continue
             cut = Cut(site, variation, missing, is_total=not less.modules)
             cuts = (*(each for each in both.cuts if each.site != site), cut)
             return both._replace(modules=a.modules & b.modules, cuts=cuts)

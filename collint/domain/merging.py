@@ -27,6 +27,7 @@ from collint.domain.witness import Site
 from collint.frontend.records import quickly_replaced
 
 _ONE_SIDED = "it is agreed only on one side of this test"
+_SENT = "one side of this test sends it to the other"
 
 
 @quickly_replaced
@@ -181,14 +182,14 @@ class Split(Choose):
 
     def values(self, a: Value, b: Value, depth: int = 0) -> Value:
         if self.test.variation.cause == "rank" and self._receives(a, b):
-            return Shared(self.test).values(a, b, depth)
+            return doubted(Shared(self.test).values(a, b, depth), self.test.site, _SENT)
         return super().values(a, b, depth)
 
     def _receives(self, a: Value, b: Value) -> bool:
         """One side takes what another rank has sent, and the sender keeps its own."""
         if self.before is None or not v.contents(self.before).varies:
             return False
-        return any(not each.content.varies and each.content.traits & SYNCED for each in (a, b))
+        return any(not each.varies and each.traits & SYNCED for each in map(v.contents, (a, b)))
 
     def variations(self, a: Variation, b: Variation) -> Variation:
         if self.test.variation.varies:
@@ -299,7 +300,7 @@ class Shared(Choose):
         if a is b:
             return a
         joined = super().values(a, b, depth)
-        site, missing = self.test.site, "one side of this test sends it to the other"
+        site, missing = self.test.site, _SENT
         extent = joined.extent._replace(length=joined.extent.length.doubted(site, missing))
         content, choice = (each.doubted(site, missing) for each in (joined.content, joined.choice))
         if a.content.cause == b.content.cause == "data":

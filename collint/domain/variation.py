@@ -37,6 +37,7 @@ MOST = 1 << 15  # from a count divided among the ranks and rounded up, which no 
 WIDTH = 1 << 16  # from the width of a batch, which is taken to be the same but is not shown to be
 NAMED = 1 << 17  # from a string with the rank or the time in it, such as a file's name
 DEALT = 1 << 18  # from a share that the rank, if only by its name, has picked
+GRADIENT = 1 << 19  # from a gradient that no wrapper is known to have reduced
 FITTED = SIZED | MULTIPLE
 """It may have been made to suit the number of ranks. Test for either bit."""
 

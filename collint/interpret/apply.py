@@ -64,7 +64,8 @@ def apply_spec(call: Call, spec: Spec, assumption: str = "") -> Value:
     elif assumption and result.content.varies:
         result = result._replace(content=result.content.assuming(assumption))
     if spec.items:
-        item = with_facets(frame, v.PLAIN, spec.items, call.site, spec.note or spec.member)
+        note, assumed = spec.note or spec.member, spec.assumes * (not spec.collective)
+        item = with_facets(frame, v.PLAIN, spec.items, call.site, note, assumed)
         result = result._replace(elem=item)
     return result
 
@@ -94,6 +95,7 @@ def _communicate(call: Call, group: Group, assumption: str) -> None:
                 sharding=each,
                 tags=tags,
                 mismatch=mismatch,
+                payload=collectives.traced_back(call, spec.payload, payload),
             )
 
     test = Test(call.site, outcome=True)

@@ -30,7 +30,7 @@ def branch(
     test: Test,
     then: Arm,
     orelse: Arm = nothing,
-    describe: Callable[[Choice], Choice] | None = None,
+    describe: Callable[[Choice], Effect] | None = None,
 ) -> Value | None:
     """Returns what the arms return, merged. `describe` adds to the effect, if there is one."""
     if test.outcome is not None:

@@ -6,14 +6,15 @@ from collections.abc import Callable
 
 from collint.domain import groups, variation
 from collint.domain import values as v
-from collint.domain.effects import Mismatch, Operation
+from collint.domain.effects import Mismatch, Operation, Payload
 from collint.domain.extent import Extent
 from collint.domain.groups import WORLD, Group
 from collint.domain.guards import ALWAYS, Guard
 from collint.domain.leaves import mapped
 from collint.domain.sharding import Sharding
 from collint.domain.values import Value
-from collint.domain.variation import COUNT, EXHAUSTED, FITTED, UNIFORM, Variation
+from collint.domain.variation import COUNT, EXHAUSTED, FITTED, GRADIENT, UNIFORM, UNKNOWN, Variation
+from collint.frontend.names import last_name
 from collint.interpret.aliases import doubt_fields
 from collint.interpret.calls import Call
 
@@ -47,6 +48,7 @@ def emit(
     tags: frozenset[str] = frozenset(),
     mismatch: Mismatch | None = None,
     guard: Guard = ALWAYS,
+    payload: Payload | None = None,
 ) -> None:
     """`sharding` is the wrapping without which the call would not communicate."""
     if sharding is not None:
@@ -54,9 +56,29 @@ def emit(
         assumption = assumption or sharding.assumption
     call.frame.note("collective", call.site, call.name)
     operation = Operation(
-        kind, group, call.site, call.name, assumption, guard, sharding, tags, mismatch
+        kind,
+        group,
+        call.site,
+        call.name,
+        assumption,
+        guard,
+        sharding,
+        tags,
+        mismatch,
+        payload=payload,
     )
     call.frame.effects.append(operation)
+
+
+def traced_back(call: Call, name: str, value: Value | None) -> Payload | None:
+    """What is known of a reduced tensor that is neither seen to differ nor seen to be equal."""
+    if value is None or call.node is None or call.spec.collective != "all_reduce":
+        return None
+    content = value.content
+    if content.varies or (content.level < UNKNOWN and not content.traits & GRADIENT):
+        return None
+    given = dict(call.node.keywords).get(name) or next(iter(call.node.arguments), None)
+    return Payload(frozenset({last_name(given)}), content)
 
 
 def is_vote(value: Value | None) -> bool:

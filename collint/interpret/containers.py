@@ -8,7 +8,7 @@ from collint.domain.budgets import MAX_ITEMS
 from collint.domain.constants import OTHER, closed
 from collint.domain.extent import SOME, Extent
 from collint.domain.join import join, join_all
-from collint.domain.objects import ELEMENT
+from collint.domain.objects import ELEMENT, Object
 from collint.domain.samples import Sample
 from collint.domain.sharding import Shardings
 from collint.domain.values import Value
@@ -84,9 +84,16 @@ def length_of(value: Value) -> Value:
     ):
         site = value.content.witness[-1].site
         length = variation.unknown(site, "how much a model puts out may depend on its input")
+    elif value.content.cause == "data" and any(map(_is_in_an_item, value.objects)):
+        length = value.content.assuming("its items differ in length").plus(variation.RAGGED)
     counted = length.plus(COUNT) if length.level >= variation.UNKNOWN else length
     notes = frozenset({"length", "positive"} if value.extent.has_items else {"length"})
     return Value(counted, v.NUMBER, sample=size_of(value), notes=notes)
+
+
+def _is_in_an_item(obj: Object) -> bool:
+    """Whether it is one of an unknown list, or a field of that."""
+    return obj.name == ELEMENT or (obj.parent is not None and obj.parent.name == ELEMENT)
 
 
 def extent_of(count: Value, site: Site, note: str) -> Extent:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from collint.domain import values as v
 from collint.domain.budgets import MAX_MODELS
-from collint.domain.graph import UNTRACED
+from collint.domain.graph import UNNAMED
 from collint.domain.guards import Guard, condition_on
 from collint.domain.merging import Test
 from collint.domain.objects import Object
@@ -186,6 +186,6 @@ def _takes_tensors(call: Call) -> bool:
     ):
         return True
     return any(
-        each.kind in v.TENSORS or each.graph.modules > UNTRACED or v.contents(each).cause == "data"
+        each.kind in v.TENSORS or each.graph.modules > UNNAMED or v.contents(each).cause == "data"
         for each in call.operands
     )

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 from collint.domain import values as v
 from collint.domain.effects import Effect, Effects, Exit, ExitKind, Invoke, is_seen_to_communicate
+from collint.domain.graph import FOREIGN
 from collint.domain.merging import Test
 from collint.domain.objects import Object
 from collint.domain.sharding import Sharding
@@ -128,7 +129,7 @@ class Machine:
     fuel: int = 0
     reserve: int = 0
     """The fuel that the call in progress must leave."""
-    bits: int = 1
+    bits: int = FOREIGN
 
     def context(self, *key: object) -> int:
         return self.contexts.setdefault(key, len(self.contexts) + 1)

@@ -8,7 +8,7 @@ from functools import partial
 from collint.domain import constants, variation
 from collint.domain import values as v
 from collint.domain.budgets import MAX_UNROLLED, MAX_UNROLLED_IN_A_CALL
-from collint.domain.effects import Loop, communicates
+from collint.domain.effects import Choice, Loop, communicates
 from collint.domain.merging import Test
 from collint.domain.objects import Object
 from collint.domain.values import Value
@@ -118,8 +118,13 @@ def _once(frame: Frame, template: Loop, item: Value, step: Callable[[Value], Non
     run = partial(step, item._replace(choice=UNIFORM).without("absent"))
     if item.choice.level < UNKNOWN:
         branch(frame, Test(template.site), run)
-    else:
-        repeat(frame, template._replace(trips=item.choice.plus(variation.KEYS)), run)
+        return
+
+    def as_loop(choice: Choice) -> Loop:
+        trips = item.choice.plus(variation.KEYS)
+        return template._replace(body=choice.then, trips=trips, holders=choice.holders)
+
+    branch(frame, Test(template.site, item.choice), run, describe=as_loop)
 
 
 def _widen_counters(frame: Frame, info: n.LoopInfo) -> None:

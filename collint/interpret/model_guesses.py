@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collint.domain import values as v
 from collint.domain.effects import FORWARD, Operation
-from collint.domain.graph import UNTRACED, Graph
+from collint.domain.graph import FOREIGN, UNNAMED, UNTRACED, Graph
 from collint.domain.groups import SOME_MODEL_GROUP
 from collint.domain.objects import ELEMENT
 from collint.domain.sharding import Sharding, Shardings
@@ -15,6 +15,7 @@ from collint.interpret.calls import Call
 from collint.interpret.errors import IN_STEP
 from collint.interpret.frame import Frame
 from collint.interpret.model_operations import forward_operations
+from collint.interpret.references import objects_in
 from collint.interpret.wrapping import shardings_of, wrappings_nearby
 
 
@@ -26,6 +27,12 @@ def run_given_model(call: Call) -> None:
         assumption = f"{call.name}() runs the model that it is given"
         ways = tuple(each._replace(assumption=each.assumption or assumption) for each in given[0])
         frame.effects += forward_operations(call, ways, "guessed")
+
+
+def unseen_part(call: Call) -> int:
+    """The graph's bit for code that is not seen. It can use only the layers that it is given."""
+    given = (obj for each in call.operands for obj in objects_in(each))
+    return UNTRACED if any(obj.is_built or obj.is_touched for obj in given) else FOREIGN
 
 
 def guessed_forward(call: Call, module: Value) -> list[Operation]:
@@ -94,7 +101,7 @@ def guessed_wrapping(frame: Frame, traced: Graph) -> Shardings:
     """
     entry = frame.machine.entry
     sees_all = frame.machine.script is not None or (entry is not None and entry.owner is None)
-    if sees_all and traced.modules and not traced.modules & UNTRACED:
+    if sees_all and traced.modules and not traced.modules & UNNAMED:
         return ()
     nearby = [
         each

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from collint.domain import graph, variation
 from collint.domain import values as v
 from collint.domain.constants import OTHER
-from collint.domain.effects import BACKWARD, Loss
+from collint.domain.effects import BACKWARD, Payload
 from collint.domain.extent import SOME, Extent
-from collint.domain.graph import UNTRACED, Cut, Graph
+from collint.domain.graph import UNNAMED, UNTRACED, Cut, Graph
 from collint.domain.leaves import localised, mapped
 from collint.domain.sharding import Sharding, Shardings
 from collint.domain.values import Value
@@ -20,7 +20,12 @@ from collint.interpret.calls import Call
 from collint.interpret.errors import DATA, IN_STEP, MEMORY
 from collint.interpret.frame import PROCESS
 from collint.interpret.instances import inputs_of
-from collint.interpret.model_guesses import guessed_forward, guessed_wrapping, run_given_model
+from collint.interpret.model_guesses import (
+    guessed_forward,
+    guessed_wrapping,
+    run_given_model,
+    unseen_part,
+)
 from collint.interpret.model_operations import distinct_ways, forward_operations, model_operation
 from collint.interpret.wrapping import is_layer, shardings_of
 
@@ -107,7 +112,8 @@ def _output(call: Call, module: Value) -> Value:
         if not obj.bit:
             machine.bits <<= 1
             obj.bit = machine.bits
-        bits |= obj.bit if obj.cls is not None or obj.is_touched or module.sharding else UNTRACED
+        is_known = obj.cls is not None or obj.is_touched or module.sharding
+        bits |= obj.bit if is_known else unseen_part(call)
     traced = graph.join(v.derived(inputs_of(call)).graph, Graph(bits or UNTRACED))
     first = call.at(0)
     extent = (
@@ -117,7 +123,8 @@ def _output(call: Call, module: Value) -> Value:
         and not first.extent.length.traits & variation.RAGGED
         else SOME
     )
-    return Value(local_input(call).plus(OUTPUT), extent=extent, graph=traced)
+    kind = v.ANY if extent is SOME else v.TENSOR
+    return Value(local_input(call).plus(OUTPUT), kind, extent=extent, graph=traced)
 
 
 def backward(call: Call, loss: Value, model: Shardings = ()) -> None:
@@ -136,17 +143,17 @@ def backward(call: Call, loss: Value, model: Shardings = ()) -> None:
         operation = model_operation(call, BACKWARD, each, *tags)
         frame.note("collective", call.site, f"{call.name}(), a backward pass")
         frame.effects.append(
-            operation._replace(cuts=_cuts(loss, traced, each), loss=_lost(call, loss))
+            operation._replace(cuts=_cuts(loss, traced, each), payload=_lost(call, loss))
         )
     if found:
         _may_fail(call)
 
 
-def _lost(call: Call, loss: Value) -> Loss | None:
+def _lost(call: Call, loss: Value) -> Payload | None:
     content = loss.content
     if content.level != UNKNOWN or content.traits & SYNCED:
         return None
-    return Loss(mentioned(call.node), content.witness)
+    return Payload(mentioned(call.node), content)
 
 
 def _cuts(loss: Value, traced: Graph, sharding: Sharding) -> tuple[Cut, ...]:
@@ -154,7 +161,7 @@ def _cuts(loss: Value, traced: Graph, sharding: Sharding) -> tuple[Cut, ...]:
     found = []
     for cut in traced.cuts:
         is_total = cut.is_total and not traced.modules
-        is_partial = cut.missing & traced.wrapped & ~traced.modules & ~UNTRACED
+        is_partial = cut.missing & traced.wrapped & ~traced.modules & ~UNNAMED
         if is_total or (is_partial and "find-unused" not in sharding.options):
             found.append(cut._replace(is_total=is_total))
     return tuple(found)

@@ -41,6 +41,9 @@ def _evaluate(frame: Frame, node: n.Evaluate) -> None:
 def _assign(frame: Frame, node: n.Assign) -> None:
     site, mark = frame.site(node.at), len(frame.effects)
     value = held(frame, node.value)
+    if value.kind == v.NUMBER and _adds_to_itself(node):
+        additions = frame.evaluate(node.targets[0]).extent.additions + 1
+        value = value._replace(extent=value.extent._replace(additions=additions))
     if _drops_a_result(node):
         frame.qualify(mark, site, "part")
     if node.annotation is not None:
@@ -50,6 +53,15 @@ def _assign(frame: Frame, node: n.Assign) -> None:
         if is_named and is_opaque(value) and isinstance(target, n.Name | n.Attribute):
             value = guessed(frame, value, target.name, site)
         assign(frame, target, value, site)
+
+
+def _adds_to_itself(node: n.Assign) -> bool:
+    """`x = x + 1`, which counts as `x += 1` does."""
+    total = node.value
+    if not isinstance(total, n.Binary) or total.operator not in ("+", "-"):
+        return False
+    path = access_path(node.targets[0])
+    return bool(path) and path in (access_path(total.left), access_path(total.right))
 
 
 def _drops_a_result(node: n.Assign) -> bool:

@@ -6,7 +6,7 @@ from collint.domain import graph, variation
 from collint.domain import values as v
 from collint.domain.effects import UNSEEN, Operation
 from collint.domain.extent import Extent
-from collint.domain.graph import UNTRACED, Graph
+from collint.domain.graph import Graph
 from collint.domain.groups import WORLD
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN, OUTSIDE, UNIFORM, UNKNOWN
@@ -14,7 +14,7 @@ from collint.index.symbols import Function
 from collint.interpret.aliases import doubt_arguments
 from collint.interpret.calls import Call
 from collint.interpret.instances import inputs_of
-from collint.interpret.model_guesses import run_given_model
+from collint.interpret.model_guesses import run_given_model, unseen_part
 from collint.interpret.outside import guessed
 from collint.interpret.references import Closure, Managed, Partial
 from collint.interpret.wrapping import shardings_of
@@ -49,7 +49,7 @@ def call_unknown(call: Call, receiver: Value | None) -> Value:
     elif given.content.traits & variation.FITTED:
         result = result._replace(extent=Extent(OUTSIDE.plus(variation.FITTED)))
     if given.graph.modules or given.content.level >= GIVEN:
-        result = result._replace(graph=graph.join(given.graph, Graph(UNTRACED)))
+        result = result._replace(graph=graph.join(given.graph, Graph(unseen_part(call))))
     return guessed(frame, result, call.name, call.site) if not call.args else result
 
 

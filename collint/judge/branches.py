@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collint.domain.effects import (
+    BACKWARD,
     FORWARD,
     Choice,
 )
 from collint.domain.variation import (
     EXHAUSTED,
+    GRADIENT,
+    IMPLIED,
     OUTPUT,
     SYNCED,
     TOKEN,
@@ -58,8 +61,8 @@ def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
     if choice.role == "handler" and not variation.traits & EXHAUSTED and whole[1].reaches:
         whole[0] = NOTHING  # An error strikes midway, so nothing can make up for the rest.
     at_stake = whole[0].reaches + whole[1].reaches
-    variation = _of_own_loss(choice, at_stake) or _of_race(choice, at_stake) or variation
-    found = difference(whole[0], whole[1], variation)
+    variation = _of_payload(choice, at_stake) or _of_race(choice, at_stake) or variation
+    found = difference(whole[0], whole[1], variation) if variation.level >= UNKNOWN else None
     if found is None:
         return None
     is_skipped = leaving is not None and (leaver is a) != found.in_first
@@ -114,16 +117,25 @@ def _is_last_pass(ahead: Ahead) -> bool:
     return leaves and ahead.passes.counts.keys() <= rest.counts.keys()
 
 
-def _of_own_loss(choice: Choice, reaches: tuple[Reach, ...]) -> Variation | None:
-    """What is tested and then backpropagated is a loss, which is local unless it was reduced."""
+def _of_payload(choice: Choice, reaches: tuple[Reach, ...]) -> Variation | None:
+    """What is tested and then reduced or backpropagated is local, or nobody would do that."""
     tested = choice.variation
-    if tested.level != UNKNOWN or tested.traits & SYNCED:
+    if tested.varies or tested.traits & SYNCED:
         return None
     for operation in (each.operation for each in reaches):
-        loss = operation.loss
-        if loss and loss.witness == tested.witness and loss.names & choice.names - {"self"}:
-            note = "this backpropagates what is tested"
-            return source("data", operation.site, note, "the loss is each rank's own").plus(OUTPUT)
+        if (payload := operation.payload) is None or payload.content.traits & SYNCED:
+            continue
+        if tested.traits & payload.content.traits & GRADIENT:
+            note = "this reduces the gradients that are tested"
+            return source("data", operation.site, note, "they are each rank's own").plus(OUTPUT)
+        is_named = payload.names & choice.names - {"self"}
+        if operation.kind != BACKWARD and tested.traits & IMPLIED:
+            continue  # Whether there is one says nothing of what it holds.
+        if is_named and tested.level == UNKNOWN and payload.content.witness == tested.witness:
+            verb = "backpropagates" if operation.kind == BACKWARD else "reduces"
+            what = "the loss" if operation.kind == BACKWARD else "it"
+            note, assumption = f"this {verb} what is tested", f"{what} is each rank's own"
+            return source("data", operation.site, note, assumption).plus(OUTPUT)
     return None
 
 

@@ -20,6 +20,7 @@ from collint.domain.samples import EVERYONE
 from collint.domain.variation import (
     GAP,
     GIVEN,
+    GRADIENT,
     KEYS,
     UNKNOWN,
     Variation,
@@ -113,7 +114,8 @@ class Judge:
         return []
 
     def _choice(self, choice: Choice, ahead: Ahead) -> list[Parting]:
-        own = of_choice(self._measure, choice, ahead) if choice.variation.level >= UNKNOWN else None
+        is_open = choice.variation.level >= UNKNOWN or choice.variation.traits & GRADIENT
+        own = of_choice(self._measure, choice, ahead) if is_open else None
         found = [own] if own else []
         condition, ranks = choice.condition, choice.ranks
         sides = (

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from collint.domain.effects import BACKWARD, FORWARD
 from collint.domain.variation import UNKNOWN
+from collint.judge.distance import is_distant, is_far_fetched
 from collint.judge.partings import Certainty, Parting
 from collint.report import Finding
 from collint.solve.solution import Solution
@@ -67,6 +68,8 @@ def _missing_link(parting: Parting, files: Files) -> str:
     link = f"{note} ({site.path}:{line_of(files, site)})"
     if not variation.varies:
         return link
+    if is_far_fetched(parting) or is_distant(parting):
+        return f"{link}, but too much lies between that and the collective to be sure"
     if parting.certainty == Certainty.WEAK:
         return f"{link}, but an option or a cache may keep the ranks together"
     return f"{link}, but it is not shown that this splits the collective's group"

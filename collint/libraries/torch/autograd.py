@@ -10,7 +10,7 @@ from collint.domain.variation import UNIFORM
 from collint.interpret import models
 from collint.interpret.calls import Call
 from collint.interpret.references import Manager
-from collint.interpret.wrapping import shardings_of
+from collint.interpret.wrapping import shardings_of, wrappings_nearby
 from collint.libraries.registry import handler
 
 
@@ -22,9 +22,10 @@ def do_gradient(call: Call) -> Value:
         (each for each in parameter.sharding if each.gathers and each.strategy != "fsdp2"), None
     )
     if shard is None:
-        return Value(
-            parameter.content if parameter.content.varies else UNIFORM, v.TENSOR, (OTHER, None)
-        )
+        is_reduced = parameter.sharding or wrappings_nearby(call.frame)
+        content = UNIFORM if is_reduced else UNIFORM.plus(variation.GRADIENT)
+        content = parameter.content if parameter.content.varies else content
+        return Value(content, v.TENSOR, (OTHER, None))
     local = variation.source(
         "data", call.site, "each rank has the gradients of its own shard", shard.assumption
     )

@@ -111,7 +111,7 @@ def do_split(call: Call) -> Value:
     )
     if size.kind >= v.TUPLE:
         return v.many(piece, size.extent._replace(additions=0), v.TUPLE)
-    along_rows = (call.keywords.get("dim") or v.literal(0)).constant == 0
+    along_rows = (call.keywords.get("dim") or (*call.others[1:], v.literal(0))[0]).constant == 0
     whole = value.extent.resized().length if along_rows else value.extent.inner
     length = variation.join(whole, size.content)
     return v.many(piece, Extent(length if length.level != GIVEN else UNIFORM), v.TUPLE)

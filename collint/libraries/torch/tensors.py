@@ -93,7 +93,7 @@ def do_concatenate(call: Call) -> Value:
 @handler
 def do_pad(call: Call) -> Value:
     rows = call.at(0)
-    content = v.contents(rows)
+    content = v.derived((rows, containers.element(rows))).content
     width = content.through(call.site, "it is padded to this rank's longest item")
     inner = (
         width.assuming("the items differ in length").plus(variation.RAGGED)
@@ -140,6 +140,13 @@ def do_compute(call: Call) -> Value:
         *call.operands[1:],
     ]
     return v.derived(given, v.TENSOR)
+
+
+@handler
+def do_each_row(call: Call) -> Value:
+    """The result has the shape of the first argument."""
+    first, result = call.at(0), do_compute(call)
+    return result._replace(extent=first.extent) if first.kind in v.TENSORS else result
 
 
 @handler
