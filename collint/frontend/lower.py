@@ -11,7 +11,7 @@ import libcst as cst
 from collint.frontend import nodes as n
 from collint.frontend.lower_expressions import identifier
 from collint.frontend.lower_statements import Lowered, StatementLowerer, dotted, last_name
-from collint.frontend.names import first_name
+from collint.frontend.names import access_path, first_name
 from collint.frontend.positions import Positions
 from collint.frontend.scopes import Place, Scope
 from collint.report import Span
@@ -206,6 +206,7 @@ class _Lowerer(StatementLowerer):
             tuple(last_name(each.decorator) for each in written),
             frozenset(scope.mentions),
             frozenset(scope.stores),
+            tuple(scope.flags),
         )
         return scope.key
 
@@ -221,6 +222,11 @@ class _Lowerer(StatementLowerer):
             if self.scope.is_class and isinstance(assign, n.Assign):
                 names = (each.name for each in assign.targets if isinstance(each, n.Name))
                 self.fields.update(dict.fromkeys(names, n.Field(assign.value, None)))
+            if isinstance(assign, n.Assign) and assign.value == n.Const(True):
+                fields = (each for each in assign.targets if isinstance(each, n.Attribute))
+                self.scope.flags += (
+                    f.name for f in fields if access_path(f.value) not in ("self", "")
+                )
             yield assign
 
     def _on_ClassDef(self, node: cst.ClassDef) -> Lowered:

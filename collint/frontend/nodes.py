@@ -310,6 +310,8 @@ class Outline(RecursiveTuple):
     """Every identifier and attribute name in it, those of nested functions included."""
     stores: frozenset[str]
     """The attribute names that it assigns."""
+    flags: tuple[str, ...] = ()
+    """Those that it sets to True on something other than `self`."""
 
 
 class Field(RecursiveTuple):

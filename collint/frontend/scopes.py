@@ -23,6 +23,7 @@ class Scope:
     assigned: list[str] = field(default_factory=list)
     """Every binding in order, so that a loop can slice out its own."""
     stores: set[str] = field(default_factory=set)
+    flags: list[str] = field(default_factory=list)
     declared_outer: set[str] = field(default_factory=set)
     mentions: set[str] = field(default_factory=set)
     nested_mentions: set[str] = field(default_factory=set)

@@ -45,12 +45,6 @@ class Relevance(Service):
         super().__init__(program)
         specs = program.specs
         self._of_ranks = frozenset({*specs.guesses, *specs.distinctive})
-        self._words = _COMMUNICATING.union(
-            (name for name, spec in specs.distinctive.items() if not spec.attribute),
-            specs.listed["@named"],
-            specs.listed["@encoders"],
-            (name.rpartition(".")[2] for name in specs.listed["@switches"]),
-        )
         self._in_torch = frozenset(
             spec.member
             for spec in specs
@@ -66,6 +60,13 @@ class Relevance(Service):
         self._libraries |= {
             spec.name.partition(".")[0] for spec in specs if "length" in spec.facets
         } | {"collint_runtime"}
+        named = specs.listed["@named"].items()
+        self._words = _COMMUNICATING.union(
+            (name for name, spec in specs.distinctive.items() if not spec.attribute),
+            (name for name, section in named if section.partition(".")[0] in self._libraries),
+            specs.listed["@encoders"],
+            (name.rpartition(".")[2] for name in specs.listed["@switches"]),
+        )
 
     def starts_ranks(self, module: Module) -> bool:
         """A test file that does not is taken to be run by one process."""

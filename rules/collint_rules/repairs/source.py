@@ -26,9 +26,14 @@ class Source:
         self.lines = re.split(r"\r\n?|\n", text.removeprefix("\ufeff"))
         with warnings.catch_warnings(action="ignore"):
             self.tree = ast.parse("\n".join(self.lines))
-        self.parents = {
-            child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)
-        }
+        self.parents: dict[ast.AST, ast.AST] = {}
+        nodes: list[ast.AST] = [self.tree]
+        for node in nodes:
+            children = [
+                c for c in ast.iter_child_nodes(node) if not isinstance(c, ast.expr_context)
+            ]
+            self.parents.update(dict.fromkeys(children, node))
+            nodes += children
 
     def span(self, first: Any, last: Any = None) -> Span:
         last = last or first
