@@ -30,6 +30,13 @@ MAX_CALLS_TO_A_BACKWARD_PASS = 3
 """Calls from a loop to its backward pass that count towards it. However deep that lies, a training
 loop is sure to get there."""
 
+MAX_CALLS_TO_A_COLLECTIVE = 4
+"""Calls from a default finding to a collective in another file, other than a pass of a model. An
+argument to any of them may turn it off, and 12 of 13 deeper ones were false."""
+
+MAX_FILES_OF_A_CAUSE = 2
+"""Files through which a test's cause passes in a default finding. All 15 with more were false."""
+
 MAX_DISTANCE_OF_AN_ERROR = 4
 """The distance of an error, with all its calls. Beyond it, most were false."""
 

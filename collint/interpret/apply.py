@@ -226,7 +226,7 @@ def _described(call: Call, result: Value, group: Group, assumption: str) -> Valu
     result = with_facets(
         frame,
         result,
-        spec.facets,
+        spec.facets | {"distant"} if spec.weak else spec.facets,
         call.site,
         note,
         assumption or spec.assumes * (not spec.collective),

@@ -65,6 +65,8 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
         and (a.choice.level >= variation.UNKNOWN or a.content.cause == "data")
     ):
         return Value(a.choice, v.NUMBER)  # A sentinel is told from an item whatever that holds.
+    if symbol == "is" and a.content.cause == b.content.cause == "data":
+        return v.FLAG  # Whether two names stand for one tensor is up to the caller.
     symbol = "==" if symbol == "is" else symbol
     if (
         a.constant is not OTHER
@@ -246,7 +248,10 @@ def _contains(container: Value, item: Value, site: Site) -> Value:
     sought = v.contents(item)
     if item.kind == v.ANY and sought.traits & (OUTPUT | TOKEN) == OUTPUT:
         sought = sought.doubted(site, "this may be the name of one of a model's outputs")
-    return Value(variation.join(sought, held), v.NUMBER)
+    both = variation.join(sought, held)
+    if sought.cause == "rank" and held.varies and container.kind == v.DICT:
+        both = both.doubted(site, "each rank may have stored its own key at the same moment")
+    return Value(both, v.NUMBER)
 
 
 def _has_key(container: Value, name: object, site: Site) -> Value | None:

@@ -67,7 +67,7 @@ def with_facets(
     if "nullable" in facets:
         value = value._replace(choice=variation.source("data", site, note, assumption))
     value = _with_extent(value, facets, site, note, assumption)
-    return _wrapped(frame, value, facets, site, note)
+    return _wrapped(frame, value, facets, site, note, group)
 
 
 def _content(value: Value, facets: Facets, site: Site, note: str, assumption: str) -> Variation:
@@ -104,15 +104,18 @@ def _with_extent(value: Value, facets: Facets, site: Site, note: str, assumption
     return value
 
 
-def _wrapped(frame: Frame, value: Value, facets: Facets, site: Site, note: str) -> Value:
+def _wrapped(
+    frame: Frame, value: Value, facets: Facets, site: Site, note: str, group: Group
+) -> Value:
     for strategy in STRATEGIES:
         if strategy in facets and "module" in facets:
             wrapping = Sharding(
                 strategy,
                 (Step(site, note),),
+                group,
                 reach="all" if strategy == "zero3" else "self",
                 assumption=f"it runs {strategy}" if "assumed" in facets else "",
-                options=facets & {"keeps", "reshards", "buffers"},
+                options=facets & {"keeps", "reshards", "buffers", "distant"},
             )
             frame.note("sharded-model", site, note)
             value = value._replace(sharding=(*value.sharding, wrapping))

@@ -16,6 +16,9 @@ from collint.interpret import containers
 from collint.interpret.calls import call_method
 from collint.interpret.frame import BASE, Frame, Producer
 
+UNKNOWN_DATASET = "the dataset of this loader is not known"
+UNKNOWN_SAMPLER = "the sampler of this loader is not known"
+
 
 def has_method(frame: Frame, obj: Object, name: str) -> bool:
     """Whether the project or a spec says what this special method does."""

@@ -8,6 +8,8 @@ from collint.interpret.calls import Call
 from collint.interpret.frame import PROCESS, Frame
 
 TRAINING = (PROCESS, "<training mode>")
+TRAINED = "trained"
+"""The mode inside the forward pass of a model that is wrapped for training."""
 
 
 def model_operation(call: Call, kind: str, sharding: Sharding, *tags: str) -> Operation:

@@ -26,7 +26,12 @@ from collint.interpret.model_guesses import (
     run_given_model,
     unseen_part,
 )
-from collint.interpret.model_operations import distinct_ways, forward_operations, model_operation
+from collint.interpret.model_operations import (
+    TRAINED,
+    distinct_ways,
+    forward_operations,
+    model_operation,
+)
 from collint.interpret.wrapping import is_layer, shardings_of
 
 _REDUCING = ("ddp", "fsdp1", "fsdp2", "zero3")
@@ -43,7 +48,10 @@ def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None
     if not found and follow is None:
         frame.effects += guessed_forward(call, module)
         run_given_model(call)
+    modes = frame.modes
+    frame.modes |= {TRAINED} if any(s.strategy in _REDUCING for s in found) else set()
     result = follow() if follow else _output(call, module)
+    frame.modes = modes
     if IN_STEP in frame.modes or any(s.strategy != "tensor-parallel" for s in found):
         _may_fail(call)
     reducing = tuple(

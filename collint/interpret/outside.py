@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.constants import OTHER
+from collint.domain.groups import WORLD, mesh_group
 from collint.domain.objects import ELEMENT, Object
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN, OUTSIDE, UNIFORM
@@ -86,7 +87,10 @@ def typed(frame: Frame, value: Value, hint: n.Expression | None, home: Module, s
         return value
     if "module" in symbol.spec.facets:
         note = f"it is annotated as {name}"
-        value = with_facets(frame, value, symbol.spec.facets | {"assumed"}, site, note)
+        spec = symbol.spec
+        group = mesh_group(*spec.axis.split()) if spec.axis else WORLD
+        facets = spec.facets | ({"assumed", "distant"} if spec.weak else {"assumed"})
+        value = with_facets(frame, value, facets, site, note, group=group)
     return _instance(value, symbol.spec.object) if symbol.spec.object else value
 
 

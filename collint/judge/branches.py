@@ -82,7 +82,7 @@ def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
         and not (ahead.rest.reaches or ahead.loop or ahead.beyond.reaches)
     ):
         floor, detail = Certainty.UNPROVEN, _LAST if floor <= Certainty.ASSUMED else ""
-    if is_skipped and leaving and leaving.kind == "continue" and _is_last_pass(ahead):
+    if leaving and leaving.kind == "continue" and _tries_again(choice, ahead, is_skipped):
         floor = Certainty.UNPROVEN  # It only tries again, and may then join the others.
     instead = found.instead
     if is_skipped and leaving and leaving.kind == "break":
@@ -108,6 +108,12 @@ def in_caller(parting: Parting, ahead: Ahead) -> Parting:
     if parting.detail == _LAST and ahead.loop is not None:
         return parting._replace(floor=Certainty.ASSUMED, detail="")
     return parting
+
+
+def _tries_again(choice: Choice, ahead: Ahead, is_skipped: bool) -> bool:
+    is_endless = ahead.loop is not None and "endless" in ahead.loop.tags
+    is_polling = is_endless and choice.role == "handler" and choice.names == {"Empty"}
+    return is_polling or (is_skipped and _is_last_pass(ahead))
 
 
 def _is_last_pass(ahead: Ahead) -> bool:

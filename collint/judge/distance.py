@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 
 from collint.domain.budgets import (
     MAX_CALLS_TO_A_BACKWARD_PASS,
+    MAX_CALLS_TO_A_COLLECTIVE,
     MAX_CALLS_TO_A_GUESS,
     MAX_DISTANCE,
+    MAX_FILES_OF_A_CAUSE,
     MAX_STEPS_OF_ANY_OUTPUT,
     MAX_STEPS_OF_ASSUMED_CONTENT,
     MAX_STEPS_OF_CONTENT,
@@ -52,18 +54,39 @@ def _steps(witness: Witness) -> Witness:
 
 
 def is_distant(parting: Parting) -> bool:
-    """A cause in plain sight is reported however deep the collective lies."""
+    """Whether the evidence is too long, or too scattered, for a default finding."""
+    reach = parting.reach
+    is_pass = reach.operation.kind in (FORWARD, BACKWARD)
+    if _is_scattered(parting, is_pass=is_pass):
+        return True
+    is_elsewhere = reach.operation.site.path != parting.site.path
+    if is_elsewhere and not is_pass and len(reach.trail) > MAX_CALLS_TO_A_COLLECTIVE:
+        return True
+    is_training = parting.loop is not None and reach.operation.kind == BACKWARD
+    uncounted = max(0, len(reach.trail) - MAX_CALLS_TO_A_BACKWARD_PASS) if is_training else 0
+    return not _is_in_plain_sight(parting) and distance(parting) - uncounted > MAX_DISTANCE
+
+
+def _is_in_plain_sight(parting: Parting) -> bool:
     variation = parting.variation
     steps = _steps(variation.witness)
     if parting.kind == "handler":
-        is_plain = len(steps) == 1
-    else:
-        is_here = len(steps) == 1 or all(step.site[:2] == parting.site[:2] for step in steps)
-        is_plain = is_here and not variation.traits & IMPLIED
-    reach = parting.reach
-    is_training = parting.loop is not None and reach.operation.kind == BACKWARD
-    uncounted = max(0, len(reach.trail) - MAX_CALLS_TO_A_BACKWARD_PASS) if is_training else 0
-    return not is_plain and distance(parting) - uncounted > MAX_DISTANCE
+        return len(steps) == 1
+    is_here = len(steps) == 1 or all(step.site[:2] == parting.site[:2] for step in steps)
+    return is_here and not variation.traits & IMPLIED
+
+
+def _is_scattered(parting: Parting, *, is_pass: bool) -> bool:
+    """Only a count of items is expected to come from other files, as loaders lie there.
+
+    Whoever writes a collective for one file's batches mostly knows in what they are alike.
+    """
+    variation = parting.variation
+    if parting.kind == "length" or variation.traits & EXHAUSTED:
+        return False
+    files = {parting.site.path, *(step.site.path for step in _steps(variation.witness))}
+    rests_on_batches = parting.kind == "payload" or bool(parting.assumption_of_spread)
+    return len(files) > (1 if rests_on_batches and not is_pass else MAX_FILES_OF_A_CAUSE)
 
 
 def is_far_fetched(parting: Parting) -> bool:

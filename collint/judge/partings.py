@@ -83,14 +83,14 @@ class Parting(NamedTuple):
 
     @property
     def assumptions(self) -> tuple[str, ...]:
-        of_cause = self.variation.assumption or self._assumption_of_spread
+        of_cause = self.variation.assumption or self.assumption_of_spread
         stated = tuple(filter(None, dict.fromkeys((of_cause, self.reach.assumption))))
         if stated or distance(self) <= MAX_DISTANCE_OF_AN_ERROR:
             return stated
         return ("these steps come together in one run",)
 
     @property
-    def _assumption_of_spread(self) -> str:
+    def assumption_of_spread(self) -> str:
         """That the ranks hold different samples does not prove that those differ in some respect.
 
         What a model makes of them does, and so does a count that is close to its split.

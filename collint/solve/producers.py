@@ -10,6 +10,7 @@ from collint.domain.variation import ASSUMED, EXHAUSTED, IMPLIED
 from collint.index.layout import top_folder
 from collint.index.program import Program
 from collint.interpret.frame import Producer
+from collint.interpret.iteration import UNKNOWN_DATASET, UNKNOWN_SAMPLER
 from collint.judge.partings import Certainty, Parting
 
 
@@ -29,6 +30,7 @@ def with_candidates(program: Program, parting: Parting, producers: Collection[Pr
         for each in producers
         if program.can_meet(program.modules[each.site.path], home)
         and top_folder(each.site.path) == top_folder(home.path)
+        and _fills_the_gap(each, parting)
     ]
     if not fitting:
         return parting
@@ -49,6 +51,12 @@ def with_candidates(program: Program, parting: Parting, producers: Collection[Pr
         if reaches
         else parting
     )
+
+
+def _fills_the_gap(producer: Producer, parting: Parting) -> bool:
+    """Where a loader is seen being made, only the part of it that is not known is open."""
+    missing = {step.note for step in parting.variation.witness}
+    return (UNKNOWN_DATASET if "Sampler" in producer.name else UNKNOWN_SAMPLER) not in missing
 
 
 def _reads_a_loader(program: Program, parting: Parting) -> bool:

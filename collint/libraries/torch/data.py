@@ -11,7 +11,7 @@ from collint.domain.variation import FITTED, GIVEN, SAME, UNIFORM, Variation
 from collint.interpret import containers
 from collint.interpret.calls import Call, call_method
 from collint.interpret.frame import BASE
-from collint.interpret.iteration import has_method, length
+from collint.interpret.iteration import UNKNOWN_DATASET, UNKNOWN_SAMPLER, has_method, length
 from collint.libraries.python.iterators import stream_of
 from collint.libraries.registry import handler
 from collint.libraries.torch.batches import collated, delivered
@@ -113,8 +113,7 @@ def _is_optional(sampler: Value) -> bool:
 
 
 def _unknown_length(call: Call, sampler: Value | None, dataset: Value) -> Variation:
-    what = "sampler" if sampler is not None else "dataset"
-    return variation.unknown(call.site, f"the {what} of this loader is not known")
+    return variation.unknown(call.site, UNKNOWN_DATASET if sampler is None else UNKNOWN_SAMPLER)
 
 
 def _item_at(call: Call, dataset: Value, index: Value) -> Value:

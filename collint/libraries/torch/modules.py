@@ -17,7 +17,7 @@ from collint.interpret.collectives import group_of
 from collint.interpret.facets import rank_in
 from collint.interpret.frame import PROCESS
 from collint.interpret.iteration import consume
-from collint.interpret.model_operations import TRAINING
+from collint.interpret.model_operations import TRAINED, TRAINING
 from collint.interpret.wrapping import SOME_PART, shardings_of, wrap_in_place
 from collint.libraries.python.objects import do_decorator
 from collint.libraries.python.system import call_with
@@ -197,9 +197,11 @@ def do_spawn(call: Call) -> Value:
 
 @handler
 def do_training(call: Call) -> Value:
-    """Code that turns gradients off is nearly always evaluating."""
+    """Code that turns gradients off is nearly always evaluating, and other code training."""
     modules = (each for obj in call.subject.objects for each in (obj, *obj.holders()))
     modes = {call.frame.read((each, _EVALUATING)) for each in modules} - {None}
     if modes == {v.TRUE} or "no-grad" in call.frame.modes:
         return v.FALSE
+    if TRAINED in call.frame.modes:
+        return v.TRUE
     return next((v.opaque(obj.child("training")) for obj in call.subject.objects), v.FLAG)
