@@ -44,6 +44,9 @@ USUAL_DISTANCE_OF_A_LOOP = 3
 """What an uneven loop or a decode loop gets on top of both, as its cause lies in a loader or in a
 model's output."""
 
+STEPS_OF_A_LOADER = 2
+"""Steps in the evidence of a batch as it comes: the sampler's and the loader's."""
+
 MAX_STEPS_OF_CONTENT = 5
 """Steps from local data to a test of it. On real trainers, longer chains were false alarms."""
 

@@ -82,7 +82,8 @@ def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
         and not (ahead.rest.reaches or ahead.loop or ahead.beyond.reaches)
     ):
         floor, detail = Certainty.UNPROVEN, _LAST if floor <= Certainty.ASSUMED else ""
-    if leaving and leaving.kind == "continue" and _tries_again(choice, ahead, is_skipped):
+    continues = is_skipped and leaving is not None and leaving.kind == "continue"
+    if (continues and _is_last_pass(ahead)) or _polls(choice, a, ahead):
         floor = Certainty.UNPROVEN  # It only tries again, and may then join the others.
     instead = found.instead
     if is_skipped and leaving and leaving.kind == "break":
@@ -110,10 +111,11 @@ def in_caller(parting: Parting, ahead: Ahead) -> Parting:
     return parting
 
 
-def _tries_again(choice: Choice, ahead: Ahead, is_skipped: bool) -> bool:
+def _polls(choice: Choice, handler: Stretch, ahead: Ahead) -> bool:
+    """Whether a rank that finds its queue empty only looks again."""
     is_endless = ahead.loop is not None and "endless" in ahead.loop.tags
-    is_polling = is_endless and choice.role == "handler" and choice.names == {"Empty"}
-    return is_polling or (is_skipped and _is_last_pass(ahead))
+    goes_on = {each.kind for each in handler.exits} == {"continue"}
+    return is_endless and goes_on and choice.role == "handler" and choice.names == {"Empty"}
 
 
 def _is_last_pass(ahead: Ahead) -> bool:

@@ -14,6 +14,7 @@ from collint.domain.budgets import (
     MAX_STEPS_OF_ANY_OUTPUT,
     MAX_STEPS_OF_ASSUMED_CONTENT,
     MAX_STEPS_OF_CONTENT,
+    STEPS_OF_A_LOADER,
     USUAL_DISTANCE_OF_A_LOOP,
 )
 from collint.domain.effects import BACKWARD, FORWARD
@@ -79,14 +80,17 @@ def _is_in_plain_sight(parting: Parting) -> bool:
 def _is_scattered(parting: Parting, *, is_pass: bool) -> bool:
     """Only a count of items is expected to come from other files, as loaders lie there.
 
-    Whoever writes a collective for one file's batches mostly knows in what they are alike.
+    Batches from another file are mostly alike in a way that is not seen, unless they are tested as
+    they come, ahead of a pass.
     """
     variation = parting.variation
     if parting.kind == "length" or variation.traits & EXHAUSTED:
         return False
-    files = {parting.site.path, *(step.site.path for step in _steps(variation.witness))}
+    steps = _steps(variation.witness)
+    files = {parting.site.path, *(step.site.path for step in steps)}
     rests_on_batches = parting.kind == "payload" or bool(parting.assumption_of_spread)
-    return len(files) > (1 if rests_on_batches and not is_pass else MAX_FILES_OF_A_CAUSE)
+    is_direct = is_pass and len(steps) <= STEPS_OF_A_LOADER
+    return len(files) > (1 if rests_on_batches and not is_direct else MAX_FILES_OF_A_CAUSE)
 
 
 def is_far_fetched(parting: Parting) -> bool:
