@@ -187,9 +187,13 @@ class Split(Choose):
 
     def _receives(self, a: Value, b: Value) -> bool:
         """One side takes what another rank has sent, and the sender keeps its own."""
-        if self.before is None or not v.contents(self.before).varies:
+        if self.before is None:
             return False
-        return any(not each.varies and each.traits & SYNCED for each in map(v.contents, (a, b)))
+        ours, theirs = (not x.varies and bool(x.traits & SYNCED) for x in map(v.contents, (a, b)))
+        if v.contents(self.before).varies:
+            return ours or theirs
+        takers = (self.test if ours else self.test.negated()).ranks or 0
+        return ours != theirs and takers.bit_count() == samples.RANKS - 1
 
     def variations(self, a: Variation, b: Variation) -> Variation:
         if self.test.variation.varies:

@@ -11,6 +11,7 @@ from collint.domain.values import Value
 from collint.domain.witness import Site, Step, extended
 from collint.index.launch import Wrapping
 from collint.index.symbols import External
+from collint.interpret import collectives
 from collint.interpret.calls import Call
 from collint.interpret.wrapping import shardings_of, wrap_in_place, wrapper, wrappings_nearby
 from collint.libraries.accelerate.plans import from_launch, launches
@@ -20,6 +21,7 @@ from collint.libraries.torch_distributed.groups import MESH
 ALONE, WRAPPER = "lightning.Alone", "lightning.Wrapper"
 """The sections for a runner with one process, and for what a strategy puts round a module."""
 _STRATEGY, _PARALLELIZE = "<strategy>", "<parallelize>"
+_PACKAGES = ("lightning", "pytorch-lightning")
 _KEPT = ("callbacks", "max_steps", *(f"limit_{s}_batches" for s in ("train", "val", "test")))
 _DEVICE_MESH = Group(variation.WHOLE_JOB, "world", ("data_parallel", "tensor_parallel"), MESH)
 
@@ -107,6 +109,17 @@ def do_lightning_runner(call: Call) -> Value:
     fields = {name: value for name in _KEPT if (value := call.given(name)) is not None}
     fields[_STRATEGY] = strategy._replace(sharding=(*strategy.sharding, *plans))
     return call.new(ALONE if _has_one_process(call) else call.spec.object, fields)
+
+
+@handler
+def do_lightning_save(call: Call) -> Value:
+    """It ends in a barrier from 2.1 on. Before that, only a sharded model made it communicate."""
+    files, path = call.frame.machine.program.launches, call.frame.module.path
+    is_old = any(files.is_pinned_below(path, each, "2.1") for each in _PACKAGES)
+    is_sharded = any(each.gathers for each in (call.field(_STRATEGY) or v.PLAIN).sharding)
+    tags = frozenset({"weak"} if is_old and not is_sharded else ())
+    collectives.emit(call, "barrier", tags=tags)
+    return v.NONE
 
 
 def is_alone(runner: Value) -> bool:

@@ -114,6 +114,10 @@ def do_split(call: Call) -> Value:
     along_rows = (call.keywords.get("dim") or (*call.others[1:], v.literal(0))[0]).constant == 0
     whole = value.extent.resized().length if along_rows else value.extent.inner
     length = variation.join(whole, size.content)
+    if size.content.traits & variation.MOST and not whole.traits & FITTED:
+        piece = piece.noted("share")  # The size was rounded up, so the last rank's is shorter.
+    elif not length.varies:
+        piece = piece._replace(extent=piece.extent._replace(length=UNIFORM.plus(FITTED)))
     return v.many(piece, Extent(length if length.level != GIVEN else UNIFORM), v.TUPLE)
 
 

@@ -212,7 +212,7 @@ def do_full_state_dict(call: Call) -> Value:
         not found
         and model.objects
         and all(obj.is_built for obj in model.objects)
-        and frame.machine.script
+        and (frame.machine.script or frame.made.issuperset(model.objects))
     )
     assumption = "" if found else "the model is sharded"
     if not is_plain:
