@@ -80,9 +80,9 @@ def split(a: Graph, b: Graph, site: Site, variation: Variation) -> Graph:
     both = join(a, b)
     for more, less in ((a, b), (b, a)):
         missing = more.modules & ~less.modules
-        if missing & ~FOREIGN if less.modules else missing:
-            if less.modules & UNTRACED or less.modules == FOREIGN:
-                continue
+        is_known = not less.modules & UNTRACED and less.modules != FOREIGN
+        lost = missing & ~FOREIGN if less.modules else missing
+        if is_known and lost:
             cut = Cut(site, variation, missing, is_total=not less.modules)
             cuts = (*(each for each in both.cuts if each.site != site), cut)
             return both._replace(modules=a.modules & b.modules, cuts=cuts)

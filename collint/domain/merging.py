@@ -193,7 +193,8 @@ class Split(Choose):
         if v.contents(self.before).varies:
             return ours or theirs
         takers = (self.test if ours else self.test.negated()).ranks or 0
-        return ours != theirs and takers.bit_count() == samples.RANKS - 1
+        is_whole_job = variation.EVERY_AXIS in self.test.variation.axes
+        return ours != theirs and is_whole_job and takers.bit_count() == samples.RANKS - 1
 
     def variations(self, a: Variation, b: Variation) -> Variation:
         if self.test.variation.varies:

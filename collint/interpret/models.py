@@ -76,8 +76,8 @@ def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None
 
 def _field_called(call: Call, module: Value) -> str:
     is_field = call.node is not None and isinstance(call.node.function, n.Attribute)
-    is_own = call.name not in ("forward", "__call__", "module")
-    return call.name if is_field and is_own and is_layer(call.frame, module) else ""
+    is_field = is_field and call.name not in ("forward", "__call__", "module")
+    return call.name if is_field and is_layer(call.frame, module) else ""
 
 
 def _on_own_batch(call: Call, result: Value) -> Value:

@@ -14,6 +14,7 @@ from collint.domain.variation import GIVEN, OUTSIDE, UNIFORM
 from collint.domain.witness import Site
 from collint.frontend import nodes as n
 from collint.frontend.names import last_name
+from collint.index.spec_format import Spec
 from collint.index.symbols import Class, External, Module
 from collint.interpret import containers
 from collint.interpret.arithmetic import as_tensor
@@ -62,8 +63,10 @@ def is_opaque(value: Value) -> bool:
 
 def typed(frame: Frame, value: Value, hint: n.Expression | None, home: Module, site: Site) -> Value:
     """Let an annotation describe a value of which nothing is known."""
-    if hint is None or not is_opaque(value):
+    if hint is None:
         return value
+    if not is_opaque(value):
+        return _one_of_several(frame, value, hint, home, site) if len(value.refs) > 1 else value
     name, arguments = last_name(hint), _arguments(hint)
     if name in ("Optional", "Union", "Annotated") or isinstance(hint, n.Binary):
         options = arguments[:1] if name == "Annotated" else arguments
@@ -85,13 +88,27 @@ def typed(frame: Frame, value: Value, hint: n.Expression | None, home: Module, s
         return as_tensor(value, site)._replace(kind=v.TENSOR, literals=(OTHER, None))
     if symbol.spec is None:
         return value
-    if "module" in symbol.spec.facets:
-        note = f"it is annotated as {name}"
-        spec = symbol.spec
-        group = mesh_group(*spec.axis.split()) if spec.axis else WORLD
-        facets = spec.facets | ({"assumed", "distant"} if spec.weak else {"assumed"})
-        value = with_facets(frame, value, facets, site, note, group=group)
+    value = _as_module(frame, value, symbol.spec, site)
     return _instance(value, symbol.spec.object) if symbol.spec.object else value
+
+
+def _one_of_several(
+    frame: Frame, value: Value, hint: n.Expression, home: Module, site: Site
+) -> Value:
+    """If it can be an unknown object, the annotation can still say how that is wrapped."""
+    if all(obj.cls is not None or obj.is_built for obj in value.objects):
+        return value
+    symbol = frame.machine.program.static(home, hint)
+    spec = symbol.spec if isinstance(symbol, External) else None
+    return _as_module(frame, value, spec, site) if spec else value
+
+
+def _as_module(frame: Frame, value: Value, spec: Spec, site: Site) -> Value:
+    if "module" not in spec.facets:
+        return value
+    group = mesh_group(*spec.axis.split()) if spec.axis else WORLD
+    facets = spec.facets | ({"assumed", "distant"} if spec.weak else {"assumed"})
+    return with_facets(frame, value, facets, site, f"it is annotated as {spec.member}", group=group)
 
 
 def _arguments(hint: n.Expression) -> list[n.Expression]:

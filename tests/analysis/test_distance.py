@@ -3,7 +3,7 @@
 import pytest
 
 from analysis.support import analysed
-from collint.domain.budgets import MAX_DISTANCE, MAX_DISTANCE_OF_AN_ERROR
+from collint.domain.budgets import MAX_CALLS_TO_MATTER, MAX_DISTANCE, MAX_DISTANCE_OF_AN_ERROR
 
 STEPS = 3
 """The rank, the test that sets the flag, and the call that returns it."""
@@ -42,3 +42,22 @@ def test_a_longer_one_is_listed_instead():
     analysis = behind(MAX_DISTANCE + 1 - STEPS)
     assert not analysis.findings
     assert [entry[2] for entry in analysis.unproven] == [8]
+
+
+def far_from_a_barrier(calls, top_level=""):
+    chain = (f"def f{i}():\n    f{i + 1}()" for i in range(1, calls))
+    text = "\n".join(
+        [
+            "import time\nimport torch.distributed as dist",
+            "def main(deadline):\n    if time.time() < deadline:\n        f1()",
+            *chain,
+            f"def f{calls}():\n    dist.barrier()\n{top_level}",
+        ]
+    )
+    return [each.line for each in analysed({"main.py": text}).findings]
+
+
+def test_only_a_script_is_run_for_the_sake_of_a_far_collective():
+    assert far_from_a_barrier(MAX_CALLS_TO_MATTER) == [4]
+    assert far_from_a_barrier(MAX_CALLS_TO_MATTER + 1) == []
+    assert far_from_a_barrier(MAX_CALLS_TO_MATTER + 1, "main(60)\n") == [4]
