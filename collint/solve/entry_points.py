@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Collection, Container, Iterable
 
 from collint.domain.budgets import MAX_OVERRIDES
 from collint.frontend.nodes import TOP_LEVEL
@@ -40,6 +40,15 @@ def second_round(runner: Runner, modules: Iterable[Module], done: Container[Name
         return name_of(function) not in done
 
     units = (_unit(runner, each, is_left, with_top=is_test_file(each.path)) for each in modules)
+    return [unit for unit in units if unit.entries]
+
+
+def last_round(runner: Runner, dropped: Collection[Name]) -> list[Unit]:
+    """The functions that a unit reached in its first run, and nothing reaches after its second."""
+    modules = (runner.program.modules[path] for path in sorted({path for path, _ in dropped}))
+    units = (
+        _unit(runner, each, lambda f: name_of(f) in dropped, with_top=False) for each in modules
+    )
     return [unit for unit in units if unit.entries]
 
 

@@ -2,7 +2,8 @@
 
 The first round starts from top levels and from functions that nothing names, and the second from
 what is left, importers first. Each publishes facts about classes and globals. A unit that asked for
-a fact which it did not get is then run once more, against the frozen table of all of them.
+a fact which it did not get is then run once more, against the frozen table of all of them. What
+that run no longer reaches becomes an entry point.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from collint.index.settings import Settings
 from collint.interpret.exports import ANY_GATHERING, ANY_WRAPPING, WRAPS, Key, Table, is_telling
 from collint.judge.partings import Parting
 from collint.solve.blind_spots import of_classes, of_launches
-from collint.solve.entry_points import first_round, second_round
+from collint.solve.entry_points import first_round, last_round, second_round
 from collint.solve.producers import unclaimed, with_candidates
 from collint.solve.runner import Runner
 from collint.solve.solution import Solution
@@ -61,9 +62,16 @@ def solve_with(runner: Runner, progress: Callable[[int, int], None] | None) -> S
     tests = [each for each in program.modules.values() if is_test_file(each.path)]
     last = runner.run_all([*stale, *second_round(runner, tests, seen)], table, step)
     results = {**first, **second, **last}
+    dropped = _called({**first, **second}) - _called(results)
+    results |= runner.run_all(last_round(runner, dropped), table, step)
     unread = runner.answer("launches", lambda each: tuple(of_launches(each)))
     runner.finish()
     return _gather(program, results, unread)
+
+
+def _called(results: Mapping[Unit, Result]) -> frozenset[Name]:
+    sources = (each for unit, each in results.items() if not is_test_file(unit.path))
+    return frozenset[Name]().union(*(each.reached for each in sources))
 
 
 def _is_hook(function: Name) -> bool:
@@ -118,7 +126,7 @@ def _is_fault_of_test(parting: Parting) -> bool:
 def _gather(program: Program, results: Mapping[Unit, Result], unread: Iterable[Note]) -> Solution:
     """A function that has been seen with its callers is not judged without them."""
     sources = {unit: result for unit, result in results.items() if not is_test_file(unit.path)}
-    called = frozenset[Name]().union(*(each.reached for each in sources.values()))
+    called = _called(results)
     partings: list[Parting] = []
     notes = {*unread, *of_classes(program)}
     for unit, result in results.items():
