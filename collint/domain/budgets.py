@@ -35,7 +35,7 @@ MAX_CALLS_TO_A_COLLECTIVE = 4
 argument to any of them may turn it off, and 12 of 13 deeper ones were false."""
 
 MAX_FILES_OF_A_CAUSE = 2
-"""Files through which a test's cause passes in a default finding. All 15 with more were false."""
+"""Files through which a test's cause passes in a default finding. Those with more were false."""
 
 MAX_DISTANCE_OF_AN_ERROR = 4
 """The distance of an error, with all its calls. Beyond it, most were false."""

@@ -78,19 +78,20 @@ def _is_in_plain_sight(parting: Parting) -> bool:
 
 
 def _is_scattered(parting: Parting, *, is_pass: bool) -> bool:
-    """Only a count of items is expected to come from other files, as loaders lie there.
+    """A count of items and a model's output differ, however many files the data has been through.
 
     Batches from another file are mostly alike in a way that is not seen, unless they are tested as
     they come, ahead of a pass.
     """
-    variation = parting.variation
-    if parting.kind == "length" or variation.traits & EXHAUSTED:
+    variation, home = parting.variation, parting.site.path
+    if parting.kind == "length" or variation.traits & (EXHAUSTED | OUTPUT | TOKEN):
         return False
-    steps = _steps(variation.witness)
-    files = {parting.site.path, *(step.site.path for step in steps)}
+    paths = [step.site.path for step in _steps(variation.witness)]
     rests_on_batches = parting.kind == "payload" or bool(parting.assumption_of_spread)
-    is_direct = is_pass and len(steps) <= STEPS_OF_A_LOADER
-    return len(files) > (1 if rests_on_batches and not is_direct else MAX_FILES_OF_A_CAUSE)
+    is_direct = is_pass and len(paths) <= STEPS_OF_A_LOADER
+    if rests_on_batches and not is_direct and any(each != home for each in paths[1:] or paths):
+        return True
+    return len({home, *paths}) > MAX_FILES_OF_A_CAUSE
 
 
 def is_far_fetched(parting: Parting) -> bool:
