@@ -57,21 +57,25 @@ def solve_with(runner: Runner, progress: Callable[[int, int], None] | None) -> S
         latest = runner.run_all(second_round(runner, wave, seen), early, step)
         seen |= {name for each in latest.values() for name in each.reached if not _is_hook(name)}
         second |= latest
-    table = _table({**first, **second})
+    earlier = first | second
+    table = _table(earlier)
     stale = [*_stale(first, {}, table), *_stale(second, early, table)]
     tests = [each for each in program.modules.values() if is_test_file(each.path)]
     last = runner.run_all([*stale, *second_round(runner, tests, seen)], table, step)
-    results = {**first, **second, **last}
-    dropped = _called({**first, **second}) - _called(results)
+    results = earlier | last
+    dropped = _called(earlier) - _called(results)
     results |= runner.run_all(last_round(runner, dropped), table, step)
     unread = runner.answer("launches", lambda each: tuple(of_launches(each)))
     runner.finish()
     return _gather(program, results, unread)
 
 
+def _of_sources(results: Mapping[Unit, Result]) -> list[Result]:
+    return [each for unit, each in results.items() if not is_test_file(unit.path)]
+
+
 def _called(results: Mapping[Unit, Result]) -> frozenset[Name]:
-    sources = (each for unit, each in results.items() if not is_test_file(unit.path))
-    return frozenset[Name]().union(*(each.reached for each in sources))
+    return frozenset[Name]().union(*(each.reached for each in _of_sources(results)))
 
 
 def _is_hook(function: Name) -> bool:
@@ -125,7 +129,6 @@ def _is_fault_of_test(parting: Parting) -> bool:
 
 def _gather(program: Program, results: Mapping[Unit, Result], unread: Iterable[Note]) -> Solution:
     """A function that has been seen with its callers is not judged without them."""
-    sources = {unit: result for unit, result in results.items() if not is_test_file(unit.path)}
     called = _called(results)
     partings: list[Parting] = []
     notes = {*unread, *of_classes(program)}
@@ -135,7 +138,8 @@ def _gather(program: Program, results: Mapping[Unit, Result], unread: Iterable[N
             if outcome.function not in called or _is_hook(outcome.function):
                 partings += (p for p in outcome.partings if not is_test or _is_fault_of_test(p))
         notes.update(each for each in result.notes if not is_test or is_test_file(each.site.path))
-    producers = unclaimed({one for each in sources.values() for one in each.producers}, partings)
+    produced = {one for each in _of_sources(results) for one in each.producers}
+    producers = unclaimed(produced, partings)
     return Solution(
         tuple(with_candidates(program, each, producers) for each in partings),
         tuple(sorted(notes)),
