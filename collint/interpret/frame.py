@@ -91,8 +91,6 @@ class Machine:
     wrappings: set[Sharding] = field(default_factory=set)
     """Each way in which this unit has wrapped a model."""
     summaries: dict[object, list[Any]] = field(default_factory=dict)
-    idlers: dict[Function, dict[object, Any]] = field(default_factory=dict)
-    """The summaries in which nothing of note happens, by the outline of their arguments."""
     latest: dict[int, Any] = field(default_factory=dict)
     """For each calling context, its last summary and what that was for."""
     context_counts: Counter[Function] = field(default_factory=Counter)

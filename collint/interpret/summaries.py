@@ -1,8 +1,7 @@
 """Function summaries, and when one can stand for another call.
 
 A summary is exact for the arguments and the reads that it was made from. Once a function has had
-many, or one in which nothing of note happens, a call with arguments of the same outline borrows it.
-What is borrowed proves nothing.
+many, a call with arguments of the same outline borrows one. What is borrowed proves nothing.
 """
 
 from __future__ import annotations
@@ -25,7 +24,7 @@ from collint.domain.leaves import mapped
 from collint.domain.objects import Object
 from collint.domain.outlines import is_interchangeable
 from collint.domain.values import Value
-from collint.domain.variation import FITTED, GIVEN, LOCAL_BY_DEFAULT
+from collint.domain.variation import GIVEN, LOCAL_BY_DEFAULT
 from collint.domain.witness import Site
 from collint.index.symbols import Function, Module
 from collint.interpret.binding import Arguments
@@ -65,8 +64,6 @@ class Summary(NamedTuple):
 def recall(frame: Frame, key: Key, context: int, site: Site) -> Summary | None:
     if (found := _repeated(frame, key, context) or _exact(frame, key, context)) is not None:
         return found
-    if (lender := _idle(frame, key)) is not None:
-        return _borrowed(lender, key, site, is_alike=True)
     if not _has_had_enough(frame, key.function):
         return None
     if (lender := _lender(frame, key)) is not None:
@@ -81,36 +78,10 @@ def remember(frame: Frame, key: Key, summary: Summary) -> None:
     machine = frame.machine
     machine.latest[summary.context] = (key, summary)
     machine.summaries[key] = [summary, *machine.summaries.get(key, ())[:MAX_CONTEXTS]]
-    if _is_idle(summary) and not is_cheap(frame, key.function):
-        machine.idlers.setdefault(key.function, {})[_outline_of(frame, key)] = summary
     if _has_had_enough(frame, key.function) and not _deals_out(key, summary):
         machine.summaries[_outline_of(frame, key)] = [summary]
         if _is_worn(frame, key, summary):
             machine.summaries[_sketch_of(frame, key)] = [summary]
-
-
-def _is_idle(summary: Summary) -> bool:
-    """Whether it does nothing, and returns nothing of note, as a check or a log line does."""
-    result = summary.result
-    if not summary.is_quiet or summary.writes or summary.changes or summary.built:
-        return False
-    is_plain = (
-        result.kind < v.SLICE and not result.sharding and (summary.is_fresh or not result.refs)
-    )
-    return is_plain and not v.contents(result).varies and not _is_fitted(result)
-
-
-def _is_fitted(value: Value | None) -> bool:
-    """An outline does not tell whether something suits the number of ranks."""
-    return value is not None and bool((value.content.traits | value.extent.length.traits) & FITTED)
-
-
-def _idle(frame: Frame, key: Key) -> Summary | None:
-    known = frame.machine.idlers.get(key.function)
-    if known is None or any(map(_is_fitted, key.arguments)):
-        return None
-    found = cast("Summary | None", known.get(_outline_of(frame, key)))
-    return found if found is not None and _reads_alike(frame, found) else None
 
 
 def _deals_out(key: Key, summary: Summary) -> bool:
