@@ -39,6 +39,7 @@ class Imports:
         self._extenders: dict[Module, bool] = {}
         self._externals: dict[str, External] = {}
         self._found: dict[tuple[str, str, bool], list[Module]] = {}
+        self._sources: dict[tuple[object, ...], Symbol | None] = {}
         self._submodules: dict[tuple[Module, str], Module | None] = {}
         self._names: dict[tuple[Module, str], Symbol | None] = {}
 
@@ -153,7 +154,13 @@ class Imports:
         return found
 
     def source_of(self, importer: Module, statement: nodes.Import) -> Symbol | None:
-        """The module that an import statement reads."""
+        """The module that an import statement reads. Files of one folder mostly share it."""
+        key = (importer.path.rpartition("/")[0], self._extends_path(importer), *statement[1:])
+        if key not in self._sources:
+            self._sources[key] = self._source_of(importer, statement)
+        return self._sources[key]
+
+    def _source_of(self, importer: Module, statement: nodes.Import) -> Symbol | None:
         if not statement.level:
             if statement.member:
                 inner, length = self.absolute(f"{statement.module}.{statement.member}", importer)

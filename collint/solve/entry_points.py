@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Container, Iterable
+from collections.abc import Callable, Collection, Container, Iterable, Mapping
 
 from collint.domain.budgets import MAX_OVERRIDES
 from collint.frontend.nodes import TOP_LEVEL
@@ -125,18 +125,20 @@ def _makers_first(program: Program, cls: Class, methods: list[Function]) -> list
     roots = [each for each in methods if each.name not in called and each.name != "__init__"]
     if len(roots) < 2:
         return methods
-    uses = {each: _fields_used(program, cls, each) for each in roots}
+    bases = (base for base in reversed(program.lineage(cls)) if isinstance(base, Class))
+    members = {name: each for base in bases for name, each in base.methods.items()}
+    uses = {each: _fields_used(members, each) for each in roots}
     stored = set[str]().union(*(stores for _, stores in uses.values()))
     roots.sort(key=lambda each: len(uses[each][0] & stored - uses[each][1]))
     return [*roots, *(each for each in methods if each not in uses)]
 
 
-def _fields_used(program: Program, cls: Class, method: Function) -> tuple[set[str], set[str]]:
+def _fields_used(members: Mapping[str, Function], method: Function) -> tuple[set[str], set[str]]:
     """The names that a method and its helpers in the class mention, and those that they assign."""
     mentions, stores, stack = {"__init__"}, set[str](), [method]
     while stack:
         outline = stack.pop().outline
-        stack += filter(None, (program.method(cls, name) for name in outline.mentions - mentions))
+        stack += (members[name] for name in members.keys() & (outline.mentions - mentions))
         mentions |= outline.mentions
         stores |= outline.stores
     return mentions, stores

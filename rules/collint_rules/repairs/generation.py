@@ -8,7 +8,6 @@ from collint.report import Fix, Rewrite
 from collint_rules.repairs.names import callee
 from collint_rules.repairs.regions import tangled
 from collint_rules.repairs.scene import NoFix, Scene, fix_of
-from collint_rules.repairs.source import Function
 
 _NOT_WITH_PADDING = {"num_beams", "stopping_criteria", "stop_strings", "max_time"}
 _OWN_KEYWORDS = {"strategy", "group"}
@@ -38,6 +37,4 @@ def synced_generate(scene: Scene) -> Fix:
 
 def _is_stock(scene: Scene) -> bool:
     """transformers' own method takes neither of the shim's keywords."""
-    return scene.certain and not any(
-        isinstance(node, Function) and node.name == "generate" for node in scene.source.parents
-    )
+    return scene.certain and not any(each.name == "generate" for each in scene.source.functions)

@@ -22,6 +22,7 @@ class Origin:
 
     def __init__(self, source: Source, iterable: ast.expr) -> None:
         self._source = source
+        self._arguments = list(self._find_arguments())
         self.expressions: list[ast.expr] = [iterable]
         self.variables: set[Variable] = set()
         for expression in self.expressions:
@@ -29,7 +30,7 @@ class Origin:
                 if (variable := self._variable(node)) not in self.variables:
                     self.variables.add(variable)
                     self.expressions += self._values(*variable)
-        for call, name, argument, function in self._arguments():
+        for call, name, argument, function in self._arguments:
             if self._variable(argument) in self.variables and call not in self.expressions:
                 self.variables.add((function, name))
 
@@ -74,10 +75,10 @@ class Origin:
         return self._source.tree, name
 
     def _values(self, scope: ast.AST, name: str) -> Iterator[ast.expr]:
-        functions = [each for each in self._source.parents if isinstance(each, Function)]
+        functions = self._source.functions
         for each in [scope, *functions] if root(name) != name else [scope]:
             yield from (found.value for found in assignments(each, name) if found.value)
-        for _, parameter, argument, function in self._arguments() if parameters(scope) else ():
+        for _, parameter, argument, function in self._arguments if parameters(scope) else ():
             if (function, parameter) == (scope, name):
                 yield argument
         for function in functions:
@@ -88,9 +89,9 @@ class Origin:
                     elif isinstance(node, ast.For):
                         yield node.iter
 
-    def _arguments(self) -> Iterator[tuple[ast.Call, str, ast.expr, Function]]:
+    def _find_arguments(self) -> Iterator[tuple[ast.Call, str, ast.expr, Function]]:
         """Each argument to one of the file's own functions, with the parameter that it fills."""
-        functions = {f.name: f for f in self._source.parents if isinstance(f, Function)}
+        functions = {each.name: each for each in self._source.functions}
         for owner in self._source.parents:
             if isinstance(owner, ast.ClassDef):
                 for method in walk(owner.body, Function):

@@ -10,6 +10,7 @@ import ast
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from types import UnionType
 from typing import Any
 
@@ -26,14 +27,22 @@ class Source:
         self.lines = re.split(r"\r\n?|\n", text.removeprefix("\ufeff"))
         with warnings.catch_warnings(action="ignore"):
             self.tree = ast.parse("\n".join(self.lines))
-        self.parents: dict[ast.AST, ast.AST] = {}
+
+    @cached_property
+    def parents(self) -> dict[ast.AST, ast.AST]:
+        """Of every node. Outer nodes come first."""
+        parents = {}
         nodes: list[ast.AST] = [self.tree]
         for node in nodes:
-            children = [
-                c for c in ast.iter_child_nodes(node) if not isinstance(c, ast.expr_context)
-            ]
-            self.parents.update(dict.fromkeys(children, node))
-            nodes += children
+            for child in ast.iter_child_nodes(node):
+                if not isinstance(child, ast.expr_context):
+                    parents[child] = node
+                    nodes.append(child)
+        return parents
+
+    @cached_property
+    def functions(self) -> list[Function]:
+        return [each for each in self.parents if isinstance(each, Function)]
 
     def span(self, first: Any, last: Any = None) -> Span:
         last = last or first
@@ -68,10 +77,10 @@ class Source:
         """The outermost expression within `span`, which may take in parentheses, or else the
         innermost statement or handler round it."""
         found: ast.AST = self.tree
-        for node in self.parents:  # Outer nodes come first.
-            if isinstance(node, ast.expr | ast.stmt | ast.ExceptHandler) and (
-                node.lineno <= span[2] and span[0] <= (node.end_lineno or 0)
-            ):
+        nodes: list[ast.AST] = [self.tree]
+        for node in nodes:  # Outer nodes come first.
+            nodes += (each for each in ast.iter_child_nodes(node) if _is_near(each, span))
+            if isinstance(node, ast.expr | ast.stmt | ast.ExceptHandler):
                 own = self.span(node)
                 if isinstance(node, ast.expr) and span[:2] <= own[:2] and own[2:] <= span[2:]:
                     before = self.between((*span[:2], *own[:2]))
@@ -107,9 +116,8 @@ class Source:
         return block[block.index(statement) + 1 :]
 
     def function_at(self, line: int) -> Function | None:
-        functions = [each for each in self.parents if isinstance(each, Function)]
         return next(
-            (f for f in reversed(functions) if f.lineno <= line <= (f.end_lineno or 0)), None
+            (f for f in reversed(self.functions) if f.lineno <= line <= (f.end_lineno or 0)), None
         )
 
     def starts_its_line(self, statement: ast.stmt) -> bool:
@@ -125,6 +133,12 @@ class Source:
         used |= {node.arg for node in scope if isinstance(node, ast.arg)}
         choices = (wanted, *(f"{wanted}_{number}" for number in range(2, len(used) + 3)))
         return next(name for name in choices if name not in used)
+
+
+def _is_near(node: Any, span: Span) -> bool:
+    """Whether it may share a line with `span`. A definition's lines leave out its decorators."""
+    first = (getattr(node, "decorator_list", None) or [node])[0]
+    return not hasattr(node, "lineno") or (first.lineno <= span[2] and span[0] <= node.end_lineno)
 
 
 def walk(nodes: Iterable[ast.AST], kind: type | UnionType) -> Iterator[Any]:

@@ -18,7 +18,7 @@ from collint_rules.repairs.names import (
 )
 from collint_rules.repairs.regions import exits_of, own_lines, region_of
 from collint_rules.repairs.scene import NoFix, Scene, fix_of
-from collint_rules.repairs.source import Function, Source, walk
+from collint_rules.repairs.source import Source, walk
 
 _CAVEAT = "the skipped parameters get a zero gradient, on which momentum and weight decay still act"
 
@@ -104,7 +104,7 @@ def _sources(source: Source, at: ast.stmt, skipped: Sequence[ast.AST]) -> list[s
 
 def _modules(source: Source, skipped: Sequence[ast.AST]) -> list[str]:
     """The fields and parameters that the skipped code calls, or whose weights it reads."""
-    own = {"log", "log_dict", *(each.name for each in source.parents if isinstance(each, Function))}
+    own = {"log", "log_dict", *(each.name for each in source.functions)}
     given = set(parameters(source.scope(skipped[0]))) if skipped else set()
     callees = (call.func for call in walk(skipped, ast.Call))
     called = [each.value if isinstance(each, ast.Subscript) else each for each in callees]
