@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from collint.domain.groups import WORLD, Group
 from collint.domain.guards import ALWAYS, Condition, Guard, condition_on
 from collint.domain.witness import Witness
+from collint.frontend.records import quickly_replaced
 
 Strategy = Literal["ddp", "fsdp1", "fsdp2", "zero3", "tensor-parallel", "sync-batch-norm"]
 GATHERING = ("fsdp1", "fsdp2", "zero3")
@@ -17,6 +18,7 @@ def wrapped_with(strategy: str) -> Condition:
     return condition_on("<wrapping>", f"is {'fsdp' if strategy.startswith('fsdp') else strategy}")
 
 
+@quickly_replaced
 class Sharding(NamedTuple):
     strategy: Strategy
     witness: Witness

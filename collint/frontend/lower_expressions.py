@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import unicodedata
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, Literal
 
 import libcst as cst
@@ -36,13 +37,18 @@ def operator(node: cst.CSTNode) -> str:
     return _OPERATORS[type(node).__name__.removesuffix("Assign")]
 
 
+@cache
+def _handler(lowerer: type, kind: type) -> Callable[[Any, Any], n.Expression]:
+    """A table of bound methods would make a cycle, which keeps the whole tree alive."""
+    return getattr(lowerer, f"_{kind.__name__}", lambda *_: _SOMETHING)
+
+
 class ExpressionLowerer:
     """Each `_Type` method takes a node of that type."""
 
     def __init__(self, top: Scope) -> None:
         self.scope = top
         self.file_names: set[str] = set()
-        self._handlers: dict[type, Callable[[Any], n.Expression]] = {}
 
     def number(self, place: Place) -> int:
         places = self.scope.places
@@ -50,11 +56,9 @@ class ExpressionLowerer:
         return len(places) - 1
 
     def expression(self, node: cst.CSTNode) -> n.Expression:
-        handler = self._handlers.get(type(node))
-        if handler is None:
-            handler = getattr(self, f"_{type(node).__name__}", lambda node: _SOMETHING)
-            self._handlers[type(node)] = handler
-        return handler(node)
+        lowerer: type = type(self)
+        kind: type = type(node)
+        return _handler(lowerer, kind)(self, node)
 
     def optional(self, node: cst.CSTNode | None) -> n.Expression | None:
         return None if node is None else self.expression(node)
