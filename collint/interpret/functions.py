@@ -57,7 +57,8 @@ def call_function(call: Call, closure: Closure) -> Value:
         ):
             return _not_followed(call, function)
         summary, is_whole = _within_budget(frame, closure, key, context)
-    if is_whole and function is not machine.entry and not _is_lone_process(call, key):
+    is_typical = not _is_lone_process(call, key) and not _stands_in(call, closure)
+    if is_whole and function is not machine.entry and is_typical:
         machine.reached.add(function)
         for obj in closure.receiver.objects if closure.receiver else ():
             if obj.cls is not function.owner and isinstance(obj.cls, Class):
@@ -99,6 +100,15 @@ def _is_lone_process(call: Call, key: Key) -> bool:
     guesses = call.frame.machine.program.specs.guesses
     given = zip(key.function.code.parameters, key.arguments, strict=True)
     return any(value and value.constant == 0 and each.name in guesses for each, value in given)
+
+
+def _stands_in(call: Call, closure: Closure) -> bool:
+    """An override that runs in place of an abstract method has none of its class's other ones."""
+    owner, program = closure.function.owner, call.frame.machine.program
+    if owner is None or closure.receiver is None:
+        return False
+    classes = (obj.cls for obj in closure.receiver.objects if obj.cls is not owner)
+    return any(each in program.lineage(owner) for each in classes)
 
 
 def _identity(closure: Closure) -> object:
