@@ -81,6 +81,29 @@ def set_before_use(loop: n.For | n.While) -> frozenset[str]:
     return frozenset(name for name in {*first, *added} if first.get(name, True))
 
 
+def counts_its_passes(loop: n.While) -> bool:
+    """Whether it can end at a count that goes up once in each pass, as one of epochs does."""
+    counters = set()
+    for each in loop.body:
+        match each:
+            case n.Augment(counter, "+" | "-", n.Const()):
+                counters.add(access_path(counter))
+            case n.Assign((counter,), n.Binary("+" | "-", old, n.Const())):
+                counters |= {access_path(counter)} & {access_path(old)}
+    exits = (each for each in loop.body if isinstance(each, n.If) and _ends_loop(each.body))
+    tests = (loop.test, *(each.test for each in exits))
+    sides = (s for each in walk(tests) if isinstance(each, n.Compare) for s in walk(each))
+    return any(
+        isinstance(s, n.Name | n.Attribute) and access_path(s) in counters - {""} for s in sides
+    )
+
+
+def _ends_loop(block: n.Block) -> bool:
+    return any(
+        isinstance(e, n.Return) or (isinstance(e, n.Jump) and e.kind == "break") for e in block
+    )
+
+
 def _accumulator(node: object) -> str:
     match node:
         case n.Augment(n.Name(name)) | n.Call(n.Attribute(n.Name(name), "append" | "extend")):

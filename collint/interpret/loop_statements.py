@@ -14,7 +14,7 @@ from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN, UNIFORM, UNKNOWN
 from collint.frontend import nodes as n
-from collint.frontend.names import mentioned, set_before_use
+from collint.frontend.names import counts_its_passes, mentioned, set_before_use
 from collint.interpret import containers
 from collint.interpret.assignments import assign
 from collint.interpret.blind_spots import note_origin
@@ -161,10 +161,15 @@ def run_while(frame: Frame, node: n.While) -> None:
         frame.run(node.body)
 
     _widen_counters(frame, node.info)
-    loop = Loop(site, (), role="while", header=header, tags=frozenset({"endless"}), names=names)
+    tags = frozenset({"endless", "counted"} if frame.shape_of(node, _is_counted) else {"endless"})
+    loop = Loop(site, (), role="while", header=header, tags=tags, names=names)
     repeat(frame, loop, step, None, unread)
     if frame.alive:
         frame.run(node.orelse)
+
+
+def _is_counted(_: Frame, node: n.While) -> bool:
+    return counts_its_passes(node)
 
 
 def evaluate_comprehension(frame: Frame, node: n.Comprehension) -> Value:

@@ -58,6 +58,8 @@ def spans_epochs(measure: Measure, parting: Parting, outer: Loop) -> bool:
     """An uneven loop that is simply started again ends by the count of steps, on all ranks."""
     if parting.kind != "length" or parting.loop is None or parting.loop.role != "for":
         return False
+    if "counted" in outer.tags:
+        return False
     body = tuple(
         each
         for effect in outer.body
