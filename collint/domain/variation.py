@@ -68,6 +68,11 @@ class Variation(NamedTuple):
     def varies(self) -> bool:
         return self.level >= ASSUMED
 
+    @property
+    def is_positional(self) -> bool:
+        """Whether it tells how far a loop has come. A model's output does not, whatever went in."""
+        return bool(self.traits & (COUNT | PASS | EXHAUSTED)) and not self.traits & OUTPUT
+
     def plus(self, traits: int) -> Variation:
         if self.traits | traits == self.traits:
             return self

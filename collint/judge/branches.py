@@ -43,12 +43,7 @@ def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
         assert isinstance(part, Stretch)
         skipped = s.then(skipped, part._replace(exits=(), falls_through=True))
     if ahead.loop is not None and ours != theirs:
-        skipped = s.only(
-            skipped,
-            lambda each: (
-                "joined" not in each.tags and ("once" not in each.tags or max(ours, theirs) > 2)
-            ),
-        )
+        skipped = s.only(skipped, lambda each: _is_missed(each, variation, max(ours, theirs)))
     leaver = a if ours > theirs else b
     leaving = max(leaver.exits, key=lambda e: _DEPTH[e.kind]) if ours != theirs else None
     if leaving is not None:
@@ -102,6 +97,18 @@ def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
         instead,
         detail,
     )
+
+
+def _is_missed(reach: Reach, test: Variation, depth: int) -> bool:
+    """Whether a rank that cuts a loop or a pass short goes without a collective of that loop.
+
+    What is issued once for the whole loop comes in another pass instead. Only the backward pass
+    that ends an accumulation does not: it belongs to the last pass, whatever that holds.
+    """
+    if "joined" in reach.tags:
+        return False
+    ends_accumulation = reach.operation.kind == BACKWARD and not test.is_positional
+    return "once" not in reach.tags or depth == _DEPTH["return"] or ends_accumulation
 
 
 def in_caller(parting: Parting, ahead: Ahead) -> Parting:

@@ -3,11 +3,6 @@
 from __future__ import annotations
 
 from collint.domain.budgets import MAX_CONTEXTS_OF_A_FINDING
-from collint.domain.variation import (
-    COUNT,
-    EXHAUSTED,
-    PASS,
-)
 from collint.judge.partings import Parting
 
 
@@ -21,8 +16,8 @@ def leaves_one_rank(parting: Parting) -> bool:
 def follows_from(inner: Parting, loop: Parting) -> bool:
     """A test in a loop that differs only because the items do in number or order."""
     ours, theirs = inner.variation, loop.variation
-    is_positional = loop.kind == "order" or ours.traits & (COUNT | PASS | EXHAUSTED)
-    return inner.kind != "length" and ours.witness[:1] == theirs.witness[:1] and bool(is_positional)
+    is_positional = loop.kind == "order" or ours.is_positional
+    return inner.kind != "length" and ours.witness[:1] == theirs.witness[:1] and is_positional
 
 
 def only_guards(test: Parting, loop: Parting) -> bool:
