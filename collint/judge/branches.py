@@ -19,6 +19,7 @@ from collint.domain.variation import (
     source,
 )
 from collint.domain.witness import Site
+from collint.judge import buffers
 from collint.judge import stretches as s
 from collint.judge.comparison import difference
 from collint.judge.measure import Ahead, Measure
@@ -84,7 +85,7 @@ def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
     if is_skipped and leaving and leaving.kind == "break":
         instead = instead or next(iter(ahead.beyond.reaches), None)
     plain = choice._replace(then=(), orelse=())
-    return Parting(
+    parting = Parting(
         kind,
         choice.site,
         variation,
@@ -97,6 +98,7 @@ def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
         instead,
         detail,
     )
+    return buffers.opened(parting, ahead)
 
 
 def _is_missed(reach: Reach, test: Variation, depth: int) -> bool:
@@ -115,7 +117,7 @@ def in_caller(parting: Parting, ahead: Ahead) -> Parting:
     """A handler that nothing follows in its own function matters once a caller runs it again."""
     if parting.detail == _LAST and ahead.loop is not None:
         return parting._replace(floor=Certainty.ASSUMED, detail="")
-    return parting
+    return buffers.followed(parting, ahead)
 
 
 def _polls(choice: Choice, handler: Stretch, ahead: Ahead) -> bool:
