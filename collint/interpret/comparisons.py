@@ -89,6 +89,8 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
     content = variation.join(v.contents(a), v.contents(b))
     if "leader" in b.notes and "rank" in a.notes and b.content.axes:
         content = content._replace(axes=b.content.axes)  # Each group has a leader of its own.
+    if _asks_for_no_rank(symbol, a, b):
+        content = content.doubted(site, "it may only ask whether there is a rank at all")
     if symbol == "==" and (_may_move_together(a, b) or _may_move_together(b, a)):
         content = content.doubted(site, "both sides may change together")
     if content.traits & variation.RAGGED and b.constant == 1:
@@ -112,6 +114,14 @@ def _holds_for_any_rank(symbol: str, a: Value, b: Value) -> bool:
             is_plain = not local.content.traits & variation.FOLDED and symbol != "=="
             return is_plain and local.content.cause == "rank" and isinstance(outcome, int)
     return False
+
+
+def _asks_for_no_rank(symbol: str, a: Value, b: Value) -> bool:
+    """Whether a number made from the rank is tested for a negative value that none is seen with."""
+    bound = b.constant
+    if a.content.cause != "rank" or a.content.traits & variation.IMPLIED or type(bound) is not int:
+        return False
+    return (bound < 0 or (bound == 0 and symbol in ("<", ">="))) and not _table(symbol, a, b)
 
 
 def _may_move_together(a: Value, b: Value) -> bool:
