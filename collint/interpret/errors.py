@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from collint.domain import values as v
 from collint.domain import variation
@@ -14,7 +15,7 @@ from collint.domain.samples import RANKS, SOME_LENGTH
 from collint.domain.variation import SIZED, SYNCED, UNIFORM, UNKNOWN, Variation
 from collint.domain.witness import Site
 from collint.frontend import nodes as n
-from collint.frontend.names import has_call
+from collint.frontend.names import access_path, has_call
 from collint.interpret import names
 from collint.interpret.aliases import mutate
 from collint.interpret.arithmetic import sample_of
@@ -63,6 +64,8 @@ def require(frame: Frame, node: n.Expression, test: Test, *, holds: bool) -> Non
         frame.machine.excluded.add(refused)
     if _compares_counts(node, test):
         _doubt_lengths(frame, test.site)
+    if test.variation.varies:
+        _equate_lengths(frame, node, holds=holds)
     match node:
         case n.Compare(operator, n.Binary("%", whole, parts), n.Const(0)) if (
             operator == "=="
@@ -86,6 +89,36 @@ def _doubt_lengths(frame: Frame, site: Site) -> None:
         if value.extent.length.varies:
             length = value.extent.length.doubted(site, "this may refuse lengths that differ")
             mutate(frame, value, value._replace(extent=value.extent._replace(length=length)))
+
+
+def _equate_lengths(frame: Frame, node: n.Expression, *, holds: bool) -> None:
+    match node:
+        case n.BoolOp() if node.is_and == holds:
+            _equate_lengths(frame, node.left, holds=holds)
+            _equate_lengths(frame, node.right, holds=holds)
+        case n.Compare("==" | "!=" as operator, left, right) if (operator == "==") == holds:
+            for counted, count in ((left, right), (right, left)):
+                if access_path(whole := _measured(counted)) and whole is not None:
+                    frame.capture(partial(_set_length, frame, whole, count))
+
+
+def _measured(node: n.Expression) -> n.Expression | None:
+    match node:
+        case (
+            n.Call(n.Name("len"), (whole,))
+            | n.Call(n.Attribute(whole, "size"), (n.Const(0),))
+            | n.Subscript(n.Attribute(whole, "shape"), n.Const(0))
+        ):
+            return whole
+    return None
+
+
+def _set_length(frame: Frame, whole: n.Expression, count: n.Expression) -> None:
+    """A length that has to equal a number differs no more than that number does."""
+    value = frame.evaluate(whole)
+    if value.extent.length.varies and not (length := frame.evaluate(count).content).varies:
+        extent = value.extent._replace(length=length if length.level == UNKNOWN else UNIFORM)
+        mutate(frame, value, value._replace(extent=extent._replace(sample=None)))
 
 
 def _divides(frame: Frame, whole: n.Expression, parts: n.Expression) -> None:
