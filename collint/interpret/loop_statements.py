@@ -9,12 +9,13 @@ from collint.domain import constants, variation
 from collint.domain import values as v
 from collint.domain.budgets import MAX_UNROLLED, MAX_UNROLLED_IN_A_CALL
 from collint.domain.effects import Choice, Loop, communicates
+from collint.domain.extent import SOME
 from collint.domain.merging import Test
 from collint.domain.objects import Object
 from collint.domain.values import Value
-from collint.domain.variation import GIVEN, UNIFORM, UNKNOWN
+from collint.domain.variation import GIVEN, OUTPUT, UNIFORM, UNKNOWN
 from collint.frontend import nodes as n
-from collint.frontend.names import counts_its_passes, mentioned, set_before_use
+from collint.frontend.names import access_path, counts_its_passes, mentioned, set_before_use, walk
 from collint.interpret import containers
 from collint.interpret.assignments import assign
 from collint.interpret.blind_spots import note_origin
@@ -63,6 +64,8 @@ def _ragged(source: Value) -> variation.Variation:
 def run_for(frame: Frame, node: n.For) -> None:
     site = frame.site(node.at)
     source = iterable(frame, frame.evaluate(node.iterable), site)
+    if _is_batch(source) and frame.shape_of(node, _looks_up_its_items):
+        source = containers.as_list(source._replace(kind=v.DICT, extent=SOME))
     header = None if node.info.header is None else frame.site(node.info.header)
     tags = frozenset({"async"} if node.info.is_async else ())
     unread, names = frame.shape_of(node, _facts)
@@ -97,6 +100,22 @@ def run_for(frame: Frame, node: n.For) -> None:
 def _facts(_: Frame, node: n.For | n.While) -> tuple[frozenset[str], frozenset[str]]:
     """The names that no pass reads before it sets them, and those in the header."""
     return set_before_use(node), mentioned(node.iterable if isinstance(node, n.For) else node.test)
+
+
+def _is_batch(source: Value) -> bool:
+    content = source.content
+    return source.kind == v.ANY and content.cause == "data" and not content.traits & OUTPUT
+
+
+def _looks_up_its_items(_: Frame, node: n.For) -> bool:
+    """`for key in x: x[key]`, which shows that `x` is a mapping."""
+    path = access_path(node.iterable)
+    return bool(path) and any(
+        isinstance(each, n.Subscript)
+        and each.key == node.target
+        and access_path(each.value) == path
+        for each in walk(node.body)
+    )
 
 
 def _is_unrolled(frame: Frame, source: Value, items: tuple[Value, ...], node: n.For) -> bool:
