@@ -83,7 +83,7 @@ def do_open(call: Call) -> Value:
 @handler
 def do_read(call: Call) -> Value:
     source = call.subject
-    if "file" in source.notes or source.content.cause == "rank":
+    if "file" in source.notes or source.content.cause in ("rank", "clock"):
         return _of_file(call, source)
     content = v.contents(source)
     if content.varies:
