@@ -24,7 +24,7 @@ from collint.domain.variation import (
 from collint.judge import stretches as s
 from collint.judge.stretches import NOTHING, Reach, Stretch
 
-_ONCE, _WEAK = frozenset({"once"}), frozenset({"weak"})
+_ONCE, _WEAK, _GATED = frozenset({"once"}), frozenset({"weak"}), frozenset({"gated"})
 
 
 class Ahead(NamedTuple):
@@ -91,12 +91,13 @@ class Measure:
         tags = _WEAK if choice.role == "cache" else _ONCE if condition.final else frozenset()
         if is_within_every_share(choice.variation):
             tags |= {"joined"}
+        both = _GATED if _is_unexplained(choice) else frozenset()
         return (
-            s.under(self.stretch(choice.then), condition.if_true, tags),
+            s.under(self.stretch(choice.then), condition.if_true, tags | both),
             s.under(
                 self.stretch(choice.orelse),
                 condition.if_false,
-                _ONCE if condition.final is False else frozenset(),
+                _ONCE if condition.final is False else both,
             ),
         )
 
@@ -113,3 +114,11 @@ class Measure:
 def is_within_every_share(test: Variation) -> bool:
     """Whether a test holds the number of the pass against a count that every rank reaches."""
     return not test.varies and test.traits & (LEAST | PASS) == LEAST | PASS
+
+
+def _is_unexplained(choice: Choice) -> bool:
+    """Whether nothing shows that a test can go either way, as one of an option or a pass can."""
+    variation, condition = choice.variation, choice.condition
+    is_option = condition.if_true or condition.if_false
+    is_periodic = variation.traits & PASS or condition.final is not None
+    return choice.role == "test" and not (variation.varies or is_option or is_periodic)

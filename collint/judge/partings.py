@@ -85,6 +85,8 @@ class Parting(NamedTuple):
     def assumptions(self) -> tuple[str, ...]:
         of_cause = self.variation.assumption or self.assumption_of_spread
         stated = tuple(filter(None, dict.fromkeys((of_cause, self.reach.assumption))))
+        if not stated and "gated" in self.reach.tags:
+            return ("the tests on the way to it let it run",)
         if stated or distance(self) <= MAX_DISTANCE_OF_AN_ERROR:
             return stated
         return ("these steps come together in one run",)

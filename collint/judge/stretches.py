@@ -51,6 +51,7 @@ class Reach(NamedTuple):
             "weak" in self.tags,
             bool(self.assumption),
             "once" in self.tags,
+            "gated" in self.tags,
             len(self.guard),
             len(self.trail),
         )
