@@ -47,6 +47,14 @@ def stops_together(measure: Measure, loop: Loop, after: Stretch) -> bool:
     return False
 
 
+def has_limit(loop: Loop) -> bool:
+    """Whether all ranks can leave together under any options, as they do after enough steps."""
+    return any(
+        each.variation.level <= GIVEN and not each.condition.if_true
+        for each in _exit_tests(loop.body)
+    )
+
+
 def _is_optional(vote: Reach, loop: Loop) -> bool:
     """A vote for one mode among several does not excuse lengths that differ in every mode."""
     trips = loop.trips

@@ -29,7 +29,7 @@ from collint.judge import stretches as s
 from collint.judge.branches import in_caller, of_choice
 from collint.judge.causes import fewest, follows_from, is_within, leaves_one_rank, only_guards
 from collint.judge.comparison import at_risk, ranked
-from collint.judge.loops import is_data, spans_epochs, stops_together
+from collint.judge.loops import has_limit, is_data, spans_epochs, stops_together
 from collint.judge.measure import Ahead, Measure
 from collint.judge.partings import Certainty, Control, Kind, Parting
 from collint.judge.protocols import Step, settle
@@ -171,7 +171,8 @@ class Judge:
             best, floor = ranked(reaches, variation)
             if kind == "length" and "layers" in loop.tags and variation.traits & KEYS:
                 floor = Certainty.UNPROVEN  # The stages of a pipeline each keep their own.
-            ways.append(Parting(kind, loop.site, variation, best, floor, loop=plain))
+            detail = "limited" if kind == "length" and has_limit(loop) else ""
+            ways.append(Parting(kind, loop.site, variation, best, floor, loop=plain, detail=detail))
         own = next((each for each in ways if each.is_finding), None)
         if own is None:
             return [*ways[:1], *found]

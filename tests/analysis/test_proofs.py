@@ -32,3 +32,29 @@ def main(args):
 def test_a_collective_behind_a_test_of_state_is_no_proof(test, severity):
     (finding,) = analysed({"main.py": GATED.format(test=test)}).findings
     assert finding.severity == severity
+
+
+LIMITED = """
+import torch.distributed as dist
+
+def main(items, args):
+    for step, item in enumerate(items[dist.get_rank() :: dist.get_world_size()]):
+        if {test}:
+            {jump}
+        dist.all_reduce(item)
+"""
+
+
+@pytest.mark.parametrize(
+    ("test", "jump", "severity"),
+    [
+        ("step > args.steps", "break", "warning"),
+        ("step == 50", "return", "warning"),
+        ("args.steps > 0 and step > args.steps", "break", "error"),
+        ("args.dry_run", "break", "error"),
+        ("step < args.resumed", "continue", "error"),
+    ],
+)
+def test_an_uneven_loop_with_a_limit_is_no_proof(test, jump, severity):
+    (finding,) = analysed({"main.py": LIMITED.format(test=test, jump=jump)}).findings
+    assert finding.severity == severity
