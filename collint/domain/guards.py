@@ -9,6 +9,7 @@ from __future__ import annotations
 from ast import literal_eval
 from collections.abc import Iterable
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 from collint.domain.samples import OPERATORS
@@ -32,40 +33,52 @@ class Premise(RecursiveTuple):
 
 Guard = frozenset[Premise]
 ALWAYS: Guard = frozenset()
+_BOUNDS = (">", ">=")
 
 
 def is_consistent(guard: Guard, excluded: Iterable[Guard] = ()) -> bool:
     """`excluded` holds combinations that the program refuses to run with."""
     if len(guard) < 2:
         return True
-    equal_to: dict[str, str] = {}
+    known: dict[str, list[Premise]] = {}
     for premise in guard:
-        if premise.unless and premise.unless <= guard:
+        alike = known.setdefault(premise.subject, [])
+        if alike and any(_excludes(premise, each) or _excludes(each, premise) for each in alike):
             return False
-        if not premise.holds:
-            continue
-        if premise.negated() in guard:
-            return False
-        is_equality = premise.test.startswith("==")
-        if is_equality and equal_to.setdefault(premise.subject, premise.test) != premise.test:
-            return False
-    for premise in guard if equal_to else ():
-        known = equal_to.get(premise.subject)
-        if known and _passes(known, premise.test) not in (None, premise.holds):
-            return False
-    return not any(each <= guard for each in excluded)
+        alike.append(premise)
+
+    def follows(claim: Premise) -> bool:
+        return any(
+            _outcome(each, claim.test) is claim.holds for each in known.get(claim.subject, ())
+        )
+
+    refused = chain((each.unless for each in guard if each.unless), excluded)
+    return not any(all(map(follows, each)) for each in refused)
+
+
+def _excludes(known: Premise, other: Premise) -> bool:
+    return _outcome(known, other.test) not in (None, other.holds)
 
 
 @cache
-def _passes(equality: str, test: str) -> bool | None:
-    """Whether a setting that equals a literal passes another test."""
-    symbol, _, operand = test.partition(" ")
-    literal = equality.removeprefix("== ")
+def _outcome(known: Premise, test: str) -> bool | None:
+    """How a test of a setting comes out, given a premise about it. None if that is open."""
+    holds = known.holds
+    if known.test == test:
+        return holds
+    (ours, _, given), (symbol, _, asked) = known.test.partition(" "), test.partition(" ")
     try:
-        if symbol == "in":
-            return literal in literal_eval(operand)
-        if symbol in (">", ">="):
-            return bool(OPERATORS[symbol](literal_eval(literal), literal_eval(operand)))
+        if ours == "==" and holds:
+            if symbol in _BOUNDS:
+                return bool(OPERATORS[symbol](literal_eval(given), literal_eval(asked)))
+            if symbol == "in":
+                return given in literal_eval(asked)
+            return False if symbol == "==" else None
+        if ours in _BOUNDS and symbol in _BOUNDS:
+            is_stricter = (literal_eval(given), ours == ">") >= (literal_eval(asked), symbol == ">")
+            return holds if is_stricter == holds else None
+        if ours in _BOUNDS and holds and not test:
+            return None if OPERATORS[ours](0, literal_eval(given)) else True
     except (SyntaxError, TypeError, ValueError):
         pass
     return None
