@@ -48,6 +48,8 @@ def is_consistent(guard: Guard, excluded: Iterable[Guard] = ()) -> bool:
         alike.append(premise)
 
     def follows(claim: Premise) -> bool:
+        if any(follows(each.negated()) for each in claim.unless):
+            return True
         return any(
             _outcome(each, claim.test) is claim.holds for each in known.get(claim.subject, ())
         )

@@ -25,6 +25,7 @@ from collint.interpret.iteration import iterable
 from collint.interpret.managers import inside
 from collint.interpret.model_guesses import with_sharded_encoder
 from collint.interpret.references import Closure, Managed, Manager, Partial
+from collint.interpret.refusals import refused
 
 
 class Run(NamedTuple):
@@ -44,6 +45,7 @@ def run_top_level(machine: Machine, top: Function) -> list[Run]:
     frame = _start(machine, top)
     machine.script = top.module
     frame.run(top.code.body)
+    machine.excluded.update(refused(tuple(frame.effects)))
     runs = [Run(top, tuple(frame.effects)), *_callbacks(machine)]
     machine.script = None
     return runs

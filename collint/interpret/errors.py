@@ -8,7 +8,6 @@ from functools import partial
 from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.effects import Choice, Effects, Exit, Finally
-from collint.domain.guards import Guard
 from collint.domain.join import PLAIN_JOIN
 from collint.domain.merging import Test, merger
 from collint.domain.samples import RANKS, SOME_LENGTH
@@ -59,9 +58,6 @@ def run_assert(frame: Frame, node: n.Assert) -> None:
 def require(frame: Frame, node: n.Expression, test: Test, *, holds: bool) -> None:
     """The job goes on only if the test comes out this way."""
     narrow(frame, node, holds=holds)
-    refused: Guard = test.condition.if_false if holds else test.condition.if_true
-    if len(refused) > 1:
-        frame.machine.excluded.add(refused)
     if _compares_counts(node, test):
         _doubt_lengths(frame, test.site)
     if test.variation.varies:

@@ -32,6 +32,7 @@ from collint.interpret.calls import Call
 from collint.interpret.frame import ARGUMENTS, YIELDED, Cell, Frame, Machine, Pending
 from collint.interpret.outside import is_opaque, typed
 from collint.interpret.references import Closure, Member, objects_in
+from collint.interpret.refusals import refused
 from collint.interpret.summaries import Key, Summary, is_cheap, recall, remember
 
 _CACHES = frozenset({"cache", "lru_cache", "cached_property"})
@@ -152,6 +153,7 @@ def _summarise(caller: Frame, closure: Closure, arguments: Arguments, context: i
         machine.running.pop()
     result = _finish(frame)
     effects = tuple(frame.effects)
+    machine.excluded.update(refused(effects))
     if broadcasts(effects):
         result = mapped(result, partial(_perhaps_received, function))
     if function.code.is_generator:

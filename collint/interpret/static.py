@@ -14,6 +14,7 @@ from collint.domain.variation import KEYS, OUTSIDE, UNIFORM
 from collint.frontend.nodes import TOP_LEVEL
 from collint.index.symbols import Class, Function, Module
 from collint.interpret.frame import Frame, Machine
+from collint.interpret.refusals import refused
 
 
 def once(
@@ -40,6 +41,7 @@ def import_module(machine: Machine, module: Module) -> None:
         outer, machine.is_importing = machine.is_importing, True
         frame.run(top.code.body)
         machine.is_importing = outer
+        machine.excluded.update(refused(tuple(frame.effects)))
         return v.NONE
 
     once(machine, module, top, run)
