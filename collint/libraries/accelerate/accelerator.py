@@ -128,8 +128,10 @@ def do_sharded_save(call: Call) -> Value:
 
 @handler
 def do_save_state(call: Call) -> Value:
+    """From 0.22 on, it waits for the main process to clear out old automatic checkpoints."""
     naming = setting(call, "automatic_checkpoint_naming")
-    if naming is not None and naming.constant is True:
+    files, path = call.frame.machine.program.launches, call.frame.module.path
+    if naming and naming.constant is True and not files.is_pinned_below(path, "accelerate", "0.22"):
         collectives.emit(call, "barrier")
         return v.STRING
     return do_sharded_save(call)
