@@ -15,6 +15,7 @@ from collint.interpret import collectives
 from collint.interpret.calls import Call
 from collint.interpret.wrapping import shardings_of, wrap_in_place, wrapper, wrappings_nearby
 from collint.libraries.accelerate.plans import from_launch, launches
+from collint.libraries.lightning.hooks import current_hook
 from collint.libraries.registry import handler
 from collint.libraries.torch_distributed.groups import MESH
 
@@ -116,6 +117,7 @@ def do_lightning_save(call: Call) -> Value:
     """It ends in a barrier from 2.1 on. Before that, only a sharded model made it communicate."""
     files, path = call.frame.machine.program.launches, call.frame.module.path
     is_old = any(files.is_pinned_below(path, each, "2.1") for each in _PACKAGES)
+    is_old |= current_hook(call.frame) == "on_keyboard_interrupt"  # No later version calls it.
     is_sharded = any(each.gathers for each in (call.field(_STRATEGY) or v.PLAIN).sharding)
     tags = frozenset({"weak"} if is_old and not is_sharded else ())
     collectives.emit(call, "barrier", tags=tags)
