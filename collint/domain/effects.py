@@ -54,7 +54,7 @@ class Operation(NamedTuple):
     tags: frozenset[str] = frozenset()
     """Any of: `weak` (it may well not communicate), `once` (only in one pass of a loop), `no-grad`,
     `generate`, `decoder`, `joined` (it copes with uneven loops), `vote` (it tells who has data),
-    `partly-used` (some of its results are thrown away),
+    `starts` (it sets up the job's group), `partly-used` (some of its results are thrown away),
     `sooner-or-later` (any one of many batches is enough for a rank to take part)."""
     mismatch: Mismatch | None = None
     cuts: tuple[Cut, ...] = ()

@@ -66,6 +66,8 @@ def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
     floor, detail = found.floor, ""
     if is_skipped and ahead.loop and found.reaches[0].operation.kind == "new_group":
         floor = max(floor, Certainty.WEAK)  # Nobody waits for the groups that it is not in.
+    if variation.cause == "rank" and _starts_group(a) != _starts_group(b):
+        floor = Certainty.UNPROVEN  # The others must join it in code that is out of sight.
     if _is_another_model(found.reaches[0], variation, choice.site):
         floor = Certainty.UNPROVEN  # One rank may well have a model of its own.
     # As in `if skip_nans and is_nan: continue`, or `if rank == 0 and is_done: break`.
@@ -118,6 +120,10 @@ def in_caller(parting: Parting, ahead: Ahead) -> Parting:
     if parting.detail == _LAST and ahead.loop is not None:
         return parting._replace(floor=Certainty.ASSUMED, detail="")
     return buffers.followed(parting, ahead)
+
+
+def _starts_group(arm: Stretch) -> bool:
+    return any("starts" in each.tags for each in arm.reaches)
 
 
 def _polls(choice: Choice, handler: Stretch, ahead: Ahead) -> bool:

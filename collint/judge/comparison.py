@@ -95,7 +95,7 @@ def _other_layers(ours: Stretch, theirs: Stretch) -> list[Reach]:
 def _may_stand_in(other: Reach, reach: Reach) -> bool:
     """A call that was not followed may be anything, and an unknown group may be any group."""
     if other.operation.kind == UNSEEN:
-        return True
+        return "starts" not in other.tags
     roles = (other.operation.group.role, reach.operation.group.role)
     is_unknown = "other" in roles or "model" in roles
     return is_unknown and other.operation.kind == reach.operation.kind and other.key != reach.key

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collint.domain import groups, samples, variation
 from collint.domain import values as v
 from collint.domain.constants import ANYTHING
-from collint.domain.effects import Mismatch, Operation
+from collint.domain.effects import UNSEEN, Mismatch, Operation
 from collint.domain.extent import Extent
 from collint.domain.groups import WORLD, Group, mesh_group
 from collint.domain.leaves import mapped
@@ -19,6 +19,7 @@ from collint.interpret.facets import rank_in, size_of_group
 from collint.interpret.frame import PROCESS
 from collint.libraries.registry import handler
 
+_STARTS = frozenset({"starts"})
 _DESTROYED = (PROCESS, "<?destroyed>")
 MESH = "torch.distributed.device_mesh.DeviceMesh"
 
@@ -38,6 +39,7 @@ def _group(call: Call) -> Group:
 @handler
 def do_init_group(call: Call) -> Value:
     call.frame.machine.has_ranks = True
+    call.frame.effects.append(Operation(UNSEEN, WORLD, call.site, call.name, tags=_STARTS))
     if call.frame.read(_DESTROYED) is not None:
         call.frame.write(_DESTROYED, v.FALSE)
     return v.NONE
