@@ -11,6 +11,8 @@ from collint.frontend.names import access_path, last_name, walk
 from collint.interpret.frame import Frame
 
 _PATHS = (n.Name, n.Attribute, n.Subscript)
+_FOLDER_MAKERS = frozenset({"makedirs", "mkdir"})
+_LISTERS = ("listdir", "scandir", "iterdir", "glob", "iglob", "rglob")
 
 
 def with_race(frame: Frame, node: n.If, choice: Choice) -> Choice:
@@ -34,13 +36,24 @@ def _probed(frame: Frame, node: n.If) -> tuple[frozenset[str], int | None]:
         if isinstance(each, n.Call) and last_name(each) in listed["@file-tests"]
     )
     body = frame.function.code.body if paths and frame.function else ()
+    writers = set(listed["@file-writers"])
+    if paths and any(_lists(each, paths) for each in walk((node,)) if isinstance(each, n.Call)):
+        writers -= _FOLDER_MAKERS  # What is asked is what it holds, and a new one holds nothing.
     writes = (
         each.at
         for each in walk(body)
-        if isinstance(each, n.Call) and each.at > node.at and _writes(each, listed["@file-writers"])
-        if any(access_path(part) in paths for part in walk(each) if isinstance(part, _PATHS))
+        if isinstance(each, n.Call) and each.at > node.at and _writes(each, writers)
+        if _mentions(each, paths)
     )
     return paths, min(writes, default=None)
+
+
+def _mentions(call: n.Call, paths: Container[str]) -> bool:
+    return any(access_path(part) in paths for part in walk(call) if isinstance(part, _PATHS))
+
+
+def _lists(call: n.Call, paths: Container[str]) -> bool:
+    return last_name(call) in _LISTERS and _mentions(call, paths)
 
 
 def _path_in(test: n.Call) -> str:
