@@ -33,6 +33,8 @@ class Premise(RecursiveTuple):
 
 Guard = frozenset[Premise]
 ALWAYS: Guard = frozenset()
+WORKED_OUT = "<flag>"
+"""Starts the subject of a flag that has no name but the place that works it out."""
 _BOUNDS = (">", ">=")
 
 

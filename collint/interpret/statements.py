@@ -11,7 +11,7 @@ from collint.domain.effects import Choice
 from collint.domain.merging import Test
 from collint.domain.variation import UNKNOWN
 from collint.frontend import nodes as n
-from collint.frontend.names import access_path, first_name, mentioned, walk
+from collint.frontend.names import access_path, first_name, last_name, mentioned, walk
 from collint.index.symbols import Class, Function, Variable
 from collint.interpret import errors, loop_statements, names
 from collint.interpret.aliases import mutate
@@ -28,7 +28,10 @@ from collint.interpret.managers import run_with
 from collint.interpret.outside import guessed, is_opaque, typed
 from collint.interpret.references import Closure
 from collint.interpret.special_methods import OPERATORS, special
-from collint.interpret.truth import narrow, test_of
+from collint.interpret.truth import named_flag, narrow, test_of
+
+_TESTS = (n.Compare, n.Not, n.BoolOp)
+_TESTING_CALLS = ("bool", "any", "all", "startswith", "endswith")
 
 
 def _evaluate(frame: Frame, node: n.Evaluate) -> None:
@@ -44,6 +47,8 @@ def _assign(frame: Frame, node: n.Assign) -> None:
     if value.kind == v.NUMBER and _adds_to_itself(node):
         additions = frame.evaluate(node.targets[0]).extent.additions + 1
         value = value._replace(extent=value.extent._replace(additions=additions))
+    if type(node.value) in _TESTS or last_name(node.value) in _TESTING_CALLS:
+        value = named_flag(value, site)
     if _drops_a_result(node):
         frame.qualify(mark, site, "part")
     if node.annotation is not None:

@@ -18,6 +18,7 @@ from collint.domain.budgets import (
     USUAL_DISTANCE_OF_A_LOOP,
 )
 from collint.domain.effects import BACKWARD, FORWARD
+from collint.domain.guards import WORKED_OUT
 from collint.domain.variation import (
     EXHAUSTED,
     IMPLIED,
@@ -40,7 +41,8 @@ def distance(parting: Parting) -> int:
     Each is a chance that the analysis has joined two things which no run joins.
     """
     variation, reach = parting.variation, parting.reach
-    options = parting.guard | variation.guard | reach.guard
+    guard = parting.guard | variation.guard | reach.guard
+    options = [each for each in guard if not each.subject.startswith(WORKED_OUT)]
     steps = _steps(variation.witness)
     total = len(steps) + len(reach.trail) + len(options)
     if parting.kind == "payload":
