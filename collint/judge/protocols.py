@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 
 from collint.domain.effects import FORWARD, UNSEEN, Choice, Effect, Invoke
@@ -17,12 +18,15 @@ Step = tuple[Effect, Stretch, list[Parting]]
 def settle(steps: Sequence[Step]) -> list[Parting]:
     """The partings of a sequence that nothing else in it makes up for."""
     found = [(index, each) for index, (_, _, partings) in enumerate(steps) for each in partings]
+    # A manager that lets one rank go first has both its turns in one place, and they pair up.
+    places = Counter((each.via, each.site) for _, each in found if each.kind == "branch")
     settled: set[int] = set()
     staggered = []
     for i, (start, first) in enumerate(found):
         for j, (end, second) in enumerate(found[i + 1 :], i + 1):
             if (
                 start == end
+                or (places[second.via, second.site] > 1 and second.site != first.site)
                 or _has_left(first, steps[start][0])
                 or not _share_a_collective(first, second)
             ):
@@ -33,7 +37,7 @@ def settle(steps: Sequence[Step]) -> list[Parting]:
                 settled |= {i, j}
                 staggered.append(first._replace(floor=Certainty.UNPROVEN))
             elif _are_opposite(first, second) and (
-                j not in settled or first.variation.cause != "rank"
+                settled.isdisjoint((i, j)) or first.variation.cause != "rank"
             ):
                 if _is_optional(first) or _is_optional(second):
                     settled.add(j if _is_optional(second) else i)  # The other is still at fault.
