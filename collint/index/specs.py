@@ -23,6 +23,8 @@ _FACTORIES = ("from_pretrained", "from_config", "_from_config")
 _LISTS = (
     "@loader-names",
     "@model-names",
+    "@collective-names",
+    "@group-names",
     "@batch-names",
     "@weight-axes",
     "@setting-names",

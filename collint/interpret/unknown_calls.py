@@ -7,12 +7,14 @@ from collint.domain import values as v
 from collint.domain.effects import UNSEEN, Operation
 from collint.domain.extent import Extent
 from collint.domain.graph import Graph
-from collint.domain.groups import WORLD
+from collint.domain.groups import WORLD, Group
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN, OUTSIDE, UNIFORM, UNKNOWN
+from collint.frontend.names import mentioned
 from collint.index.symbols import Function
 from collint.interpret.aliases import doubt_arguments
 from collint.interpret.calls import Call
+from collint.interpret.collectives import emit
 from collint.interpret.instances import inputs_of
 from collint.interpret.model_guesses import run_given_model, unseen_part
 from collint.interpret.outside import guessed
@@ -25,6 +27,7 @@ def call_unknown(call: Call, receiver: Value | None) -> Value:
     arguments = call.operands
     if receiver is None or receiver.kind == v.ANY:
         run_given_model(call)
+        _communicate_if_so_named(call, receiver)
     if receiver is not None and _is_data(receiver):
         return _method_of_data(call, receiver, arguments)
     doubt_arguments(call)
@@ -51,6 +54,17 @@ def call_unknown(call: Call, receiver: Value | None) -> Value:
     if given.graph.modules or given.content.level >= GIVEN:
         result = result._replace(graph=graph.join(given.graph, Graph(unseen_part(call))))
     return guessed(frame, result, call.name, call.site) if not call.args else result
+
+
+def _communicate_if_so_named(call: Call, receiver: Value | None) -> None:
+    """A `barrier` of an unknown object is one of the whole job, unless the call names a group."""
+    listed = call.frame.machine.program.specs.listed
+    if receiver is None or call.name not in listed["@collective-names"]:
+        return
+    words = {word for name in mentioned(call.node) | {*call.keywords} for word in name.split("_")}
+    group = WORLD if words.isdisjoint(listed["@group-names"]) else Group(frozenset(), "other")
+    kind = call.name.partition("_object")[0]
+    emit(call, kind, group, assumption=f"`{call.name}` is the collective that its name suggests")
 
 
 def _is_data(value: Value) -> bool:

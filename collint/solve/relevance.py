@@ -65,6 +65,7 @@ class Relevance(Service):
             (name for name, spec in specs.distinctive.items() if not spec.attribute),
             (name for name, section in named if section.partition(".")[0] in self._libraries),
             specs.listed["@encoders"],
+            specs.listed["@collective-names"],
             (name.rpartition(".")[2] for name in specs.listed["@switches"]),
         )
 
