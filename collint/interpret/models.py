@@ -159,7 +159,7 @@ def backward(call: Call, loss: Value, model: Shardings = ()) -> None:
 
 def _lost(call: Call, loss: Value) -> Payload | None:
     content = loss.content
-    if content.level != UNKNOWN or content.traits & SYNCED:
+    if content.level < UNKNOWN or content.traits & SYNCED:
         return None
     return Payload(mentioned(call.node), content)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collint.domain.budgets import MAX_STEPS_OF_ASSUMED_CONTENT
 from collint.domain.effects import (
     BACKWARD,
     FORWARD,
@@ -141,9 +142,13 @@ def _is_last_pass(ahead: Ahead) -> bool:
 
 
 def _of_payload(choice: Choice, reaches: tuple[Reach, ...]) -> Variation | None:
-    """What is tested and then reduced or backpropagated is local, or nobody would do that."""
+    """What is tested and then reduced or backpropagated is local, or nobody would do that.
+
+    That is also a better reason than a long chain of evidence.
+    """
     tested = choice.variation
-    if tested.varies or tested.traits & SYNCED:
+    is_shown = tested.varies and len(tested.witness) <= MAX_STEPS_OF_ASSUMED_CONTENT
+    if is_shown or tested.traits & SYNCED:
         return None
     for operation in (each.operation for each in reaches):
         if (payload := operation.payload) is None or payload.content.traits & SYNCED:
@@ -154,7 +159,7 @@ def _of_payload(choice: Choice, reaches: tuple[Reach, ...]) -> Variation | None:
         is_named = payload.names & choice.names - {"self"}
         if operation.kind != BACKWARD and tested.traits & IMPLIED:
             continue  # Whether there is one says nothing of what it holds.
-        if is_named and tested.level == UNKNOWN and payload.content.witness == tested.witness:
+        if is_named and tested.level >= UNKNOWN and payload.content.witness == tested.witness:
             verb = "backpropagates" if operation.kind == BACKWARD else "reduces"
             what = "the loss" if operation.kind == BACKWARD else "it"
             note, assumption = f"this {verb} what is tested", f"{what} is each rank's own"
