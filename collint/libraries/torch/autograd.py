@@ -7,7 +7,7 @@ from collint.domain import variation
 from collint.domain.constants import OTHER
 from collint.domain.values import Value
 from collint.domain.variation import UNIFORM
-from collint.interpret import models
+from collint.interpret import containers, models
 from collint.interpret.calls import Call
 from collint.interpret.references import Manager
 from collint.interpret.wrapping import shardings_of, wrappings_nearby
@@ -32,6 +32,18 @@ def do_gradient(call: Call) -> Value:
     return Value(
         local, v.TENSOR, (OTHER, None), choice=local.assuming("some shards of it are empty")
     )
+
+
+@handler
+def do_gradient_norm(call: Call) -> Value:
+    """Only FSDP1's own method adds up the norms of its shards. This function sees one shard."""
+    parameter = containers.any_value(call.get("parameters") or v.PLAIN)
+    shard = next((each for each in parameter.sharding if each.strategy == "fsdp1"), None)
+    if shard is None:
+        return Value(variation.AGREED, v.TENSOR)
+    note = "under FSDP this is the norm of each rank's own shard"
+    local = variation.source("data", call.site, note, shard.assumption)
+    return Value(local.under(shard.premises), v.TENSOR)
 
 
 @handler
