@@ -60,6 +60,9 @@ def element(value: Value) -> Value:
     item = any_value(value)
     if value.elem is None and not value.items and value.extent.length.level == GIVEN:
         return item._replace(content=variation.join(item.content, OUTSIDE))
+    if value.kind == v.ANY and item.content.cause == "data":  # One sample of a batch.
+        length = item.extent.length.plus(variation.WIDTH)
+        return item._replace(extent=item.extent._replace(length=length))
     return item
 
 

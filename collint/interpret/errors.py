@@ -7,7 +7,7 @@ from functools import partial
 
 from collint.domain import values as v
 from collint.domain import variation
-from collint.domain.effects import Choice, Effects, Exit, Finally
+from collint.domain.effects import Choice, Effects, Exit, Finally, suspends
 from collint.domain.join import PLAIN_JOIN
 from collint.domain.merging import Test, merger
 from collint.domain.samples import RANKS, SOME_LENGTH
@@ -19,7 +19,7 @@ from collint.interpret import names
 from collint.interpret.aliases import mutate
 from collint.interpret.arithmetic import sample_of
 from collint.interpret.branches import condition_exits, merge_states, run_arm
-from collint.interpret.frame import PROCESS, Frame, Pending, State
+from collint.interpret.frame import PROCESS, YIELDED, Frame, Pending, State
 from collint.interpret.holders import holders
 from collint.interpret.slices import DIVIDES
 from collint.interpret.truth import narrow, test_of
@@ -235,6 +235,8 @@ def _handle(
         varied = varied.assuming("the error strikes only some ranks")
     explicit = [each.test.variation for each in meant if each.exceptions.isdisjoint(_IMPLIED)]
     explicit += [varied] if IN_STEP in frame.modes else []
+    if YIELDED in frame.variables and _drops_an_item(handler, skipped):
+        explicit.append(varied.doubted(site, "only some ranks may drop an item here"))
     test = Test(site, variation.join_all(*explicit).through(site, "this catches it"))
     frame.restore(failed)
     if handler.name:
@@ -246,6 +248,12 @@ def _handle(
         )
         skipped = (choice._replace(holders=holders(frame)) if varied.level >= UNKNOWN else choice,)
     return merge_states(frame, merger(test), handled, state, failed), skipped
+
+
+def _drops_an_item(handler: n.Handler, skipped: Effects) -> bool:
+    """Whether a generator goes on without the item that it was making."""
+    is_passed_over = any(isinstance(each, n.Jump) for each in handler.body)
+    return is_passed_over or suspends(skipped)
 
 
 def _checks_the_set_up(failure: Variation) -> bool:
