@@ -15,12 +15,16 @@ from collint.domain.variation import (
     FITTED,
     GAP,
     GIVEN,
+    IMPLIED,
+    MULTIPLE,
     OUTPUT,
     PASS,
+    RAGGED,
     SIZED,
     SYNCED,
     TOKEN,
     UNIFORM,
+    Variation,
 )
 from collint.domain.witness import Site
 from collint.index.symbols import Class, External, Function
@@ -93,7 +97,7 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
         content = content.doubted(site, "it may only ask whether there is a rank at all")
     if symbol == "==" and (_may_move_together(a, b) or _may_move_together(b, a)):
         content = content.doubted(site, "both sides may change together")
-    if content.traits & variation.RAGGED and b.constant == 1:
+    if content.traits & RAGGED and b.constant == 1:
         content = content.doubted(site, "a length of one may mark a mode, such as decoding")
     if content.traits & variation.NAMED and isinstance(b.constant, str):
         can_match = re.search(r"\d", b.constant) or closed(a.literals)
@@ -119,7 +123,7 @@ def _holds_for_any_rank(symbol: str, a: Value, b: Value) -> bool:
 def _asks_for_no_rank(symbol: str, a: Value, b: Value) -> bool:
     """Whether a number made from the rank is tested for a negative value that none is seen with."""
     bound = b.constant
-    if a.content.cause != "rank" or a.content.traits & variation.IMPLIED or type(bound) is not int:
+    if a.content.cause != "rank" or a.content.traits & IMPLIED or type(bound) is not int:
         return False
     return (bound < 0 or (bound == 0 and symbol in ("<", ">="))) and not _table(symbol, a, b)
 
@@ -136,10 +140,17 @@ def _balancing(flag: Value, a: Value, b: Value, site: Site) -> Value:
     """A local count that is held against an agreed one is being brought into line with it."""
     for local, agreed in ((a, b), (b, a)):
         is_agreed = not agreed.content.varies and ~agreed.content.traits & (SYNCED | SIZED) == 0
+        is_agreed = is_agreed or _is_fair_share(agreed.content, local.content)
         if is_agreed and local.content.varies and local.content.traits & COUNT:
             gap = variation.unknown(site, "it makes up a count that may be agreed", GAP | FITTED)
             return flag._replace(content=gap, sample=None)
     return flag
+
+
+def _is_fair_share(bound: Variation, count: Variation) -> bool:
+    """Whether something that is divided among the ranks stands beside a share as it was dealt."""
+    is_divided = not bound.varies and bound.traits & (SIZED | MULTIPLE | PASS) == SIZED
+    return is_divided and not count.traits & (IMPLIED | RAGGED | PASS)
 
 
 def _decided(symbol: str, a: Value, b: Value) -> bool | None:

@@ -46,9 +46,7 @@ class Judge:
 
     def partings(self, effects: Effects) -> list[Parting]:
         found = (self._possible(each) for each in self._function(effects)[1])
-        return [
-            each._replace(via=None) for each in found if each and not each.variation.traits & GAP
-        ]
+        return [each._replace(via=None) for each in found if each and not _only_pads(each)]
 
     def _possible(self, parting: Parting, guard: Guard = frozenset()) -> Parting | None:
         """With only the collectives that can run under one configuration with it."""
@@ -182,6 +180,12 @@ class Judge:
             own,
             *(e._replace(reached_by_all=False) if e.via and is_uneven else e for e in kept),
         ]
+
+
+def _only_pads(parting: Parting) -> bool:
+    """What a rank does about the calls that it lacks is no fault, unless it returns for that."""
+    returns = parting.exit is not None and parting.exit.kind == "return"
+    return bool(parting.variation.traits & GAP) and not returns
 
 
 def _of_operation(operation: Operation) -> Iterator[Parting]:
