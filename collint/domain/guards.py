@@ -104,12 +104,16 @@ class Condition(NamedTuple):
     sense: bool = True
     """False if it is the opposite of the plain test of its subject, as `x is None` is."""
     unanimous: bool | None = None
-    """The outcome that an option can give it on all ranks, as `sharded or rank == 0` has True."""
+    """The outcome that one operand can give it on all ranks, as `sharded or rank == 0` has True."""
+    is_overridden: bool = False
+    """Whether that operand is an option, which may give this outcome for a whole job."""
 
     def negated(self) -> Condition:
         final = None if self.final is None else not self.final
         unanimous = None if self.unanimous is None else not self.unanimous
-        return Condition(self.if_false, self.if_true, final, not self.sense, unanimous)
+        return Condition(
+            self.if_false, self.if_true, final, not self.sense, unanimous, self.is_overridden
+        )
 
 
 NO_CONDITION = Condition()

@@ -31,7 +31,15 @@ from collint.interpret.outside import guessed, is_opaque
 from collint.interpret.references import Closure
 from collint.interpret.special_methods import AS_TEXT, OPERATORS, special
 from collint.interpret.subscripts import item_of, make_slice
-from collint.interpret.truth import combined, flag_of, narrow, right_of, test_of, truth
+from collint.interpret.truth import (
+    combined,
+    flag_of,
+    narrow,
+    right_of,
+    shields_its_right,
+    test_of,
+    truth,
+)
 
 _ALIASES = frozenset({n.Name, n.Attribute, n.Subscript, n.Walrus})
 _KINDS = {"tuple": v.TUPLE, "list": v.LIST, "set": v.LIST}
@@ -166,7 +174,8 @@ def _bool_op(frame: Frame, node: n.BoolOp) -> Value:
         and right.kind < v.TUPLE
         and not (right.refs and not right.literals)
     ):
-        return flag_of(combined(test, truth(frame, right, site), is_and=node.is_and))
+        other, shields = truth(frame, right, site), shields_its_right(node)
+        return flag_of(combined(test, other, is_and=node.is_and, shields=shields))
     if node.is_and:
         return merger(test).values(right, left)
     literals = tuple(each for each in left.literals if each is not None)

@@ -10,10 +10,10 @@ from collint.domain.constants import OTHER
 from collint.domain.guards import ALWAYS, NO_CONDITION, WORKED_OUT, Condition, condition_on, not_all
 from collint.domain.merging import Test
 from collint.domain.values import Value
-from collint.domain.variation import COUNT, GIVEN, UNIFORM, UNKNOWN, Variation
+from collint.domain.variation import COUNT, GIVEN, PASS, UNIFORM, UNKNOWN, Variation
 from collint.domain.witness import Site, extended
 from collint.frontend import nodes as n
-from collint.frontend.names import access_path, has_call
+from collint.frontend.names import access_path, has_call, walk
 from collint.index.symbols import Class
 from collint.interpret.aliases import mutate
 from collint.interpret.branches import branch
@@ -34,7 +34,7 @@ def test_of(frame: Frame, node: n.Expression, site: Site) -> Test:
         return left
     tests = []
     right_of(frame, node, left, lambda: tests.append(test_of(frame, node.right, site)))
-    return combined(left, tests[0], is_and=node.is_and)
+    return combined(left, tests[0], is_and=node.is_and, shields=shields_its_right(node))
 
 
 def right_of(frame: Frame, node: n.BoolOp, left: Test, evaluate: Callable[[], None]) -> None:
@@ -45,9 +45,21 @@ def right_of(frame: Frame, node: n.BoolOp, left: Test, evaluate: Callable[[], No
         evaluate()
 
 
-def combined(left: Test, right: Test, *, is_and: bool) -> Test:
+def shields_its_right(node: n.BoolOp) -> bool:
+    """Whether the left operand only keeps None from the right one, as in `x is None or x.rank`."""
+    left, operator = node.left, "is not" if node.is_and else "is"
+    if type(left) is not n.Compare or left.operator != operator or left.right != _NONE:
+        return False
+    path = access_path(left.left)
+    return bool(path) and any(
+        isinstance(each, n.Name | n.Attribute | n.Subscript) and access_path(each) == path
+        for each in walk(node.right)
+    )
+
+
+def combined(left: Test, right: Test, *, is_and: bool, shields: bool = False) -> Test:
     if not is_and:
-        return combined(left.negated(), right.negated(), is_and=True).negated()
+        return combined(left.negated(), right.negated(), is_and=True, shields=shields).negated()
     if left.outcome or right.outcome is False:
         return right
     if right.outcome or left.outcome is False:
@@ -64,8 +76,16 @@ def combined(left: Test, right: Test, *, is_and: bool) -> Test:
     if_true = both.condition.if_true
     is_exact = all(each.if_true and each.if_false for each in (ours, theirs))
     if_false = not_all(if_true) if is_exact and not both.variation.varies else ALWAYS
-    condition = Condition(if_true, if_false, final, _sense(left, right), unanimous)
+    is_overridden = any(each.is_overridden and each.unanimous is False for each in (ours, theirs))
+    is_overridden |= is_mixed and not shields and not _is_periodic(left, right)
+    condition = Condition(if_true, if_false, final, _sense(left, right), unanimous, is_overridden)
     return both._replace(condition=condition)
+
+
+def _is_periodic(left: Test, right: Test) -> bool:
+    """Whether the agreed operand picks out passes of a loop, and leaves the rest to the other."""
+    local, agreed = (left, right) if left.variation.varies else (right, left)
+    return bool(agreed.variation.traits & ~local.variation.traits & PASS)
 
 
 def _sense(left: Test, right: Test) -> bool:

@@ -73,8 +73,12 @@ def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
         floor = Certainty.UNPROVEN  # One rank may well have a model of its own.
     # As in `if skip_nans and is_nan: continue`, or `if rank == 0 and is_done: break`.
     is_opted_in = is_skipped and (variation.cause != "rank" or choice.has_one_rank_on(leaver is a))
-    if choice.condition.unanimous == found.in_first and not is_opted_in:
-        floor = max(floor, Certainty.WEAK)  # An option sends all ranks this way when it matters.
+    condition = choice.condition
+    if condition.is_overridden and condition.unanimous == found.in_first and not is_opted_in:
+        if _is_issued_anyway(found.reaches[0], variation):
+            floor, detail = max(floor, Certainty.ASSUMED), "overridden"
+        else:
+            floor = max(floor, Certainty.WEAK)  # The option sends all ranks here when it matters.
     if (
         kind == "handler"
         and not variation.traits & EXHAUSTED
@@ -114,6 +118,18 @@ def _is_missed(reach: Reach, test: Variation, depth: int) -> bool:
         return False
     ends_accumulation = reach.operation.kind == BACKWARD and not test.is_positional
     return "once" not in reach.tags or depth == _DEPTH["return"] or ends_accumulation
+
+
+def _is_issued_anyway(reach: Reach, test: Variation) -> bool:
+    """Whether nothing that an option in the test may stand for can turn a collective off.
+
+    A wrapping can, and so can any test on the way that does not hold wherever the ranks part.
+    """
+    operation = reach.operation
+    if operation.sharding is not None and operation.kind != BACKWARD:
+        return False
+    is_explained = (reach.always or bool(reach.guard)) and "gated" not in reach.tags
+    return is_explained and reach.guard <= test.guard | operation.guard
 
 
 def in_caller(parting: Parting, ahead: Ahead) -> Parting:

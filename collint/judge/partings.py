@@ -68,8 +68,8 @@ class Parting(NamedTuple):
     """What the other ranks come to meanwhile."""
     detail: str = ""
     """For a payload, what differs. For a graph, `total` or `partial`. Otherwise it may be
-    `staggered`, for a collective in a block that ranks enter in turn, or `limited`, for a loop that
-    all ranks can also leave together."""
+    `staggered`, for a collective in a block that ranks enter in turn, `limited`, for a loop that
+    all ranks can also leave together, or `overridden`, for a test that an option can settle."""
     guard: Guard = frozenset()
     reached_by_all: bool = True
     via: Site | None = None
@@ -88,6 +88,8 @@ class Parting(NamedTuple):
         stated = tuple(filter(None, dict.fromkeys((of_cause, self.reach.assumption))))
         if not stated and self.detail == "limited":
             return ("the items run out before the loop's own limit",)
+        if not stated and self.detail == "overridden":
+            return ("the options leave this test to each rank",)
         if not stated and "gated" in self.reach.tags:
             return ("the tests on the way to it let it run",)
         if stated or distance(self) <= MAX_DISTANCE_OF_AN_ERROR:
