@@ -5,8 +5,10 @@ from __future__ import annotations
 from collint.domain import values as v
 from collint.domain.sharding import Sharding, Shardings, wrapped_with
 from collint.domain.values import Value
-from collint.interpret import collectives, models
+from collint.domain.variation import UNIFORM
+from collint.interpret import collectives, containers, models
 from collint.interpret.calls import Call
+from collint.interpret.unknown_calls import call_unknown
 from collint.interpret.wrapping import shardings_of, unwrapped
 from collint.libraries.accelerate import plans
 from collint.libraries.accelerate.backends import CONTRADICTIONS, RUNS_ENGINE
@@ -127,8 +129,32 @@ def do_sharded_save(call: Call) -> Value:
 
 
 @handler
+def do_state_hook(call: Call) -> Value:
+    """It is kept for `save_state` or `load_state`, which may also be called out of sight."""
+    name = f"<{call.spec.member}>"
+    hooks = containers.appended(call.field(name) or v.sequence(()), call.get("hook") or v.PLAIN)
+    for obj in call.subject.objects:
+        call.frame.write((obj, name), hooks)
+    return call_unknown(call, None)
+
+
+def _run_hooks(call: Call, *parameters: str) -> None:
+    hooks = call.field(f"<register_{call.spec.member}_pre_hook>")
+    for hook in hooks.parts() if hooks else ():
+        given = (v.opaque(call.frame.new_object(call.site, name)) for name in parameters)
+        call.invoke(hook._replace(choice=UNIFORM).without("absent"), *given)
+
+
+@handler
+def do_load_state(call: Call) -> Value:
+    _run_hooks(call, "models", "input_dir")
+    return do_sharded_save(call)
+
+
+@handler
 def do_save_state(call: Call) -> Value:
     """From 0.22 on, it waits for the main process to clear out old automatic checkpoints."""
+    _run_hooks(call, "models", "weights", "output_dir")
     naming = setting(call, "automatic_checkpoint_naming")
     files, path = call.frame.machine.program.launches, call.frame.module.path
     if naming and naming.constant is True and not files.is_pinned_below(path, "accelerate", "0.22"):
