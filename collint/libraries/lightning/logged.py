@@ -86,7 +86,13 @@ def _at_epoch_end(call: Call, kind: str, name: Value) -> None:
     tags = _ONCE if is_one_name else frozenset()
     if is_repeated and _is_training(hook):
         tags |= {"sooner-or-later"}
-    collectives.emit(call, kind, assumption=assumption, tags=tags)
+    # A test of local data has chosen it. Names that a batch brings along are mostly the same.
+    if name.content.cause == "data" and name.content.traits & variation.IMPLIED:
+        names = name.content.through(call.site, "each rank logs under its own names")
+        each_name = partial(collectives.emit, call, kind, assumption=assumption, tags=tags - _ONCE)
+        repeat(frame, Loop(call.site, (), containers.keyed(names), role="framework"), each_name)
+    else:
+        collectives.emit(call, kind, assumption=assumption, tags=tags)
     frame.write((PROCESS, _pending(hook)), v.TRUE)
     for obj in call.subject.objects:
         bases = frame.machine.program.lineage(obj.cls) if isinstance(obj.cls, Class) else ()
@@ -157,7 +163,7 @@ def do_log(call: Call) -> Value:
     if logged.kind == v.DICT and keys.varies:
         item = containers.any_value(logged)
         loop = Loop(call.site, (), keys, role="framework")
-        repeat(call.frame, loop, lambda: _log(call, v.STRING, item))
+        repeat(call.frame, loop, lambda: _log(call, v.STRING._replace(content=keys), item))
     elif logged.kind == v.DICT and logged.entries and logged.elem is None:
         effects = [
             call.frame.capture(partial(_log, call, v.literal(key), value))
