@@ -17,6 +17,7 @@ from collint.domain.variation import (
     FITTED,
     GAP,
     IMPLIED,
+    OUTPUT,
     PASS,
     SYNCED,
     UNIFORM,
@@ -270,15 +271,27 @@ class Split(Choose):
                 theirs.sample,
             )
         if not differs:
-            return merged
+            return self._with_new_keys(a, b, merged)
         if self.test.variation.traits & GAP:
             return merged._replace(length=self.test.variation)
         is_replaced = a.kind == v.DICT and not is_known and ours.has_items and theirs.has_items
-        is_replaced &= "defaulting" not in joined.notes
         is_unsure = is_replaced or (self.implied.cause == "rank" and holds_helpers(joined))
+        is_unsure &= "defaulting" not in joined.notes  # One factory makes all its values.
         return merged._replace(
             length=variation.join(merged.length, self.doubt if is_unsure else self.implied)
         )
+
+    def _with_new_keys(self, a: Value, b: Value, merged: extent.Extent) -> extent.Extent:
+        """One side sets a key that is no literal, and so may be there already or come later.
+
+        A test of each item of a loop, as of each class, decides for that item's key alone.
+        """
+        if not (a.kind == b.kind == v.DICT and a.key != b.key and self.test.variation.varies):
+            return merged
+        is_own_test = self.test.variation.traits & (PASS | OUTPUT) == PASS
+        is_first = None in (a.key, b.key) and self.test.condition.unanimous is None
+        keys = self.implied if is_own_test and is_first else self.doubt
+        return merged._replace(length=variation.join(merged.length, keys))
 
 
 def holds_helpers(value: Value) -> bool:

@@ -120,7 +120,7 @@ def get_item(frame: Frame, owner: Value, key: Value, site: Site) -> Value:
         mutate(frame, owner, containers.with_entry(owner, key, item, site))
         return item
     item = item_of(frame, owner, key, site)
-    if "defaulting" in owner.notes and v.contents(key).varies:
+    if "defaulting" in owner.notes and (name is OTHER or v.contents(key).varies):
         mutate(frame, owner, containers.with_key(owner, key, site))
     return guessed(frame, item, name, site) if isinstance(name, str) and is_opaque(item) else item
 
