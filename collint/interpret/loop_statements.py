@@ -147,12 +147,16 @@ def _once(frame: Frame, template: Loop, item: Value, step: Callable[[Value], Non
 
 
 def _widen_counters(frame: Frame, info: n.LoopInfo) -> None:
-    """A number that the loop assigns will not stay a literal. Saying so now saves a pass."""
+    """A number that the loop assigns will stay neither a literal nor what each rank starts with."""
     variables = frame.variables
     for name in info.assigned:
         value = variables.get(name)
-        if value is not None and value.kind == v.NUMBER and constants.OTHER not in value.literals:
+        if value is None or value.kind != v.NUMBER:
+            continue
+        if constants.OTHER not in value.literals:
             variables[name] = value._replace(literals=constants.ANYTHING, sample=None)
+        elif isinstance(value.sample, tuple):
+            variables[name] = value._replace(sample=None)
 
 
 def _run_else(frame: Frame, block: n.Block, broken: Test) -> None:
