@@ -16,14 +16,19 @@ from collint.libraries.registry import handler
 @handler
 def do_copy(call: Call) -> Value:
     """A copy has the fields of the original, and is not wrapped by what happens to that later."""
-    frame, original = call.frame, call.subject
-    if len(original.objects) != 1 or original.kind != v.ANY:
+    original = call.subject
+    kinds = {(source.name, source.cls) for source in original.objects}
+    # Sources of one name and class would get one twin, with the fields of the last.
+    if not kinds or len(kinds) < len(original.objects) or original.kind != v.ANY:
         return original.fresh()
-    source = original.objects[0]
-    if not source.is_built and not source.is_touched:
-        twin = frame.new_object(call.site, source.name, source.cls)
-        return original._replace(refs=(twin,))
+    return original._replace(refs=tuple(_twin(call, source) for source in original.objects))
+
+
+def _twin(call: Call, source: Object) -> Object:
+    frame = call.frame
     twin = frame.new_object(call.site, source.name, source.cls)
+    if not source.is_built and not source.is_touched:
+        return twin
     twin.is_built, twin.is_open, twin.has_buffers = (
         source.is_built,
         source.is_open,
@@ -47,7 +52,7 @@ def do_copy(call: Call) -> Value:
                     else value
                 )
             frame.write((twin, name), value.fresh())
-    return original._replace(refs=(twin,))
+    return twin
 
 
 def _is_layer(call: Call, obj: Object) -> bool:
