@@ -113,7 +113,8 @@ def _along(call: Call) -> Group:
     if key is None or call.name == "_flatten":
         return mesh
     keys = [each.constant for each in key.exact_items or [key]]
-    spelt = [mesh.names[k] if isinstance(k, int) and k < len(mesh.names) else k for k in keys]
+    places = range(-len(mesh.names), len(mesh.names))
+    spelt = [mesh.names[k] if isinstance(k, int) and k in places else k for k in keys]
     if mesh == WORLD._replace(api=MESH):
         return mesh
     if not all(isinstance(each, str) for each in spelt):
