@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collint.domain import graph
 from collint.domain import values as v
 from collint.domain.extent import SOME
 from collint.domain.graph import UNTRACED, Graph
@@ -129,14 +130,18 @@ def do_checkpoint(call: Call) -> Value:
 
 @handler
 def do_apply_function(call: Call) -> Value:
-    """`apply` runs the `forward` of an autograd function."""
+    """`apply` runs the `forward` of an autograd function, and ties its results to the inputs."""
     frame, cls = call.frame, call.subject
     methods = [frame.machine.program.method(r, "forward") for r in cls.refs if isinstance(r, Class)]
     if len(methods) != 1 or methods[0] is None:
         return v.derived(call.args, v.TENSOR)
     owner = methods[0].owner
     context = [] if owner and "setup_context" in owner.methods else [call.new()]
-    return call.with_args([*context, *call.args]).run(v.reference(methods[0]))
+    result = call.with_args([*context, *call.args]).run(v.reference(methods[0]))
+    inputs = v.derived(call.args).graph
+    if inputs == graph.DETACHED:
+        return result
+    return mapped(result, lambda leaf: leaf._replace(graph=graph.join(leaf.graph, inputs)))
 
 
 @handler
