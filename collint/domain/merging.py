@@ -223,7 +223,7 @@ class Split(Choose):
         if not joined.literals:
             return joined
         is_set = OTHER not in (a.literals[:1] or (OTHER,)) or OTHER not in b.literals
-        is_counted = a.extent.additions != b.extent.additions
+        is_counted = self._is_counted(a, b)
         is_kept = any(each is self.before and each.kind != v.ANY for each in (a, b))
         is_flag = all(isinstance(each.constant, bool) for each in (a, b))
         differs = (
@@ -249,6 +249,15 @@ class Split(Choose):
             if v.ANY not in (each.kind for each in (a, b) if not each.graph.modules):
                 joined = joined._replace(graph=cut)
         return joined
+
+    def _is_counted(self, a: Value, b: Value) -> bool:
+        """One side adds more than the other, which does not work out a total of its own."""
+        fewer, more = sorted((a, b), key=lambda each: each.extent.additions)
+        if fewer.extent.additions == more.extent.additions:
+            return False
+        if self.before is None or fewer is self.before or fewer.constant is not OTHER:
+            return True
+        return fewer.extent.additions > self.before.extent.additions
 
     def _nullable(self, a: Value, b: Value, joined: Value) -> Value:
         ranks = self.test.ranks
