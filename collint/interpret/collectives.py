@@ -135,7 +135,8 @@ def mismatch_in(call: Call, group: Group) -> Mismatch | None:
     found: list[Mismatch] = []
     payload = call.get(call.spec.payload) if call.spec.payload else None
     if payload is not None and payload.kind in v.TENSORS:
-        found += (Mismatch("shape", each) for each in (payload.extent.length, payload.extent.inner))
+        sizes = (payload.extent.length, payload.extent.inner)
+        found += (Mismatch("shape", each) for each in sizes if not _is_refuted(call, each))
         if isinstance(payload.dtype, Variation):
             found.append(Mismatch("dtype", payload.dtype))
     root = call.get(call.spec.root) if call.spec.root else None
@@ -147,3 +148,11 @@ def mismatch_in(call: Call, group: Group) -> Mismatch | None:
         (each for each in found if each.variation.varies and groups.meets(each.variation, group)),
         None,
     )
+
+
+def _is_refuted(call: Call, size: Variation) -> bool:
+    """An input has to fit the buffer that it is gathered into, so one differs only if both do."""
+    if call.spec.collective != "all_gather" or not size.traits & variation.RAGGED:
+        return False
+    buffer = call.get("output_tensor")
+    return buffer is not None and not (buffer.extent.length.varies or buffer.extent.inner.varies)
