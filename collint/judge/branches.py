@@ -55,7 +55,8 @@ def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
         s.then(side._replace(exits=(), falls_through=True), NOTHING if side is leaver else skipped)
         for side in (a, b)
     ]
-    if choice.role == "handler" and not variation.traits & EXHAUSTED and whole[1].reaches:
+    is_error = choice.role == "handler" and not variation.traits & EXHAUSTED
+    if is_error and whole[1].reaches and not _repeats(a, b):
         whole[0] = NOTHING  # An error strikes midway, so nothing can make up for the rest.
     at_stake = whole[0].reaches + whole[1].reaches
     variation = _of_payload(choice, at_stake) or _of_race(choice, at_stake) or variation
@@ -130,6 +131,13 @@ def _is_issued_anyway(reach: Reach, test: Variation) -> bool:
         return False
     is_explained = (reach.always or bool(reach.guard)) and "gated" not in reach.tags
     return is_explained and reach.guard <= test.guard | operation.guard
+
+
+def _repeats(handler: Stretch, skipped: Stretch) -> bool:
+    """Whether a handler issues the one collective that is skipped. A model's pass is many."""
+    is_single = skipped.order is not None and len(skipped.order) == 1
+    is_explicit = all(each.operation.sharding is None for each in skipped.reaches)
+    return is_single and is_explicit and handler.order == skipped.order
 
 
 def in_caller(parting: Parting, ahead: Ahead) -> Parting:
