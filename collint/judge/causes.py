@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collint.domain.budgets import MAX_CONTEXTS_OF_A_FINDING
+from collint.domain.effects import Effect, Loop
 from collint.judge.partings import Parting
 
 
-def leaves_one_rank(parting: Parting) -> bool:
-    """After this exit only one rank is left, so that nothing later is a parting of its own."""
+def leaves_one_rank(parting: Parting, effect: Effect) -> bool:
+    """After this effect only one rank is left, so that nothing later is a parting of its own."""
     if parting.kind != "exit" or parting.choice is None:
+        return False
+    if isinstance(effect, Loop) and parting.exit and parting.exit.kind in ("break", "continue"):
         return False
     return parting.choice.has_one_rank_on(parting.issued_if) and parting.is_finding
 

@@ -22,8 +22,9 @@ def settle(steps: Sequence[Step]) -> list[Parting]:
     places = Counter((each.via, each.site) for _, each in found if each.kind == "branch")
     settled: set[int] = set()
     staggered = []
-    for i, (start, first) in enumerate(found):
-        for j, (end, second) in enumerate(found[i + 1 :], i + 1):
+    for i in range(len(found)):
+        for j in range(i + 1, len(found)):
+            (start, first), (end, second) = found[i], found[j]
             if (
                 start == end
                 or (places[second.via, second.site] > 1 and second.site != first.site)
@@ -42,11 +43,15 @@ def settle(steps: Sequence[Step]) -> list[Parting]:
                 if _is_optional(first) or _is_optional(second):
                     settled.add(j if _is_optional(second) else i)  # The other is still at fault.
                     continue
-                settled |= {i, j}
-                for one, other in ((first, second), (second, first)):
-                    staggered += filter(None, (_beyond(one, other), _in_part(one, other)))
+                for index, one, other in ((i, first, second), (j, second, first)):
+                    staggered += filter(None, [_in_part(one, other)])
+                    if left := _beyond(one, other):
+                        found[index] = (found[index][0], left)  # Another may yet match that.
+                    else:
+                        settled.add(index)
                 staggered += _in_turn(first, steps[start][0], steps[start + 1 : end])
-                break
+                if i in settled:
+                    break
     return [each for i, (_, each) in enumerate(found) if i not in settled] + staggered
 
 

@@ -93,7 +93,7 @@ class Judge:
                     p if p.instead or p.kind == "exit" else p._replace(instead=following)
                     for p in found
                 ]
-                if any(leaves_one_rank(each) and each.via is None for each in found):
+                if any(leaves_one_rank(each, effect) and each.via is None for each in found):
                     steps[:] = [(e, known, []) for e, known, _ in steps]
                 steps.append((effect, stretch, found))
             ahead = ahead._replace(rest=s.then(stretch, ahead.rest))
