@@ -76,7 +76,7 @@ class Measure:
                 return s.either(*self.arms(effect))
             case Loop():
                 passes = s.repeated(body := self.stretch(effect.body))
-                is_server = effect.role == "while" and not body.exits
+                is_server = effect.role == "while" and (not body.exits or _listens(effect, body))
                 return s.under(passes, frozenset(), frozenset({"serving"})) if is_server else passes
             case Finally():
                 body = self.stretch(effect.body)
@@ -114,6 +114,12 @@ class Measure:
 def is_within_every_share(test: Variation) -> bool:
     """Whether a test holds the number of the pass against a count that every rank reaches."""
     return not test.varies and test.traits & (LEAST | PASS) == LEAST | PASS
+
+
+def _listens(loop: Loop, body: Stretch) -> bool:
+    """Whether each pass starts with a broadcast, which may tell it to end."""
+    is_open = "counted" not in loop.tags
+    return is_open and any(r.always and r.operation.kind == "broadcast" for r in body.reaches[:1])
 
 
 def _is_unexplained(choice: Choice) -> bool:
