@@ -52,6 +52,9 @@ def settle(steps: Sequence[Step]) -> list[Parting]:
                 staggered += _in_turn(first, steps[start][0], steps[start + 1 : end])
                 if i in settled:
                     break
+            elif settled.isdisjoint((i, j)) and _may_be_halves(first, second):
+                settled |= {i, j}
+                staggered += (each._replace(floor=Certainty.UNPROVEN) for each in (first, second))
     return [each for i, (_, each) in enumerate(found) if i not in settled] + staggered
 
 
@@ -116,6 +119,16 @@ def _are_opposite(a: Parting, b: Parting) -> bool:
     if a.variation.cause == "rank" == b.variation.cause and a.reach.operation.kind == "barrier":
         return True  # These take turns, though it is not known who goes first.
     return is_same_subject and (x.sense == a.issued_if) != (y.sense == b.issued_if)
+
+
+def _may_be_halves(a: Parting, b: Parting) -> bool:
+    """Two unlike rank tests, of which one may pick a broadcast's sender and one its receivers."""
+    return (issuers(a) is None) != (issuers(b) is None) and all(
+        each.kind == "branch"
+        and each.variation.cause == "rank"
+        and all(reach.operation.kind == "broadcast" for reach in each.reaches)
+        for each in (a, b)
+    )
 
 
 def _in_turn(first: Parting, effect: Effect, between: Sequence[Step]) -> list[Parting]:
