@@ -13,7 +13,7 @@ from collint.domain.variation import UNKNOWN
 from collint.frontend import nodes as n
 from collint.frontend.names import access_path, first_name, last_name, mentioned, walk
 from collint.index.symbols import Class, Function, Variable
-from collint.interpret import errors, loop_statements, names
+from collint.interpret import assertions, errors, loop_statements, names
 from collint.interpret.aliases import mutate
 from collint.interpret.arithmetic import binary
 from collint.interpret.assignments import assign
@@ -132,7 +132,7 @@ def _if(frame: Frame, node: n.If) -> None:
         describe,
     )
     if not node.orelse and node.body and isinstance(node.body[-1], n.Raise) and frame.alive:
-        errors.require(frame, node.test, test, holds=False)
+        assertions.require(frame, node.test, test, holds=False)
 
 
 def _fills_cache(_: Frame, node: n.If) -> bool:
@@ -209,7 +209,7 @@ EXECUTORS: dict[type, Callable[[Frame, Any], None]] = {
     n.Augment: _augment,
     n.Return: _return,
     n.Raise: errors.run_raise,
-    n.Assert: errors.run_assert,
+    n.Assert: assertions.run_assert,
     n.Jump: _jump,
     n.If: _if,
     n.While: loop_statements.run_while,

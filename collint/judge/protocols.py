@@ -19,7 +19,8 @@ def settle(steps: Sequence[Step]) -> list[Parting]:
     """The partings of a sequence that nothing else in it makes up for."""
     found = [(index, each) for index, (_, _, partings) in enumerate(steps) for each in partings]
     # A manager that lets one rank go first has both its turns in one place, and they pair up.
-    places = Counter((each.via, each.site) for _, each in found if each.kind == "branch")
+    turns = {(each.via, each.site, issuers(each)) for _, each in found if each.kind == "branch"}
+    places = Counter(turn[:2] for turn in turns)
     settled: set[int] = set()
     staggered = []
     for i in range(len(found)):

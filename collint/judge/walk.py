@@ -26,9 +26,10 @@ from collint.domain.variation import (
     Variation,
 )
 from collint.judge import stretches as s
-from collint.judge.branches import in_caller, of_choice
+from collint.judge.branches import of_choice
 from collint.judge.causes import fewest, follows_from, is_within, leaves_one_rank, only_guards
 from collint.judge.comparison import at_risk, ranked
+from collint.judge.floors import in_caller
 from collint.judge.loops import has_limit, is_data, spans_epochs, stops_together
 from collint.judge.measure import Ahead, Measure
 from collint.judge.partings import Certainty, Control, Kind, Parting

@@ -20,6 +20,7 @@ from collint.index.layout import is_test_file
 from collint.index.program import Program
 from collint.index.settings import Settings
 from collint.interpret.exports import ANY_GATHERING, ANY_WRAPPING, WRAPS, Key, Table, is_telling
+from collint.judge.followers import excusing_leaders
 from collint.judge.partings import Parting
 from collint.solve.blind_spots import of_classes, of_launches
 from collint.solve.entry_points import first_round, last_round, second_round
@@ -141,7 +142,7 @@ def _gather(program: Program, results: Mapping[Unit, Result], unread: Iterable[N
     produced = {one for each in _of_sources(results) for one in each.producers}
     producers = unclaimed(produced, partings)
     return Solution(
-        tuple(with_candidates(program, each, producers) for each in partings),
+        tuple(with_candidates(program, each, producers) for each in excusing_leaders(partings)),
         tuple(sorted(notes)),
         program.unmatched,
         tuple(fault for each in results.values() for fault in each.faults),

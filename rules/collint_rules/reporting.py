@@ -12,7 +12,6 @@ from collint.report import Evidence, Finding, Fix, Span
 from collint.solve.solution import Solution
 from collint_rules.evidence import chain, steps
 from collint_rules.files import Files
-from collint_rules.followers import excusing_leaders
 from collint_rules.registry import rule_for
 from collint_rules.repairs.scene import FixChoices, NoFix
 from collint_rules.rule import Check
@@ -28,7 +27,7 @@ class Case(NamedTuple):
 
 
 def findings(solution: Solution, files: Files, choices: FixChoices) -> list[Finding]:
-    places = _by_place(excusing_leaders(solution.partings), files)
+    places = _by_place(solution.partings, files)
     leads = {place: cases[0] for place, cases in places.items()}
     causes = {place: _first_cause(place, leads) for place in leads}
     scenes, found = Scenes(files, choices), []

@@ -12,7 +12,6 @@ from collint.report import Finding
 from collint.solve.solution import Solution
 from collint_rules.evidence import phrase
 from collint_rules.files import Files, line_of
-from collint_rules.followers import excusing_leaders
 from collint_rules.queries import is_while_test, runs_dry
 from collint_rules.registry import rule_for
 
@@ -30,7 +29,7 @@ def unproven(solution: Solution, files: Files, findings: Iterable[Finding]) -> l
     }
     ranked = sorted(
         (_suspicion(parting), _entry(parting, files))
-        for parting in excusing_leaders(solution.partings)
+        for parting in solution.partings
         if parting.certainty >= Certainty.WEAK and parting.kind != "payload"
     )
     entries: dict[tuple[str, int], Entry] = {}

@@ -1,0 +1,103 @@
+"""What holds after a test that the job has to pass."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from collint.domain import values as v
+from collint.domain.effects import Choice, Exit
+from collint.domain.merging import Test
+from collint.domain.samples import RANKS, SOME_LENGTH
+from collint.domain.variation import SIZED, SYNCED, UNIFORM, UNKNOWN
+from collint.domain.witness import Site
+from collint.frontend import nodes as n
+from collint.frontend.names import access_path
+from collint.interpret.aliases import mutate
+from collint.interpret.arithmetic import sample_of
+from collint.interpret.frame import PROCESS, Frame
+from collint.interpret.slices import DIVIDES
+from collint.interpret.truth import narrow, test_of
+
+
+def run_assert(frame: Frame, node: n.Assert) -> None:
+    site = frame.site(node.at)
+    test = test_of(frame, node.test, site)
+    if test.outcome is False and isinstance(node.test, n.Const):
+        frame.leave("raise", site)
+        return
+    if test.variation.varies:
+        frame.may_raise(frozenset({"AssertionError"}), test.variation, site)
+    elif test.condition.if_true:
+        frame.effects.append(Choice(site, (), (Exit("raise", site),), condition=test.condition))
+    require(frame, node.test, test, holds=True)
+
+
+def require(frame: Frame, node: n.Expression, test: Test, *, holds: bool) -> None:
+    """The job goes on only if the test comes out this way."""
+    narrow(frame, node, holds=holds)
+    if _compares_counts(node, test):
+        _doubt_lengths(frame, test.site)
+    if test.variation.varies:
+        _equate_lengths(frame, node, holds=holds)
+    match node:
+        case n.Compare(operator, n.Binary("%", whole, parts), n.Const(0)) if (
+            operator == "=="
+        ) == holds:
+            _divides(frame, whole, parts)
+        case n.Binary("%", whole, parts) if not holds:
+            _divides(frame, whole, parts)
+        case n.Not(operand):
+            require(frame, operand, test.negated(), holds=not holds)
+
+
+def _compares_counts(node: n.Expression, test: Test) -> bool:
+    """Whether it may check that the counts which the ranks have exchanged are equal."""
+    is_equality = isinstance(node, n.Compare) and node.operator in ("==", "!=", ">")
+    is_exchanged = test.variation.traits & (SYNCED | SIZED) == SYNCED | SIZED
+    return is_equality and is_exchanged and n.Const(0) not in node
+
+
+def _doubt_lengths(frame: Frame, site: Site) -> None:
+    for value in list(frame.variables.values()):
+        if value.extent.length.varies:
+            length = value.extent.length.doubted(site, "this may refuse lengths that differ")
+            mutate(frame, value, value._replace(extent=value.extent._replace(length=length)))
+
+
+def _equate_lengths(frame: Frame, node: n.Expression, *, holds: bool) -> None:
+    match node:
+        case n.BoolOp() if node.is_and == holds:
+            _equate_lengths(frame, node.left, holds=holds)
+            _equate_lengths(frame, node.right, holds=holds)
+        case n.Compare("==" | "!=" as operator, left, right) if (operator == "==") == holds:
+            for counted, count in ((left, right), (right, left)):
+                if access_path(whole := _measured(counted)) and whole is not None:
+                    frame.capture(partial(_set_length, frame, whole, count))
+
+
+def _measured(node: n.Expression) -> n.Expression | None:
+    match node:
+        case (
+            n.Call(n.Name("len"), (whole,))
+            | n.Call(n.Attribute(whole, "size"), (n.Const(0),))
+            | n.Subscript(n.Attribute(whole, "shape"), n.Const(0))
+        ):
+            return whole
+    return None
+
+
+def _set_length(frame: Frame, whole: n.Expression, count: n.Expression) -> None:
+    """A length that has to equal a number differs no more than that number does."""
+    value = frame.evaluate(whole)
+    if value.extent.length.varies and not (length := frame.evaluate(count).content).varies:
+        extent = value.extent._replace(length=length if length.level == UNKNOWN else UNIFORM)
+        mutate(frame, value, value._replace(extent=extent._replace(sample=None)))
+
+
+def _divides(frame: Frame, whole: n.Expression, parts: n.Expression) -> None:
+    values: list[v.Value] = []
+    frame.capture(lambda: values.extend(map(frame.evaluate, (whole, parts))))
+    size, divisor = map(sample_of, values)
+    is_told_apart = size not in (None, SOME_LENGTH) or "length" in values[0].notes
+    if is_told_apart and isinstance(divisor, int) and divisor % RANKS == 0:
+        frame.write((PROCESS, DIVIDES.format(size)), v.TRUE)

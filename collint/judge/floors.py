@@ -1,0 +1,104 @@
+"""The most that can be claimed of a test whose two sides communicate differently."""
+
+from __future__ import annotations
+
+from collint.domain.effects import (
+    BACKWARD,
+    FORWARD,
+    Choice,
+)
+from collint.domain.variation import (
+    EXHAUSTED,
+    TOKEN,
+    Variation,
+)
+from collint.domain.witness import Site
+from collint.judge import buffers
+from collint.judge.measure import Ahead
+from collint.judge.partings import Certainty, Parting
+from collint.judge.stretches import Reach, Stretch
+
+_LAST = "last"
+
+
+def capped(parting: Parting, arms: tuple[Stretch, Stretch], ahead: Ahead) -> Parting:
+    choice, variation, reach = parting.choice, parting.variation, parting.reach
+    assert choice is not None
+    floor, detail, leaving = parting.floor, "", parting.exit
+    if leaving and ahead.loop and reach.operation.kind == "new_group":
+        floor = max(floor, Certainty.WEAK)  # Nobody waits for the groups that it is not in.
+    if variation.cause == "rank" and _starts_group(arms[0]) != _starts_group(arms[1]):
+        floor = Certainty.UNPROVEN  # The others must join it in code that is out of sight.
+    if _is_another_model(reach, variation, choice.site):
+        floor = Certainty.UNPROVEN  # One rank may well have a model of its own.
+    if _is_overridden(parting, choice):
+        if _is_issued_anyway(reach, variation):
+            floor, detail = max(floor, Certainty.ASSUMED), "overridden"
+        else:
+            floor = max(floor, Certainty.WEAK)  # The option sends all ranks here when it matters.
+    if (
+        parting.kind == "handler"
+        and not variation.traits & EXHAUSTED
+        and not (ahead.rest.reaches or ahead.loop or ahead.beyond.reaches)
+    ):
+        floor, detail = Certainty.UNPROVEN, _LAST if floor <= Certainty.ASSUMED else ""
+    continues = leaving is not None and leaving.kind == "continue"
+    if (continues and _is_last_pass(ahead)) or _polls(choice, arms[0], ahead):
+        floor = Certainty.UNPROVEN  # It only tries again, and may then join the others.
+    return buffers.opened(parting._replace(floor=floor, detail=detail), ahead)
+
+
+def _is_overridden(parting: Parting, choice: Choice) -> bool:
+    """Whether an option in the test can send all ranks to the collective."""
+    # As in `if skip_nans and is_nan: continue`, or `if rank == 0 and is_done: break`.
+    is_opted_in = parting.exit is not None and (
+        parting.variation.cause != "rank" or choice.has_one_rank_on(not parting.issued_if)
+    )
+    condition = choice.condition
+    return condition.is_overridden and condition.unanimous == parting.issued_if and not is_opted_in
+
+
+def in_caller(parting: Parting, ahead: Ahead) -> Parting:
+    """A handler that nothing follows in its own function matters once a caller runs it again."""
+    if parting.detail == _LAST and ahead.loop is not None:
+        return parting._replace(floor=Certainty.ASSUMED, detail="")
+    return buffers.followed(parting, ahead)
+
+
+def _is_issued_anyway(reach: Reach, test: Variation) -> bool:
+    """Whether nothing that an option in the test may stand for can turn a collective off.
+
+    A wrapping can, and so can any test on the way that does not hold wherever the ranks part.
+    """
+    operation = reach.operation
+    if operation.sharding is not None and operation.kind != BACKWARD:
+        return False
+    is_explained = (reach.always or bool(reach.guard)) and "gated" not in reach.tags
+    return is_explained and reach.guard <= test.guard | operation.guard
+
+
+def _starts_group(arm: Stretch) -> bool:
+    return any("starts" in each.tags for each in arm.reaches)
+
+
+def _polls(choice: Choice, handler: Stretch, ahead: Ahead) -> bool:
+    """Whether a rank that finds its queue empty only looks again."""
+    is_endless = ahead.loop is not None and "endless" in ahead.loop.tags
+    goes_on = {each.kind for each in handler.exits} == {"continue"}
+    return is_endless and goes_on and choice.role == "handler" and choice.names == {"Empty"}
+
+
+def _is_last_pass(ahead: Ahead) -> bool:
+    """Whether a rank that goes on leaves the loop, and has all its collectives still ahead."""
+    rest = ahead.rest
+    leaves = not rest.falls_through and all(each.kind != "continue" for each in rest.exits)
+    return leaves and ahead.passes.counts.keys() <= rest.counts.keys()
+
+
+def _is_another_model(reach: Reach, variation: Variation, test: Site) -> bool:
+    """That an unknown model is the wrapped one is a fair guess only in a loop that feeds it."""
+    if variation.cause == "rank" and reach.assumption and test.scope.endswith(".forward"):
+        return True  # Each stage of a pipeline holds its own parts.
+    if "guessed" not in reach.tags or variation.traits & (EXHAUSTED | TOKEN):
+        return False
+    return variation.cause == "rank" or reach.operation.kind == FORWARD

@@ -1,0 +1,56 @@
+"""What the code behind a test tells of it, where its own value shows nothing."""
+
+from __future__ import annotations
+
+from collint.domain.budgets import MAX_STEPS_OF_ASSUMED_CONTENT
+from collint.domain.effects import (
+    BACKWARD,
+    Choice,
+)
+from collint.domain.variation import (
+    GRADIENT,
+    IMPLIED,
+    OUTPUT,
+    SYNCED,
+    UNKNOWN,
+    Variation,
+    source,
+)
+from collint.judge.stretches import Reach
+
+
+def of_payload(choice: Choice, reaches: tuple[Reach, ...]) -> Variation | None:
+    """What is tested and then reduced or backpropagated is local, or nobody would do that.
+
+    That is also a better reason than a long chain of evidence.
+    """
+    tested = choice.variation
+    is_shown = tested.varies and len(tested.witness) <= MAX_STEPS_OF_ASSUMED_CONTENT
+    if is_shown or tested.traits & SYNCED:
+        return None
+    for operation in (each.operation for each in reaches):
+        if (payload := operation.payload) is None or payload.content.traits & SYNCED:
+            continue
+        if tested.traits & payload.content.traits & GRADIENT:
+            note = "this reduces the gradients that are tested"
+            return source("data", operation.site, note, "they are each rank's own").plus(OUTPUT)
+        is_named = payload.names & choice.names - {"self"}
+        if operation.kind != BACKWARD and tested.traits & IMPLIED:
+            continue  # Whether there is one says nothing of what it holds.
+        if is_named and tested.level >= UNKNOWN and payload.content.witness == tested.witness:
+            verb = "backpropagates" if operation.kind == BACKWARD else "reduces"
+            what = "the loss" if operation.kind == BACKWARD else "it"
+            note, assumption = f"this {verb} what is tested", f"{what} is each rank's own"
+            return source("data", operation.site, note, assumption).plus(OUTPUT)
+    return None
+
+
+def of_race(choice: Choice, reaches: tuple[Reach, ...]) -> Variation | None:
+    """A quick rank can change a file before a slow one has looked, unless it first waits."""
+    write = choice.write
+    if write is None or any(each.site.node < write.node for each in reaches):
+        return None
+    if all(len(each.trail) > 1 for each in reaches):
+        return None  # A launcher prepares its folders too, before there are any ranks.
+    note = "one rank changes the file here, with no collective since the test"
+    return source("clock", write, note, "another rank has not looked for the file by then")
