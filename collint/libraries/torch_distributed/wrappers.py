@@ -17,7 +17,7 @@ from collint.interpret.branches import branch
 from collint.interpret.calls import Call
 from collint.interpret.collectives import group_of
 from collint.interpret.comparisons import setting_of
-from collint.interpret.frame import PROCESS
+from collint.interpret.frame import PROCESS, SHARDING
 from collint.interpret.references import Manager
 from collint.interpret.truth import truth
 from collint.interpret.wrapping import in_place, shardings_of, wrap_in_place, wrapper
@@ -152,6 +152,20 @@ def do_gathered(call: Call) -> Value:
     )
     is_whole = enabled.outcome is not False and call.flag("recurse", default=True)
     return v.reference(Manager(frozenset({"gathered"} if is_whole else ()), before=before))
+
+
+@handler
+def do_state_dict_type(call: Call) -> Value:
+    """Within it, a model whose wrapping is out of sight is taken to be FSDP's."""
+    module = call.get("module") or v.PLAIN
+    unseen = [] if shardings_of(call.frame, module) else module.objects
+    cells = [(obj, SHARDING) for obj in unseen if not obj.is_built]
+    for obj, _ in cells:
+        obj.touch()
+    witness = (Step(call.site, "this is a setting of an FSDP model"),)
+    wrapped = Value(sharding=(Sharding("fsdp1", witness, assumption="the model is sharded"),))
+    before, after = (tuple((cell, held) for cell in cells) for held in (wrapped, v.PLAIN))
+    return v.reference(Manager(writes_before=before, writes_after=after))
 
 
 @handler
