@@ -111,7 +111,8 @@ def on_numbers(symbol: str, a: Value, b: Value, site: Site) -> Value:
             sample = None
     if symbol in ("%", "//") and a.content.cause == "rank" and content.varies:
         content = content.plus(variation.FOLDED)
-    if symbol == "%" and a.kind == v.NUMBER and a.extent.additions and not content.varies:
+    is_counter = a.kind == v.NUMBER and a.extent.additions and not content.varies
+    if symbol == "%" and is_counter and not content.traits & FITTED:
         content = content.plus(PASS)  # A counter that wraps round tells the passes apart.
     if symbol == "-" and content.varies and (_is_agreed_count(a, b) or _is_agreed_count(b, a)):
         content = variation.unknown(site, "it makes up a count that may be agreed", GAP | FITTED)
