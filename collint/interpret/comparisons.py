@@ -69,7 +69,7 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
         and (a.choice.level >= variation.UNKNOWN or a.content.cause == "data")
     ):
         return Value(a.choice, v.NUMBER)  # A sentinel is told from an item whatever that holds.
-    if symbol == "is" and a.content.cause == b.content.cause == "data":
+    if symbol == "is" and all(each.content.varies or each.kind in v.TENSORS for each in (a, b)):
         return v.FLAG  # Whether two names stand for one tensor is up to the caller.
     symbol = "==" if symbol == "is" else symbol
     if (
