@@ -12,6 +12,8 @@ from collint.interpret.frame import Frame
 
 _PATHS = (n.Name, n.Attribute, n.Subscript)
 _FOLDER_MAKERS = frozenset({"makedirs", "mkdir"})
+_FOLDER_WRITERS = _FOLDER_MAKERS | {"copytree", "rmtree", "save_pretrained", "save_to_disk"}
+_PLAIN_FILE_TESTS = ("isfile", "is_file")
 _LISTERS = ("listdir", "scandir", "iterdir", "glob", "iglob", "rglob")
 
 
@@ -30,26 +32,35 @@ def with_race(frame: Frame, node: n.If, choice: Choice) -> Choice:
 def _probed(frame: Frame, node: n.If) -> tuple[frozenset[str], int | None]:
     """The paths that a test looks for, and the function's next call that changes one."""
     listed = frame.machine.program.specs.listed
-    paths = frozenset(
-        _path_in(each)
-        for each in walk(node.test)
-        if isinstance(each, n.Call) and last_name(each) in listed["@file-tests"]
-    )
+    calls = (each for each in walk(node.test) if isinstance(each, n.Call))
+    tests = [each for each in calls if last_name(each) in listed["@file-tests"]]
+    paths = frozenset(map(_path_in, tests))
     body = frame.function.code.body if paths and frame.function else ()
     writers = set(listed["@file-writers"])
     if paths and any(_lists(each, paths) for each in walk((node,)) if isinstance(each, n.Call)):
         writers -= _FOLDER_MAKERS  # What is asked is what it holds, and a new one holds nothing.
+    if is_plain_file := all(last_name(each) in _PLAIN_FILE_TESTS for each in tests):
+        writers -= _FOLDER_WRITERS  # A folder is not a file, before or after.
     writes = (
         each.at
         for each in walk(body)
         if isinstance(each, n.Call) and each.at > node.at and _writes(each, writers)
-        if _mentions(each, paths)
+        if _mentions(each, paths, is_whole=is_plain_file)
     )
     return paths, min(writes, default=None)
 
 
-def _mentions(call: n.Call, paths: Container[str]) -> bool:
-    return any(access_path(part) in paths for part in walk(call) if isinstance(part, _PATHS))
+def _mentions(call: n.Call, paths: Container[str], *, is_whole: bool = False) -> bool:
+    """With `is_whole`, not as the folder that a longer path starts with."""
+    named = [part for part in walk(call) if isinstance(part, _PATHS) and access_path(part) in paths]
+    return len(named) > (sum(_folder_in(part) in paths for part in walk(call)) if is_whole else 0)
+
+
+def _folder_in(node: object) -> str | None:
+    """`p` for `join(p, name)` and `p / name`."""
+    if isinstance(node, n.Call) and last_name(node) == "join" and len(node.arguments) > 1:
+        return access_path(node.arguments[0])
+    return access_path(node.left) if isinstance(node, n.Binary) and node.operator == "/" else None
 
 
 def _lists(call: n.Call, paths: Container[str]) -> bool:
