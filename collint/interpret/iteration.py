@@ -11,6 +11,8 @@ from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.domain.variation import EXHAUSTED, GIVEN, UNIFORM
 from collint.domain.witness import Site
+from collint.frontend import nodes as n
+from collint.frontend.names import access_path, last_name, walk
 from collint.index.symbols import Class, External
 from collint.interpret import containers
 from collint.interpret.calls import call_method
@@ -59,7 +61,7 @@ def _of_object(frame: Frame, value: Value, obj: Object, site: Site, depth: int) 
             known = set(frame.machine.producers)
             found = call_method(frame, one, name, site)
             if obj not in found.refs:
-                items = iterable(frame, found, site, depth + 1)
+                items = _as_promised(frame, one, iterable(frame, found, site, depth + 1), site)
                 if not items.extent.length.varies:
                     frame.machine.evened |= {each.site for each in frame.machine.producers - known}
                 return _noted(frame, obj, items)
@@ -72,6 +74,41 @@ def _of_object(frame: Frame, value: Value, obj: Object, site: Site, depth: int) 
             call_method(frame, one, "__getitem__", site, v.FLAG), _extent(frame, one, site)
         )
     return one
+
+
+def _as_promised(frame: Frame, source: Value, items: Value, site: Site) -> Value:
+    """An `__iter__` that works out how far it is from an agreed `len(self)` makes up for that."""
+    cls, count = source.objects[0].cls, items.extent.length
+    if not count.varies or not isinstance(cls, Class):
+        return items
+    method = frame.machine.program.method(cls, "__iter__")
+    if method is None or not _counts_what_is_missing(method.code.body):
+        return items
+    if _extent(frame, source, site).length.varies:
+        return items
+    count = count.doubted(site, "it may make up the length that it states")
+    return items._replace(extent=items.extent._replace(length=count))
+
+
+def _counts_what_is_missing(body: tuple[n.Statement, ...]) -> bool:
+    """Whether a counter of its own is taken from `len(self)`, or held against it by a `while`."""
+    parts = list(walk(body))
+    counters = {access_path(each.target) for each in parts if isinstance(each, n.Augment)} - {None}
+    assigned = (each for each in parts if isinstance(each, n.Assign) and _is_own_length(each.value))
+    totals = {access_path(each.targets[0]) for each in assigned} - {None}
+    tests = (each.test for each in parts if isinstance(each, n.While))
+    pairs = [(e.left, e.right) for e in parts if isinstance(e, n.Binary) and e.operator == "-"]
+    pairs += [(e.right, e.left) for e in tests if isinstance(e, n.Compare) and e.operator == "<"]
+    return any(
+        (_is_own_length(total) or access_path(total) in totals) and access_path(count) in counters
+        for total, count in pairs
+    )
+
+
+def _is_own_length(node: n.Expression) -> bool:
+    if not isinstance(node, n.Call) or last_name(node) != "len":
+        return False
+    return [access_path(each) for each in node.arguments] == ["self"]
 
 
 def _is_shadowed(frame: Frame, obj: Object) -> bool:
