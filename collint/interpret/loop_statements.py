@@ -188,7 +188,18 @@ def run_while(frame: Frame, node: n.While) -> None:
     loop = Loop(site, (), role="while", header=header, tags=tags, names=names)
     repeat(frame, loop, step, None, unread)
     if frame.alive:
+        name = frame.shape_of(node, _filled)
+        if name in frame.variables and frame.variables[name].extent.length.varies:
+            frame.variables[name] = frame.variables[name].noted("filled")
         frame.run(node.orelse)
+
+
+def _filled(_: Frame, node: n.While) -> str:
+    """`x` for `while len(x) < limit`, if nothing else ends the loop."""
+    match node.test:
+        case n.Compare(operator="<", left=n.Call(n.Name("len"), (n.Name(name),))):
+            return "" if node.info.has_jump else name
+    return ""
 
 
 def _is_counted(_: Frame, node: n.While) -> bool:

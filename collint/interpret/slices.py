@@ -101,6 +101,9 @@ def capped(value: Value, limit: Value, site: Site) -> Extent:
         )
     if whole.is_endless or (whole.length.varies and limit.content.traits & (FITTED | SYNCED)):
         return Extent(limit.content.plus(FITTED), bound, whole.order, whole.inner)
+    if whole.length.varies and "filled" in value.notes:
+        length = whole.length.doubted(site, "it may have been filled up to this limit")
+        return Extent(length, None, whole.order, whole.inner)
     if whole.length.varies:
         is_first = isinstance(limit.constant, int) and 0 < limit.constant < 3
         return Extent(UNIFORM if is_first else whole.length, None, whole.order, whole.inner)
