@@ -88,7 +88,7 @@ def do_read(call: Call) -> Value:
     content = v.contents(source)
     if content.varies:
         return Value(content, notes=frozenset({"raw"}))
-    return v.opaque(call.frame.new_object(call.site, call.name), content)
+    return v.opaque(call.frame.new_object(call.site, call.name), content).noted("stored")
 
 
 @handler
