@@ -55,7 +55,8 @@ class Value(RecursiveTuple):
     `tokenized`, `guessed` (its class is taken from its name),
     `by-pass` (another object in the last pass of a loop), `rank`, `size`, `world`, `instant`,
     `length` (that very number), `text` (it may be a string), `share` (a piece that can be the
-    shorter one), `field` (of a sample that is not collated),
+    shorter one), `field` (of a sample that is not collated), `stored` (read from a file that all
+    ranks share), `filled` (by a loop that runs until it is long enough),
     `mixed` (of two kinds, one a container), `hashed-by-address` (a module or parameter),
     `leader` (the global rank that leads a group along the axes of its content)."""
     pull: Effects = ()

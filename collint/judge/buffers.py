@@ -11,7 +11,9 @@ from collint.judge.partings import Parting
 from collint.judge.stretches import Reach
 
 _OPEN = "early"
-"""The tag of such a broadcast while it is not known what the other ranks come to."""
+"""The tag of such a broadcast while it is not known what the other ranks come to.
+
+If that stays unknown it is a weak guess: in real projects most such findings were false."""
 
 
 def opened(parting: Parting, ahead: Ahead) -> Parting:

@@ -117,7 +117,7 @@ class Parting(NamedTuple):
         tags, is_data = self.reach.tags, self.variation.cause == "data"
         if "buffers" in tags and "once" in tags and is_data:
             return Certainty.UNPROVEN  # Only the first forward pass of a series broadcasts them.
-        if "weak" in tags or ("sooner-or-later" in tags and is_data) or is_distant(self):
+        if tags & {"weak", "early"} or ("sooner-or-later" in tags and is_data) or is_distant(self):
             return max(self.floor, Certainty.WEAK)
         is_proven = self.variation.level == PROVEN and not self.assumptions
         return max(self.floor, Certainty.PROVEN if is_proven else Certainty.ASSUMED)
