@@ -47,7 +47,8 @@ def _assign(frame: Frame, node: n.Assign) -> None:
     if value.kind == v.NUMBER and _adds_to_itself(node):
         additions = frame.evaluate(node.targets[0]).extent.additions + 1
         value = value._replace(extent=value.extent._replace(additions=additions))
-    if type(node.value) in _TESTS or last_name(node.value) in _TESTING_CALLS:
+    is_test = type(node.value) in _TESTS or last_name(node.value) in _TESTING_CALLS
+    if is_test and not frame.shape_of(node, _is_in_a_loop):
         value = named_flag(value, site)
     if _drops_a_result(node):
         frame.qualify(mark, site, "part")
@@ -58,6 +59,13 @@ def _assign(frame: Frame, node: n.Assign) -> None:
         if is_named and is_opaque(value) and isinstance(target, n.Name | n.Attribute):
             value = guessed(frame, value, target.name, site)
         assign(frame, target, value, site)
+
+
+def _is_in_a_loop(frame: Frame, node: n.Assign) -> bool:
+    """A flag that each pass works out anew is no option."""
+    body = frame.function.code.body if frame.function else ()
+    loops = (each for each in walk(body) if isinstance(each, n.For | n.While))
+    return any(each is node for loop in loops for each in walk(loop.body))
 
 
 def _adds_to_itself(node: n.Assign) -> bool:
