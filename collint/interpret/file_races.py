@@ -35,15 +35,16 @@ def _probed(frame: Frame, node: n.If) -> tuple[frozenset[str], int | None]:
     calls = (each for each in walk(node.test) if isinstance(each, n.Call))
     tests = [each for each in calls if last_name(each) in listed["@file-tests"]]
     paths = frozenset(map(_path_in, tests))
-    body = frame.function.code.body if paths and frame.function else ()
+    if not paths or frame.function is None:
+        return paths, None
     writers = set(listed["@file-writers"])
-    if paths and any(_lists(each, paths) for each in walk((node,)) if isinstance(each, n.Call)):
+    if any(_lists(each, paths) for each in walk((node,)) if isinstance(each, n.Call)):
         writers -= _FOLDER_MAKERS  # What is asked is what it holds, and a new one holds nothing.
     if is_plain_file := all(last_name(each) in _PLAIN_FILE_TESTS for each in tests):
         writers -= _FOLDER_WRITERS  # A folder is not a file, before or after.
     writes = (
         each.at
-        for each in walk(body)
+        for each in walk(frame.function.code.body)
         if isinstance(each, n.Call) and each.at > node.at and _writes(each, writers)
         if _mentions(each, paths, is_whole=is_plain_file)
     )

@@ -58,8 +58,8 @@ def call_function(call: Call, closure: Closure) -> Value:
         ):
             return _not_followed(call, function)
         summary, is_whole = _within_budget(frame, closure, key, context)
-    is_typical = not _is_lone_process(call, key) and not _stands_in(call, closure)
-    if is_whole and function is not machine.entry and is_typical:
+    is_called_in_full = is_whole and function is not machine.entry
+    if is_called_in_full and not _is_lone_process(call, key) and not _stands_in(call, closure):
         machine.reached.add(function)
         for obj in closure.receiver.objects if closure.receiver else ():
             if obj.cls is not function.owner and isinstance(obj.cls, Class):

@@ -82,7 +82,7 @@ def _as_promised(frame: Frame, source: Value, items: Value, site: Site) -> Value
     if not count.varies or not isinstance(cls, Class):
         return items
     method = frame.machine.program.method(cls, "__iter__")
-    if method is None or not _counts_what_is_missing(method.code.body):
+    if method is None or not frame.shape_of(method.code, _counts_what_is_missing):
         return items
     if _extent(frame, source, site).length.varies:
         return items
@@ -90,12 +90,12 @@ def _as_promised(frame: Frame, source: Value, items: Value, site: Site) -> Value
     return items._replace(extent=items.extent._replace(length=count))
 
 
-def _counts_what_is_missing(body: tuple[n.Statement, ...]) -> bool:
+def _counts_what_is_missing(_: Frame, method: n.Function) -> bool:
     """Whether a counter of its own is taken from `len(self)`, or held against it by a `while`."""
-    parts = list(walk(body))
-    counters = {access_path(each.target) for each in parts if isinstance(each, n.Augment)} - {None}
+    parts = list(walk(method.body))
+    counters = {access_path(each.target) for each in parts if isinstance(each, n.Augment)}
     assigned = (each for each in parts if isinstance(each, n.Assign) and _is_own_length(each.value))
-    totals = {access_path(each.targets[0]) for each in assigned} - {None}
+    totals = {access_path(each.targets[0]) for each in assigned}
     tests = (each.test for each in parts if isinstance(each, n.While))
     pairs = [(e.left, e.right) for e in parts if isinstance(e, n.Binary) and e.operator == "-"]
     pairs += [(e.right, e.left) for e in tests if isinstance(e, n.Compare) and e.operator == "<"]

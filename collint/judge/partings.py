@@ -86,14 +86,16 @@ class Parting(NamedTuple):
     def assumptions(self) -> tuple[str, ...]:
         of_cause = self.variation.assumption or self.assumption_of_spread
         stated = tuple(filter(None, dict.fromkeys((of_cause, self.reach.assumption))))
-        if not stated and self.detail == "limited":
-            return ("the items run out before the loop's own limit",)
-        if not stated and self.detail == "overridden":
-            return ("the options leave this test to each rank",)
-        if not stated and "gated" in self.reach.tags:
-            return ("the tests on the way to it let it run",)
-        if stated or distance(self) <= MAX_DISTANCE_OF_AN_ERROR:
+        if stated:
             return stated
+        if self.detail == "limited":
+            return ("the items run out before the loop's own limit",)
+        if self.detail == "overridden":
+            return ("the options leave this test to each rank",)
+        if "gated" in self.reach.tags:
+            return ("the tests on the way to it let it run",)
+        if distance(self) <= MAX_DISTANCE_OF_AN_ERROR:
+            return ()
         return ("these steps come together in one run",)
 
     @property

@@ -6,7 +6,6 @@ from collint.domain import values as v
 from collint.domain.values import Value
 from collint.index.symbols import Class
 from collint.interpret.assignments import set_attribute
-from collint.interpret.attributes import attribute
 from collint.interpret.calls import Call
 from collint.interpret.model_operations import forward_operations
 from collint.interpret.unknown_calls import call_unknown
@@ -50,7 +49,7 @@ def _keep_denoisers(call: Call, pipeline: Value) -> None:
 @handler
 def do_run_pipeline(call: Call) -> Value:
     for name in _DENOISERS:
-        model = attribute(call.frame, call.subject, name, call.site, is_called=False)
+        model = call.frame.attribute(call.subject, name, call.site)
         found = tuple(each for each in shardings_of(call.frame, model) if each.gathers)
         call.frame.effects += forward_operations(call, found)
     return call_unknown(call, None)
