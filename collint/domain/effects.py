@@ -105,6 +105,8 @@ class Loop(RecursiveTuple):
     `counted` (a `while` that counts its own passes), `yields`, and whatever a library adds."""
     names: frozenset[str] = frozenset()
     holders: Holders = ()
+    retries: frozenset[Site] = frozenset()
+    """The `continue`s that leave a rank where it was: nothing is counted or sent before them."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,7 @@ from collint.interpret.aliases import mutate
 from collint.interpret.branches import merge_states, rejoin, take_exits
 from collint.interpret.frame import Frame, Pending, State
 from collint.interpret.holders import holders
+from collint.interpret.retries import as_retries, before_any_collective, can_run_out
 
 
 class _Widen(Join):
@@ -57,7 +58,10 @@ def repeat(
         del frame.pending[mark:], frame.yields[yields:]
         frame.restore(head)
         body = frame.capture(step)
-        end = rejoin(frame, take_exits(frame, mark, "continue"), frame.take())
+        skips = take_exits(frame, mark, "continue")
+        is_finite = not skips or can_run_out(item, frame.pending[mark:])
+        retries = None if is_finite else as_retries(frame, loop, head, skips)
+        end = rejoin(frame, retries or skips, frame.take())
         if end is None or frame.machine.is_spent:
             break
         widened = merge_states(frame, _WIDEN, head, _with_item(frame, end, slot, item))
@@ -82,6 +86,8 @@ def repeat(
         frame.modes = before.modes
     _leave_from(frame, mark, loop, before, end)
     frame.alive = state is not None and is_open
+    if retries:
+        loop = loop._replace(retries=frozenset(before_any_collective(body)))
     _emit(frame, loop, body)
     return _leaving(loop, breaks)
 

@@ -9,6 +9,7 @@ from collint.domain.effects import (
 )
 from collint.domain.variation import (
     EXHAUSTED,
+    OUTPUT,
     TOKEN,
     Variation,
 )
@@ -42,8 +43,7 @@ def capped(parting: Parting, arms: tuple[Stretch, Stretch], ahead: Ahead) -> Par
         and not (ahead.rest.reaches or ahead.loop or ahead.beyond.reaches)
     ):
         floor, detail = Certainty.UNPROVEN, _LAST if floor <= Certainty.ASSUMED else ""
-    continues = leaving is not None and leaving.kind == "continue"
-    if (continues and _is_last_pass(ahead)) or _polls(choice, arms[0], ahead):
+    if _tries_again(parting, ahead) or _polls(choice, arms[0], ahead):
         floor = Certainty.UNPROVEN  # It only tries again, and may then join the others.
     return buffers.opened(parting._replace(floor=floor, detail=detail), ahead)
 
@@ -86,6 +86,15 @@ def _polls(choice: Choice, handler: Stretch, ahead: Ahead) -> bool:
     is_endless = ahead.loop is not None and "endless" in ahead.loop.tags
     goes_on = {each.kind for each in handler.exits} == {"continue"}
     return is_endless and goes_on and choice.role == "handler" and choice.names == {"Empty"}
+
+
+def _tries_again(parting: Parting, ahead: Ahead) -> bool:
+    """Before a test of its output a model has run, which may communicate in ways not seen."""
+    leaving, loop = parting.exit, ahead.loop
+    if leaving is None or loop is None or leaving.kind != "continue":
+        return False
+    has_run = parting.variation.traits & OUTPUT
+    return (leaving.site in loop.retries and not has_run) or _is_last_pass(ahead)
 
 
 def _is_last_pass(ahead: Ahead) -> bool:
