@@ -28,6 +28,7 @@ from collint.domain.witness import Site
 from collint.frontend.records import quickly_replaced
 
 _ONE_SIDED = "it is agreed only on one side of this test"
+_EVENED = "this may even out the ranks' shares"
 _SENT = "one side of this test sends it to the other"
 
 
@@ -184,7 +185,19 @@ class Split(Choose):
     def values(self, a: Value, b: Value, depth: int = 0) -> Value:
         if self.test.variation.cause == "rank" and self._receives(a, b):
             return doubted(Shared(self.test).values(a, b, depth), self.test.site, _SENT)
-        return super().values(a, b, depth)
+        joined = super().values(a, b, depth)
+        if a.extent.length.varies and self._evens_out(a, b):
+            length = joined.extent.length.doubted(self.test.site, _EVENED)
+            return joined._replace(extent=joined.extent._replace(length=length, sample=None))
+        return joined
+
+    def _evens_out(self, a: Value, b: Value) -> bool:
+        """Whether a share is changed on just the ranks whose count is off, or may be."""
+        if a is b or a.kind == v.DICT or not b.extent.length.varies:
+            return False
+        traits = self.test.variation.traits
+        is_by_remainder = self.test.variation.cause == "rank" and traits & FITTED
+        return bool(traits & GAP or (is_by_remainder and not traits & PASS))
 
     def _receives(self, a: Value, b: Value) -> bool:
         """One side takes what another rank has sent, and the sender keeps its own."""

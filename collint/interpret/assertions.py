@@ -11,7 +11,7 @@ from collint.domain.samples import RANKS, SOME_LENGTH
 from collint.domain.variation import SIZED, SYNCED, UNIFORM, UNKNOWN
 from collint.domain.witness import Site
 from collint.frontend import nodes as n
-from collint.frontend.names import access_path
+from collint.frontend.names import access_path, walk
 from collint.interpret.aliases import mutate
 from collint.interpret.arithmetic import sample_of
 from collint.interpret.frame import PROCESS, Frame
@@ -52,13 +52,14 @@ def require(frame: Frame, node: n.Expression, test: Test, *, holds: bool) -> Non
 
 def _compares_counts(node: n.Expression, test: Test) -> bool:
     """Whether it may check that the counts which the ranks have exchanged are equal."""
-    is_equality = isinstance(node, n.Compare) and node.operator in ("==", "!=", ">")
-    is_exchanged = test.variation.traits & (SYNCED | SIZED) == SYNCED | SIZED
-    return is_equality and is_exchanged and n.Const(0) not in node
+    if test.variation.traits & (SYNCED | SIZED) != SYNCED | SIZED:
+        return False
+    comparisons = (each for each in walk(node) if isinstance(each, n.Compare))
+    return any(e.operator in ("==", "!=", ">") and n.Const(0) not in e for e in comparisons)
 
 
 def _doubt_lengths(frame: Frame, site: Site) -> None:
-    for value in list(frame.variables.values()):
+    for value in [*frame.variables.values(), *filter(None, map(frame.read, frame.touched))]:
         if value.extent.length.varies:
             length = value.extent.length.doubted(site, "this may refuse lengths that differ")
             mutate(frame, value, value._replace(extent=value.extent._replace(length=length)))

@@ -29,6 +29,11 @@ DIVIDES = "<?divides {}>"
 """The cell that says that a length has been asserted to be a multiple of the number of ranks."""
 
 
+def is_asserted_to_divide(frame: Frame, value: Value) -> bool:
+    asserted = frame.read((PROCESS, DIVIDES.format(size_of(value))))
+    return asserted is not None and asserted.constant is True
+
+
 def sliced(
     frame: Frame, value: Value, start: Value, stop: Value, step: Value, *, site: Site
 ) -> Value:
@@ -128,9 +133,8 @@ def _dealt(frame: Frame, value: Value, start: Value, step: Value, site: Site) ->
     if isinstance(size, int) and isinstance(parts, int) and parts > RANKS and size % parts == 0:
         return UNIFORM  # The number of ranks is known only as a setting.
     is_share = v.contents(containers.element(value)).varies
-    asserted = frame.read((PROCESS, DIVIDES.format(size)))
     is_unmeasured = size in (None, samples.SOME_LENGTH)  # The assertion may be of any such length.
-    if asserted is not None and asserted.constant is True and not (is_share and is_unmeasured):
+    if is_asserted_to_divide(frame, value) and not (is_share and is_unmeasured):
         return UNIFORM
     if not whole.traits & FITTED:
         return uneven

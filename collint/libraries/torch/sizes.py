@@ -11,6 +11,7 @@ from collint.domain.variation import COUNT, FITTED, GIVEN, OUTPUT, PROVEN, UNIFO
 from collint.interpret import containers
 from collint.interpret.arithmetic import as_tensor, elementwise
 from collint.interpret.calls import Call
+from collint.interpret.slices import is_asserted_to_divide
 from collint.interpret.subscripts import dimension, masked
 from collint.libraries.python.text import folded
 from collint.libraries.registry import handler
@@ -126,7 +127,8 @@ def do_chunk(call: Call) -> Value:
     """A given number of pieces, of which the last ones can be shorter."""
     value, count = call.subject, (call.others or [call.get("chunks") or v.FLAG])[0]
     extent = containers.extent_of(count, call.site, "it is cut into this many pieces")
-    fitted = value.extent.length.traits & FITTED
+    divides = is_asserted_to_divide(call.frame, value)
+    fitted = FITTED if divides else value.extent.length.traits & FITTED
     piece = Value(
         value.content,
         v.TENSOR,
