@@ -46,9 +46,14 @@ _KINDS = {"tuple": v.TUPLE, "list": v.LIST, "set": v.LIST}
 
 
 def held(frame: Frame, node: n.Expression) -> Value:
-    """A value that is about to be stored. It is an alias only if the source names it."""
+    """A value that is about to be stored. It is an alias only if the source names it.
+
+    A tensor's methods that work in place, as `div_` does, return the tensor itself.
+    """
     value = frame.evaluate(node)
-    return value if type(node) in _ALIASES else value.fresh()
+    if type(node) in _ALIASES or (value.kind in v.TENSORS and last_name(node)[-1:] == "_"):
+        return value
+    return value.fresh()
 
 
 def evaluate_call(frame: Frame, node: n.Call, *, is_statement: bool = False) -> Value:
