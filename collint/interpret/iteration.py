@@ -99,6 +99,7 @@ def _counts_what_is_missing(_: Frame, method: n.Function) -> bool:
     tests = (each.test for each in parts if isinstance(each, n.While))
     pairs = [(e.left, e.right) for e in parts if isinstance(e, n.Binary) and e.operator == "-"]
     pairs += [(e.right, e.left) for e in tests if isinstance(e, n.Compare) and e.operator == "<"]
+    counters, totals = counters - {""}, totals - {""}
     return any(
         (_is_own_length(total) or access_path(total) in totals) and access_path(count) in counters
         for total, count in pairs
