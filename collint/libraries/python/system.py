@@ -87,7 +87,9 @@ def do_read(call: Call) -> Value:
         return _of_file(call, source)
     content = v.contents(source)
     if content.varies:
-        return Value(content, notes=frozenset({"raw"}))
+        items = content.assuming("the files differ in length").plus(variation.RAGGED)
+        extent = Extent(items if call.name == "load" else UNIFORM)
+        return Value(content, extent=extent, notes=frozenset({"raw"}))
     return v.opaque(call.frame.new_object(call.site, call.name), content).noted("stored")
 
 

@@ -25,6 +25,11 @@ def _shortened(local: Variation) -> Variation:
     return local._replace(witness=witness).minus(IMPLIED)
 
 
+def perhaps_missing(item: Value) -> Variation:
+    """A sample that could not be read is None, and so is a batch with no other sample."""
+    return _shortened(item.choice) if item.choice.varies else item.choice
+
+
 def delivered(batch: Value, site: Site, *, is_collated: bool) -> Value:
     """A list of dicts is taken to hold the samples themselves."""
     choice = batch.choice.doubted(site, _MISSING)

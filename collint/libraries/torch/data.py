@@ -14,7 +14,7 @@ from collint.interpret.frame import BASE
 from collint.interpret.iteration import UNKNOWN_DATASET, UNKNOWN_SAMPLER, has_method, length
 from collint.libraries.python.iterators import stream_of
 from collint.libraries.registry import handler
-from collint.libraries.torch.batches import collated, delivered
+from collint.libraries.torch.batches import collated, delivered, perhaps_missing
 
 
 def as_object(call: Call, stream: Value, fields: dict[str, Value] | None = None) -> Value:
@@ -79,12 +79,12 @@ def do_loader(call: Call) -> Value:
         if (other := call.given("sampler")) and other is not sampler:  # An option picks one.
             index = v.derived((index, containers.element(stream_of(call, other))))
         item = _item_at(call, dataset, Value(v.contents(index), v.NUMBER))
-    item = delivered(item, call.site, is_collated=False)
+    item = delivered(item, call.site, is_collated=False)._replace(choice=perhaps_missing(item))
     is_collated = bool(call.constant("batch_size", 1) is not None or call.given("batch_sampler"))
     if (collate := call.given("collate_fn")) is not None and collate.refs and not collate.literals:
         item = call.invoke(collate, v.many(item, Extent(has_items=True)) if is_collated else item)
-        # A collator that finds no good sample returns None, which is no guess.
-        item = delivered(item, call.site, is_collated=is_collated)._replace(choice=item.choice)
+        batch = delivered(item, call.site, is_collated=is_collated)
+        item = batch._replace(choice=perhaps_missing(item))
     elif is_collated:
         item = mapped(item, collated)
     extent = source.extent._replace(additions=0, sample=None)
