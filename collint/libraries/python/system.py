@@ -31,6 +31,7 @@ _RANKS = (
     "SLURM_NODEID",
     "PMI_RANK",
 )
+_FUTURE = "concurrent.futures.Future"
 _SIZES = ("WORLD_SIZE", "SLURM_NTASKS", "PMI_SIZE")
 
 
@@ -178,7 +179,7 @@ def call_with(
 
 @handler
 def do_submit(call: Call) -> Value:
-    return call.new(None, {"<result>": call.with_args(call.args[1:]).run(call.at(0))})
+    return call.new(_FUTURE, {"<result>": call.with_args(call.args[1:]).run(call.at(0))})
 
 
 @handler
