@@ -89,6 +89,14 @@ def elementwise(operands: tuple[Value, ...], kind: int = v.TENSOR) -> Value:
     return Value(content, kind, extent=shape or extents.SOME, graph=traced)
 
 
+def of_unknown_shape(result: Value, given: Value, site: Site) -> Value:
+    """The result of an operation whose effect on the sizes of a tensor is not modelled."""
+    if given.kind not in v.TENSORS or not given.extent.length.varies:
+        return result
+    length = given.extent.length.doubted(site, "what this does to its length is not known")
+    return result._replace(extent=Extent(length))
+
+
 def _broadcast(a: Extent, b: Extent) -> Extent:
     both = extents.join(a, b)
     return both if both.sample is not None else both._replace(sample=a.sample or b.sample)

@@ -141,13 +141,24 @@ def do_tensor_dataset(call: Call) -> Value:
 
 @handler
 def do_indices(call: Call) -> Value:
-    count = length(call.frame, call.subject, call.site).content.minus(variation.COUNT)
+    drawn = call.given("num_samples") or length(call.frame, call.subject, call.site)
+    count = drawn.content.minus(variation.COUNT)
     return v.many(v.FLAG, Extent(count if count.level != GIVEN else UNIFORM), v.STREAM)
 
 
 @handler
 def do_same_length(call: Call) -> Value:
     return call.subject.fresh()
+
+
+@handler
+def do_end_to_end(call: Call) -> Value:
+    parts = stream_of(call, call.subject)
+    joined = stream_of(call, containers.element(parts))
+    total = variation.join(parts.extent.length, joined.extent.length)
+    kind = v.STREAM if call.name == "ChainDataset" else v.LIST
+    extent = joined.extent.resized()._replace(length=total.minus(FITTED))
+    return containers.loosened(joined)._replace(kind=kind, refs=(), extent=extent)
 
 
 @handler

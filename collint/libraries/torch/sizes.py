@@ -9,10 +9,12 @@ from collint.domain.objects import ELEMENT
 from collint.domain.values import Value
 from collint.domain.variation import COUNT, FITTED, GIVEN, OUTPUT, PROVEN, UNIFORM, UNKNOWN
 from collint.interpret import containers
+from collint.interpret.aliases import mutate
 from collint.interpret.arithmetic import as_tensor, elementwise
 from collint.interpret.calls import Call
 from collint.interpret.slices import is_asserted_to_divide
 from collint.interpret.subscripts import dimension, masked
+from collint.libraries.python.randomness import shape_of
 from collint.libraries.python.text import folded
 from collint.libraries.registry import handler
 from collint.libraries.torch.tensors import subject_of
@@ -75,6 +77,22 @@ def do_resize(call: Call) -> Value:
         call.get("new_shape") or v.PLAIN, call.site, "it is resized to this"
     )
     return Value(v.contents(call.subject), v.TENSOR, extent=extent)
+
+
+@handler
+def do_resize_in_place(call: Call) -> Value:
+    resized = call.subject._replace(extent=shape_of(call))
+    mutate(call.frame, call.subject, resized)
+    return resized
+
+
+@handler
+def do_pick_rows(call: Call) -> Value:
+    value, index = subject_of(call), call.keywords.get("index") or (call.others or [v.PLAIN])[-1]
+    along = call.keywords.get("dim") or (call.others or [v.PLAIN])[0]
+    length = (index if along.constant == 0 else value).extent.length
+    picked = v.derived((value, index), v.TENSOR)
+    return picked._replace(extent=Extent(length)) if length.level >= UNKNOWN else picked
 
 
 @handler

@@ -12,7 +12,7 @@ from collint.domain.variation import COUNT, GIVEN, TOKEN, UNIFORM
 from collint.index.symbols import External
 from collint.interpret import containers
 from collint.interpret.aliases import mutate
-from collint.interpret.arithmetic import as_tensor, elementwise
+from collint.interpret.arithmetic import as_tensor, elementwise, of_unknown_shape
 from collint.interpret.calls import Call
 from collint.interpret.iteration import consume
 from collint.interpret.slices import range_of
@@ -139,7 +139,7 @@ def do_compute(call: Call) -> Value:
         as_tensor(first, call.site) if first.kind != v.NUMBER and not first.refs else first,
         *call.operands[1:],
     ]
-    return v.derived(given, v.TENSOR)
+    return of_unknown_shape(v.derived(given, v.TENSOR), first, call.site)
 
 
 @handler
@@ -194,6 +194,8 @@ def do_reshape(call: Call) -> Value:
     extent = Extent(size) if is_flat else Extent(inner=size) if call.name == "unsqueeze" else SOME
     kind = v.MASK if value.kind == v.MASK else v.TENSOR
     view = Value(value.content, kind, extent=extent, graph=value.graph, dtype=value.dtype)
+    if extent is SOME:
+        view = of_unknown_shape(view, value, call.site)
     return view.viewing(call.subject)
 
 
