@@ -206,9 +206,14 @@ class Split(Choose):
         ours, theirs = (not x.varies and bool(x.traits & SYNCED) for x in map(v.contents, (a, b)))
         if v.contents(self.before).varies:
             return ours or theirs
-        takers = (self.test if ours else self.test.negated()).ranks or 0
-        is_whole_job = variation.EVERY_AXIS in self.test.variation.axes
-        return ours != theirs and is_whole_job and takers.bit_count() == samples.RANKS - 1
+        # In a loop, what the sender keeps may have been agreed too, in the pass before.
+        sides = ((self.test, ours, theirs, b), (self.test.negated(), theirs, ours, a))
+        return variation.EVERY_AXIS in self.test.variation.axes and any(
+            takes
+            and (kept is self.before or not both)
+            and (side.ranks or 0).bit_count() == samples.RANKS - 1
+            for side, takes, both, kept in sides
+        )
 
     def variations(self, a: Variation, b: Variation) -> Variation:
         if self.test.variation.varies:
