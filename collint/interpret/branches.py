@@ -37,16 +37,21 @@ def branch(
         return then() if test.outcome else orelse()
     if test.variation.varies:
         frame.last_split = test
-    before = frame.snapshot()
+    before, start = frame.snapshot(), len(frame.pending)
     a, state_a, effects_a = run_arm(frame, test, then)
     frame.restore(before)
+    middle = len(frame.pending)
     b, state_b, effects_b = run_arm(frame, test, orelse, negate=True)
     if test.ranks is not None:
         effects_a = _among(effects_a, test)
         effects_b = _among(effects_b, test.negated())
     is_shared = test.variation.cause == "rank" and all(map(broadcasts, (effects_a, effects_b)))
     policy = Shared(test) if is_shared else merger(test)
-    frame.restore(merge_states(frame, policy, state_a, state_b, before))
+    merged = merge_states(frame, policy, state_a, state_b, before)
+    if len(frame.pending) > start and state_a and state_b and test.variation.level < UNKNOWN:
+        _carry(frame, range(start, middle), state_a, merged)
+        _carry(frame, range(middle, len(frame.pending)), state_b, merged)
+    frame.restore(merged)
     if effects_a or effects_b:
         varied = test.variation.as_control(test.site)
         choice = Choice(test.site, effects_a, effects_b, varied, test.ranks, test.condition)
@@ -56,6 +61,29 @@ def branch(
     if a is None or b is None or state_a is None or state_b is None:
         return (a if state_a is not None else None) or b or a
     return policy.values(a, b)
+
+
+def _carry(frame: Frame, exits: range, end: State, merged: State | None) -> None:
+    """What ranks that leave an arm early share with those that finish it stays shared.
+
+    Otherwise they would later be held against the other arm, which no rank of their run took.
+    """
+    for index in exits:
+        each = frame.pending[index]
+        if merged and each.state and each.test.variation.level >= UNKNOWN:
+            own = each.carried or each.state
+            frame.pending[index] = each._replace(carried=_where_alike(own, end, merged, own))
+
+
+def _where_alike(a: State, b: State, then: State, otherwise: State) -> State:
+    """`otherwise`, but as in `then` wherever `a` and `b` hold the very same value."""
+
+    def picked(*tables: dict[T, Value]) -> dict[T, Value]:
+        x, y, new, old = tables
+        return old | {key: new[key] for key, held in x.items() if y.get(key) is held}
+
+    variables = picked(a.variables, b.variables, then.variables, otherwise.variables)
+    return State(variables, picked(a.cells, b.cells, then.cells, otherwise.cells), otherwise.modes)
 
 
 def _among(effects: Effects, outer: Test) -> Effects:
@@ -82,9 +110,26 @@ def run_arm(
     result = arm()
     frame.arms -= 1
     effects, frame.effects = tuple(frame.effects), outer
+    if len(frame.pending) > mark + 1 and not frame.alive and test.variation.level < UNKNOWN:
+        _unite_returns(frame, mark)
     if len(frame.pending) > mark:
         condition_exits(frame, mark, test.negated() if negate else test)
     return result, frame.take(), effects
+
+
+def _unite_returns(frame: Frame, mark: int) -> None:
+    """Ranks that all return from an arm differ only by what its ways out disagree on."""
+    exits = [each for each in frame.pending[mark:] if each.state]
+    if any(each.kind != "return" for each in exits) or not frame.pending[-1].state:
+        return
+    *early, last = exits
+    if last.test.variation.level >= UNKNOWN or not any(e.test.variation.varies for e in early):
+        return
+    value = last.value
+    for each in reversed(early):
+        value = merger(each.test).values(each.value, value)
+    united = last._replace(state=rejoin(frame, early, last.state), value=value, carried=None)
+    frame.pending[mark:] = [*(each for each in frame.pending[mark:] if not each.state), united]
 
 
 def condition_exits(frame: Frame, mark: int, test: Test) -> None:
@@ -187,7 +232,10 @@ def unwritten(frame: Frame, cell: Cell) -> Value | None:
 def rejoin(frame: Frame, exits: Iterable[Pending], state: State | None) -> State | None:
     """Merge the paths that left early with the one that did not."""
     for each in reversed(list(exits)):
-        state = merge_states(frame, merger(each.test), each.state, state)
+        own = each.state
+        if own and state and each.carried:
+            own = _where_alike(each.carried, state, state, own)
+        state = merge_states(frame, merger(each.test), own, state)
     return state
 
 

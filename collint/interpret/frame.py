@@ -50,6 +50,8 @@ class Pending(NamedTuple):
     state: State | None = None
     value: Value = v.NONE
     exceptions: frozenset[str] = frozenset()
+    carried: State | None = None
+    """What `state` has since become, by merges alone, on the path that did not take the exit."""
 
 
 class Producer(NamedTuple):
