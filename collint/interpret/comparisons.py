@@ -231,6 +231,8 @@ def _contains(container: Value, item: Value, site: Site) -> Value:
     name = item.constant
     if isinstance(name, str) and isinstance(container.constant, str):
         return boolean(name in container.constant)
+    if item.is_none and container.kind != v.DICT:
+        return _holds_none(container, site)
     is_lookup = name is not OTHER and container.kind != v.TEXT and not container.items
     if is_lookup and (found := _has_key(container, name, site)):
         return found
@@ -273,6 +275,16 @@ def _contains(container: Value, item: Value, site: Site) -> Value:
     if sought.cause == "rank" and held.varies and container.kind == v.DICT:
         both = both.doubted(site, "each rank may have stored its own key at the same moment")
     return Value(both, v.NUMBER)
+
+
+def _holds_none(container: Value, site: Site) -> Value:
+    """It asks whether an item is missing, whatever the others hold."""
+    parts = list(container.parts())
+    if container.exact_items and any(each.is_none for each in parts):
+        return v.TRUE
+    missing = variation.join_all(*(each.choice for each in parts))
+    unsure = v.contents(container).doubted(site, "an item may be None on only some ranks")
+    return Value(missing if missing.varies or container.exact_items else unsure, v.NUMBER)
 
 
 def _has_key(container: Value, name: object, site: Site) -> Value | None:
