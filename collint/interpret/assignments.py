@@ -70,6 +70,8 @@ def _one_of_several(value: Value, index: int, site: Site) -> Value:
             else UNIFORM.plus(length.traits & variation.WIDTH),
             v.NUMBER,
         )
+    if "file" in value.notes:  # A rank's own checkpoint has the same step and epoch as the others.
+        return v.EXTERNAL._replace(extent=value.extent)
     if value.elem is None and not value.items:
         return containers.part_of(value, str(index)).fresh()
     item = containers.element(value)

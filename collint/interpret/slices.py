@@ -173,6 +173,9 @@ def range_of(frame: Frame, bounds: list[Value], site: Site) -> Value:
     start, stop, step = (v.NONE, bounds[0], v.NONE) if len(bounds) == 1 else (*bounds, v.NONE)[:3]
     if start.is_none and stop.constant == 0:
         return v.sequence((), v.STREAM)
+    if "raw" in start.notes and not stop.content.varies:
+        resumed = start.content.doubted(site, "the ranks' files may hold the same count")
+        start = start._replace(content=resumed)
     everything = v.many(None, containers.extent_of(stop, site, "this counts up to it"))
     if everything.extent.length.level == GIVEN:
         everything = v.many(
