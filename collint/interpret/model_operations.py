@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collint.domain import values as v
 from collint.domain.effects import FORWARD, Operation
 from collint.domain.sharding import Sharding, Shardings
 from collint.interpret.calls import Call
 from collint.interpret.frame import PROCESS, Frame
 
 TRAINING = (PROCESS, "<training mode>")
+_IDLE = "<?no gradients in {}>"
 TRAINED = "trained"
 """The mode inside the forward pass of a model that is wrapped for training."""
 
@@ -51,7 +53,7 @@ def forward_operations(call: Call, found: Shardings, *more_tags: str) -> list[Op
             if "buffers" not in each.options:
                 continue
             tags += ["once"] if "no-grad" in modes or "no-sync" in modes else []
-            tags += ["buffers"]
+            tags += ["buffers", *(["weak"] if _has_broadcast(call.frame, each) else [])]
             if "no-grad" in modes and not each.assumption:
                 each = each._replace(assumption="the pass before it had gradients on")
         elif each.strategy == "sync-batch-norm":
@@ -60,6 +62,14 @@ def forward_operations(call: Call, found: Shardings, *more_tags: str) -> list[Op
             each = each._replace(assumption=each.assumption or "the model is in training mode")
         operations.append(model_operation(call, FORWARD, each, *tags))
     return operations
+
+
+def _has_broadcast(frame: Frame, wrapping: Sharding) -> bool:
+    """DDP leaves its buffers out of an evaluation whose last pass had no gradients either."""
+    cell, is_idle = (PROCESS, _IDLE.format(wrapping.witness[-1:])), "no-grad" in frame.modes
+    was_idle = is_idle and (frame.read(cell) or v.FALSE).constant is True
+    frame.write(cell, v.TRUE if is_idle else v.FALSE)
+    return was_idle
 
 
 def _may_be_training(frame: Frame) -> bool:
