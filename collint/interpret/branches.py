@@ -70,7 +70,7 @@ def _carry(frame: Frame, exits: range, end: State, merged: State | None) -> None
     """
     for index in exits:
         each = frame.pending[index]
-        if merged and each.state and each.test.variation.level >= UNKNOWN:
+        if merged and each.state and each.test.variation.varies:
             own = each.carried or each.state
             frame.pending[index] = each._replace(carried=_where_alike(own, end, merged, own))
 
