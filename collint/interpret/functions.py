@@ -10,6 +10,8 @@ from collint.domain import variation
 from collint.domain.budgets import MAX_CALL_DEPTH, MAX_CONTEXTS, MAX_RECURSION
 from collint.domain.effects import (
     UNSEEN,
+    Exit,
+    ExitKind,
     Invoke,
     Operation,
     broadcasts,
@@ -22,6 +24,7 @@ from collint.domain.merging import Test, merger
 from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.domain.witness import Returned
+from collint.frontend import nodes as n
 from collint.index.symbols import Class, Function
 from collint.interpret import generators, names
 from collint.interpret.aliases import doubt_arguments, write_back
@@ -151,6 +154,7 @@ def _summarise(caller: Frame, closure: Closure, arguments: Arguments, context: i
         frame.run(function.code.body)
     finally:
         machine.running.pop()
+    ending = _ending(frame, function)
     result = _finish(frame)
     effects = tuple(frame.effects)
     machine.excluded.update(refused(effects))
@@ -185,7 +189,29 @@ def _summarise(caller: Frame, closure: Closure, arguments: Arguments, context: i
         is_fresh,
         is_quiet,
         modes,
+        ending,
     )
+
+
+def _ending(frame: Frame, function: Function) -> ExitKind | None:
+    """How a function ends whose last statement raises or exits, and which has no other way out.
+
+    One that stops sooner may have been misunderstood, and a stub stands for its overrides.
+    """
+    match frame.effects[-1:], function.code.body[-1:]:
+        case _, (n.Raise(exception="NotImplementedError" | "NotImplemented"),):
+            return None
+        case [Exit(kind, site)], (n.Raise(at=at) | n.Evaluate(n.Call(at=at)),) if site.node == at:
+            returns = function.code.is_generator or any(e.kind == "return" for e in frame.pending)
+            return None if returns else kind
+    return None
+
+
+def _may_end_with(call: Call) -> bool:
+    """A job that always fails has been misunderstood, so that what follows must still be seen."""
+    function = call.frame.function
+    last = function.code.body[-1] if function else None
+    return call.frame.arms > 0 or (type(last) is n.Evaluate and last.value is call.node)
 
 
 def _perhaps_received(function: Function, leaf: Value) -> Value:
@@ -305,6 +331,8 @@ def _apply(call: Call, closure: Closure, summary: Summary, actual: Arguments) ->
             is_seen=not summary.is_quiet,
         )
         frame.effects.append(invoke)
+    if summary.ending and call.is_statement and _may_end_with(call):
+        frame.leave(summary.ending, call.site)
     result = summary.result
     if summary.is_fresh:
         own = frame.new_object(call.site, call.name)

@@ -19,7 +19,7 @@ from collint.domain.budgets import (
     MAX_EXACT_CONTEXTS,
     MAX_QUIET_COST,
 )
-from collint.domain.effects import Effects, Invoke
+from collint.domain.effects import Effects, ExitKind, Invoke
 from collint.domain.leaves import mapped
 from collint.domain.objects import Object
 from collint.domain.outlines import is_interchangeable
@@ -58,6 +58,8 @@ class Summary(NamedTuple):
     """No collective is seen in it."""
     modes: frozenset[str] | None = None
     """What holds afterwards, if it has entered or left a context manager by hand."""
+    ending: ExitKind | None = None
+    """Set if it never returns."""
     assumption: str = ""
 
 
