@@ -233,6 +233,7 @@ class Split(Choose):
             return joined.noted("by-pass")
         if a.is_none or b.is_none:
             return self._nullable(a, b, joined)
+        joined = self._padded(a, b, joined)
         if joined.kind >= v.TUPLE:
             return joined._replace(extent=self._length(a, b, joined))
         ours, theirs = _classes(a), _classes(b)
@@ -267,6 +268,24 @@ class Split(Choose):
             if v.ANY not in (each.kind for each in (a, b) if not each.graph.modules):
                 joined = joined._replace(graph=cut)
         return joined
+
+    def _padded(self, a: Value, b: Value, joined: Value) -> Value:
+        """A size is tested, and one side gives the same data another, as `if short: pad` does."""
+        test, merged = self.test, joined.extent
+        if joined.kind >= v.TUPLE or not (merged.length.varies or merged.inner.varies):
+            return joined
+        asked = {step.site for step in test.variation.witness}
+
+        def size(ours: Variation, theirs: Variation, both: Variation) -> Variation:
+            local, other = (ours, b) if ours.varies else (theirs, a)
+            is_remade = ours.varies != theirs.varies and other.content.level >= UNKNOWN
+            if is_remade and local.witness[-1].site in asked:
+                return both.doubted(test.site, "the other side of this test may pad it to match")
+            return both
+
+        length = size(a.extent.length, b.extent.length, merged.length)
+        inner = size(a.extent.inner, b.extent.inner, merged.inner)
+        return joined._replace(extent=merged._replace(length=length, inner=inner))
 
     def _is_counted(self, a: Value, b: Value) -> bool:
         """One side adds more than the other, which does not work out a total of its own."""
