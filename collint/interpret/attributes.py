@@ -167,12 +167,12 @@ def _applies(frame: Frame, spec: Spec, owner: Value, site: Site, is_called: bool
 
 def _is_submodule(frame: Frame, owner: Value, part: Value, name: str) -> bool:
     """Whether `owner.name(...)` calls something that the owner holds, and not a method."""
-    if any(
-        isinstance(obj.cls, Class) and not frame.machine.program.has_unknown_base(obj.cls)
-        for obj in owner.objects
-    ):
-        return True
-    listed = frame.machine.program.specs.listed
+    program = frame.machine.program
+    for cls in (obj.cls for obj in owner.objects if isinstance(obj.cls, Class)):
+        is_proxy = program.method(cls, "__getattr__") and not program.is_module(cls)
+        if not is_proxy and not program.has_unknown_base(cls):
+            return True
+    listed = program.specs.listed
     is_listed = name in listed["@encoders"] or name in listed["@model-names"]
     return is_listed or any(obj.is_touched for obj in part.objects)
 
