@@ -16,11 +16,12 @@ from collint.libraries.registry import handler
 
 @handler
 def do_gradient(call: Call) -> Value:
-    """Under sharding each rank has the gradients of its own part. DDP makes them equal."""
+    """Under FSDP1 each rank has the gradients of its own part. DDP makes them equal.
+
+    ZeRO-3 keeps its parts elsewhere, and clears this field on all ranks alike.
+    """
     parameter = call.subject
-    shard = next(
-        (each for each in parameter.sharding if each.gathers and each.strategy != "fsdp2"), None
-    )
+    shard = next((each for each in parameter.sharding if each.strategy == "fsdp1"), None)
     if shard is None:
         is_reduced = parameter.sharding or wrappings_nearby(call.frame)
         content = UNIFORM if is_reduced else UNIFORM.plus(variation.GRADIENT)
@@ -28,7 +29,7 @@ def do_gradient(call: Call) -> Value:
         return Value(content, v.TENSOR, (OTHER, None))
     local = variation.source(
         "data", call.site, "each rank has the gradients of its own shard", shard.assumption
-    )
+    ).under(shard.premises)
     return Value(
         local, v.TENSOR, (OTHER, None), choice=local.assuming("some shards of it are empty")
     )
