@@ -22,7 +22,10 @@ def part_of(value: Value, name: str = ELEMENT) -> Value:
     unknown = [obj.child(name) for obj in value.objects if obj.cls is None or name == ELEMENT]
     if unknown:
         return v.opaque(unknown[0], value.content)._replace(
-            refs=tuple(unknown), graph=value.graph, sharding=_inherited(value)
+            refs=tuple(unknown),
+            graph=value.graph,
+            sharding=_inherited(value),
+            notes=value.notes & {"stored"},
         )
     length = inner if name == ELEMENT or "raw" in value.notes else value.extent.length
     return Value(
@@ -58,7 +61,8 @@ def element(value: Value) -> Value:
     if value.kind == v.DICT:
         return any_key(value)
     item = any_value(value)
-    if value.elem is None and not value.items and value.extent.length.level == GIVEN:
+    is_unseen = value.elem is None and not value.items and "stored" not in value.notes
+    if is_unseen and value.extent.length.level == GIVEN:
         return item._replace(content=variation.join(item.content, OUTSIDE))
     if value.kind == v.ANY and item.content.cause == "data":  # One sample of a batch.
         length = item.extent.length.plus(variation.WIDTH)

@@ -6,7 +6,7 @@ from collint.domain import values as v
 from collint.domain.extent import Extent
 from collint.domain.sharding import Sharding
 from collint.domain.values import Value
-from collint.domain.variation import UNIFORM
+from collint.domain.variation import GIVEN, UNIFORM
 from collint.domain.witness import Step
 from collint.index.symbols import Class
 from collint.interpret import collectives
@@ -72,6 +72,7 @@ def do_tokenize(call: Call) -> Value:
     width = width if width.varies and not is_fixed else UNIFORM
     first = texts[0] if texts else v.PLAIN
     rows = first.extent.length if first.kind in v.SEQUENCES else UNIFORM
+    rows = UNIFORM if rows.level == GIVEN else rows
     is_row = call.spec.member == "encode" or first.kind == v.TEXT
     if call.given("return_tensors") is not None or "Collator" in call.spec.name:
         ids = Value(content, v.TENSOR, extent=Extent(rows, inner=width))
