@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from collint.domain.effects import (
     BACKWARD,
     FORWARD,
+    UNSEEN,
     Choice,
     Effects,
     Exit,
@@ -32,6 +33,8 @@ def stops_together(measure: Measure, loop: Loop, after: Stretch) -> bool:
     body = measure.stretch(loop.body)
     if any("vote" in each.tags and not _is_optional(each, loop) for each in body.reaches):
         return True
+    if _is_drained(body, after):
+        return True
     answers = any(each.operation.kind == "all_reduce" for each in after.reaches[:1])
     for choice in _exit_tests(loop.body):
         traits = choice.variation.traits
@@ -45,6 +48,15 @@ def stops_together(measure: Measure, loop: Loop, after: Stretch) -> bool:
         ):
             return True
     return False
+
+
+def _is_drained(body: Stretch, after: Stretch) -> bool:
+    """Whether a rank that has run out goes on at once to stand-in passes, until all have."""
+    if not after.reaches or "draining" not in after.reaches[0].tags:
+        return False
+    issued = {each.key for each in body.reaches if each.operation.kind != UNSEEN}
+    answered = {each.key for each in after.reaches if "draining" in each.tags}
+    return issued <= answered and any(kind in ("all_reduce", "all_gather") for kind, _ in issued)
 
 
 def has_limit(loop: Loop) -> bool:

@@ -19,12 +19,14 @@ from collint.domain.guards import ALWAYS, Guard
 from collint.domain.variation import (
     LEAST,
     PASS,
+    SYNCED,
     Variation,
 )
 from collint.judge import stretches as s
 from collint.judge.stretches import NOTHING, Reach, Stretch
 
 _ONCE, _WEAK, _GATED = frozenset({"once"}), frozenset({"weak"}), frozenset({"gated"})
+_DRAINING = frozenset({"draining"})
 
 
 class Ahead(NamedTuple):
@@ -76,6 +78,8 @@ class Measure:
                 return s.either(*self.arms(effect))
             case Loop():
                 passes = s.repeated(body := self.stretch(effect.body))
+                if effect.role == "while" and _ends_by_agreement(effect):
+                    passes = s.under(passes, ALWAYS, _DRAINING)
                 is_server = effect.role == "while" and (not body.exits or _listens(effect, body))
                 return s.under(passes, frozenset(), frozenset({"serving"})) if is_server else passes
             case Finally():
@@ -114,6 +118,16 @@ class Measure:
 def is_within_every_share(test: Variation) -> bool:
     """Whether a test holds the number of the pass against a count that every rank reaches."""
     return not test.varies and test.traits & (LEAST | PASS) == LEAST | PASS
+
+
+def _ends_by_agreement(loop: Loop) -> bool:
+    """Whether a collective's result may end it, so that it can go on while others have work."""
+    return "counted" not in loop.tags and any(
+        isinstance(each, Choice)
+        and (each.variation.traits & SYNCED or _is_unexplained(each))
+        and any(isinstance(last, Exit) for last in each.then[-1:] + each.orelse[-1:])
+        for each in loop.body
+    )
 
 
 def _listens(loop: Loop, body: Stretch) -> bool:
