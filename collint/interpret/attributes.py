@@ -118,8 +118,12 @@ def _of_object(
 
 
 def _by_getattr(frame: Frame, owner: Value, obj: Object, name: str, site: Site) -> Value | None:
+    """It mostly looks in several places, and those where nothing is known add nothing."""
     result = call_method(frame, owner, "__getattr__", site, v.literal(name))
-    return result if (result.refs and not is_opaque(result)) or result.sharding else None
+    if result.sharding:
+        return result
+    known = tuple(ref for ref in result.refs if not is_opaque(result._replace(refs=(ref,))))
+    return result._replace(refs=known) if known else None
 
 
 def _of_anything(frame: Frame, owner: Value, name: str, site: Site, is_called: bool) -> Value:
