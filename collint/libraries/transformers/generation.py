@@ -29,6 +29,7 @@ from collint.libraries.registry import handler
 _INPUTS = ("inputs", "input_ids", "inputs_embeds", "input_features", "pixel_values")
 _BACKBONES = ("model", "transformer", "language_model", "gpt_neox")
 _OTHER_STOPS = ("stop_strings", "stopping_criteria")
+_FOR_EACH_STEP = ("scores", "logits", "attentions", "hidden_states")
 _SYNCS_SINCE = {"zero3": "4.28", "fsdp1": "4.46", "fsdp2": "4.46"}
 """The release from which transformers sets `synced_gpus` by itself."""
 
@@ -48,7 +49,13 @@ def do_generate(call: Call) -> Value:
     width = _trips(call, prompts)
     if not _is_transformers(call):
         width = width.assuming("this is the generate() of transformers")
-    return Value(own.plus(TOKEN | OUTPUT), v.TENSOR, extent=Extent(inner=width))
+    sequences = Value(own.plus(TOKEN | OUTPUT), v.TENSOR, extent=Extent(inner=width))
+    if call.flag("return_dict_in_generate") is not True:
+        return sequences
+    other = sequences._replace(extent=Extent())
+    steps = v.many(other, Extent(width), v.TUPLE)
+    fields = [("sequences", sequences), *((name, steps) for name in _FOR_EACH_STEP)]
+    return v.mapping([*fields, ("sequences_scores", other), ("past_key_values", other)])
 
 
 def _applies(way: Sharding, site: Site) -> bool:
