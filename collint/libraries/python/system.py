@@ -48,7 +48,8 @@ def do_environment(call: Call) -> Value:
 @handler
 def do_exit(call: Call) -> Value:
     """A failure ends the job. A rank that leaves with success lets the others wait."""
-    is_success = not call.args or call.args[0].constant in (0, None)
+    status = call.get("code", 0) or call.get("status") or v.NONE
+    is_success = call.spec.member != "abort" and status.constant in (0, None)
     call.frame.leave("exit" if is_success else "raise", call.site)
     return v.NONE
 
