@@ -28,6 +28,7 @@ def ends_decoding(parting: Parting) -> bool:
     kinds = {each.operation.kind for each in parting.reaches}
     if parting.kind not in ("exit", "branch") or FORWARD not in kinds or BACKWARD in kinds:
         return False
-    # In a loop over data, such a test routes tokens or scores predictions.
+    # In a loop over data, or in training, such a test routes tokens or scores predictions.
     stops = parting.exit is not None and parting.exit.kind != "continue"
-    return stops or not parting.loop.tags & {"data", "loader", "layers"}
+    trains = any(each.operation.kind == BACKWARD for each in parting.collectives)
+    return stops or not (trains or parting.loop.tags & {"data", "loader", "layers"})
