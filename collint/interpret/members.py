@@ -21,6 +21,8 @@ from collint.interpret.outside import guessed, is_opaque, revived, typed
 from collint.interpret.references import BaseConstructor, Closure, Member, Partial, Super
 from collint.interpret.static import fill_registry, once, weakened
 
+_SUBCLASS = "subclass:"
+
 
 def of_spec(
     frame: Frame, spec: Spec, owner: Value, name: str, site: Site, assumption: str = ""
@@ -63,8 +65,13 @@ def of_class(
     if name == "__name__":
         return v.literal(cls.name)
     is_exact = instance is None or all(obj.is_built for obj in instance.objects)
+    if not is_exact and instance is not None and instance.notes:
+        known = [each for each in program.subclasses(cls) if _taken_for(each) in instance.notes]
+        if len(known) == 1:
+            cls, class_value = known[0], v.reference(known[0])
     method = program.method(cls, name)
-    if not is_exact and instance is not None and (method is None or _is_abstract(method)):
+    is_open = method is None or (_is_abstract(method) and method is not frame.machine.entry)
+    if not is_exact and instance is not None and is_open:
         overriders = [each for each in program.subclasses(cls) if name in each.methods]
         if 0 < len(overriders) <= MAX_OVERRIDES:
             obj = instance.objects[0]
@@ -74,7 +81,7 @@ def of_class(
                     each.methods[name],
                     site,
                     v.reference(each),
-                    instance._replace(refs=(obj,)),
+                    instance._replace(refs=(obj,), notes=frozenset({_taken_for(each)})),
                 )
                 for each in overriders
             )
@@ -82,6 +89,11 @@ def of_class(
     if found is None and instance is None and name == "__init__":
         return v.reference(BaseConstructor(cls, None))
     return found
+
+
+def _taken_for(subclass: Class) -> str:
+    """The note on a receiver inside an override, where it cannot be of a sibling class."""
+    return f"{_SUBCLASS}{subclass.module.path}:{subclass.key}"
 
 
 def _is_abstract(method: Function) -> bool:
@@ -144,6 +156,8 @@ def _with_receiver(function: Value, receiver: Value) -> Value:
     plain = Value(
         receiver.content, receiver.kind, (), receiver.refs, items=receiver.items, sharding=kept
     )
+    if subclass := [each for each in receiver.notes if each.startswith(_SUBCLASS)]:
+        plain = plain._replace(notes=frozenset(subclass))
 
     def bind(ref: Hashable) -> Hashable:
         if isinstance(ref, Function):
