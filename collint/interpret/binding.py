@@ -45,6 +45,26 @@ def bind(call: Call, function: Function, receiver: Value | None) -> Arguments:
     return tuple(bound)
 
 
+def cannot_bind(call: Call, function: Function, receiver: Value | None) -> bool:
+    """Whether a call of a method, as it is written, raises a TypeError and never enters it."""
+    node = call.node
+    if node is None or receiver is None or function.decorators or call.name != function.name:
+        return False
+    if (call.more_args or call.more_keywords) or len(node.arguments) != len(call.args):
+        return False
+    if any(type(each) is n.Starred for each in node.arguments) or any(
+        keyword is None for keyword, _ in node.keywords
+    ):
+        return False
+    parameters, given = function.code.parameters, len(call.args) + 1
+    positional = [each for each in parameters if each.kind == "positional"]
+    if given > len(positional):
+        return all(each.kind != "*" for each in parameters)
+    return any(
+        each.default is None and each.name not in call.keywords for each in positional[given:]
+    )
+
+
 def _rest(call: Call, known: list[Value]) -> Value:
     if call.more_args is None:
         return v.sequence(known, v.TUPLE)

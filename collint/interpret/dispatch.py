@@ -16,6 +16,7 @@ from collint.domain.variation import UNIFORM, UNKNOWN
 from collint.index.symbols import Class, External, Function
 from collint.interpret import blind_spots, models
 from collint.interpret.apply import apply_spec
+from collint.interpret.binding import cannot_bind
 from collint.interpret.branches import alternatives, branch
 from collint.interpret.calls import Call
 from collint.interpret.functions import call_function
@@ -78,6 +79,8 @@ def _call(call: Call, callee: Value, ref: Hashable) -> Value:
         case Closure() | Function():
             closure = ref if isinstance(ref, Closure) else Closure(ref, None)
             if (spec := program.spec_of(closure.function)) is None:
+                if cannot_bind(call, closure.function, closure.receiver):
+                    return call_unknown(call, None)
                 if closure.function.name == "forward" and closure.receiver:
                     call.frame.effects += own_forward(call, closure.receiver)
                 return call_function(call, closure)
