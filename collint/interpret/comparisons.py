@@ -304,4 +304,6 @@ def _has_key(container: Value, name: object, site: Site) -> Value | None:
 def may_lack(sample: Value, site: Site) -> variation.Variation:
     """Whether a sample has a key that is not known to be in all of them."""
     local = v.contents(sample).through(site, "each rank looks in its own sample")
+    if "stacked" in sample.notes:
+        return local.doubted(site, "the samples that are stacked into a batch have the same keys")
     return local.assuming("only some samples have this key")

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collint.domain import values as v
 from collint.domain.extent import Extent
 from collint.domain.values import Value
-from collint.domain.variation import DEALT, FITTED, IMPLIED, RAGGED, UNIFORM, Variation
+from collint.domain.variation import DEALT, FITTED, IMPLIED, OUTPUT, RAGGED, UNIFORM, Variation
 from collint.domain.witness import Site
 
 _MISSING = "whether the ranks' batches are alike in this is not known"
@@ -28,6 +28,16 @@ def _shortened(local: Variation) -> Variation:
 def perhaps_missing(item: Value) -> Variation:
     """A sample that could not be read is None, and so is a batch with no other sample."""
     return _shortened(item.choice) if item.choice.varies else item.choice
+
+
+def transformed(sample: Value) -> Value:
+    """What a dataset calls on a sample is no model, whose output would be sure to differ."""
+    return sample._replace(
+        content=sample.content.minus(OUTPUT),
+        items=sample.items and tuple(map(transformed, sample.items)),
+        entries=sample.entries and tuple((key, transformed(each)) for key, each in sample.entries),
+        elem=sample.elem and transformed(sample.elem),
+    )
 
 
 def delivered(batch: Value, site: Site, *, is_collated: bool) -> Value:

@@ -14,7 +14,7 @@ from collint.interpret.frame import BASE
 from collint.interpret.iteration import UNKNOWN_DATASET, UNKNOWN_SAMPLER, has_method, length
 from collint.libraries.python.iterators import stream_of
 from collint.libraries.registry import handler
-from collint.libraries.torch.batches import collated, delivered, perhaps_missing
+from collint.libraries.torch.batches import collated, delivered, perhaps_missing, transformed
 
 
 def as_object(call: Call, stream: Value, fields: dict[str, Value] | None = None) -> Value:
@@ -79,7 +79,8 @@ def do_loader(call: Call) -> Value:
         if (other := call.given("sampler")) and other is not sampler:  # An option picks one.
             index = v.derived((index, containers.element(stream_of(call, other))))
         item = _item_at(call, dataset, Value(v.contents(index), v.NUMBER))
-    item = delivered(item, call.site, is_collated=False)._replace(choice=perhaps_missing(item))
+    sample = delivered(transformed(item), call.site, is_collated=False)
+    item = sample._replace(choice=perhaps_missing(item))
     is_collated = bool(call.constant("batch_size", 1) is not None or call.given("batch_sampler"))
     if (collate := call.given("collate_fn")) is not None and collate.refs and not collate.literals:
         item = call.invoke(collate, v.many(item, Extent(has_items=True)) if is_collated else item)
@@ -87,6 +88,8 @@ def do_loader(call: Call) -> Value:
         item = batch._replace(choice=perhaps_missing(item))
     elif is_collated:
         item = mapped(item, collated)
+        if call.constant("batch_size", 1) != 1:
+            item = item.noted("stacked")
     extent = source.extent._replace(additions=0, sample=None)
     batches = v.many(item, extent, v.STREAM)._replace(pull=source.pull).noted("loader")
     if extent.length.level == GIVEN and (sampler is not None or not is_stream):
