@@ -136,6 +136,9 @@ def _outcome(value: Value) -> bool | None:
     if OTHER not in value.literals:
         truths = {bool(each) for each in value.literals} | ({True} if value.refs else set())
         return truths.pop() if len(truths) == 1 else None
+    is_size = "size" in value.notes and value.sample == samples.RANKS
+    if (is_size or "processes" in value.notes) and None not in value.literals:
+        return True
     if value.kind >= v.TUPLE and value.kind != v.STREAM and not value.refs:
         if value.extent.sample == 0:
             return False

@@ -36,6 +36,9 @@ def _from_the_parent(call: Call) -> Value | None:
             return leaf
         return doubted(leaf, call.site, "one process hands it to all that it starts")
 
+    if args.items and (count := call.get("nprocs")) is not None:
+        items = (each.noted("processes") if each is count else each for each in args.items)
+        args = args._replace(items=tuple(items))
     given = set(objects_in(args))
     for cell in [each for each in frame.visible_cells() if _is_within(each[0], given)]:
         held = frame.read(cell)
