@@ -34,6 +34,9 @@ def has_method(frame: Frame, obj: Object, name: str) -> bool:
 
 
 def iterable(frame: Frame, value: Value, site: Site, depth: int = 0) -> Value:
+    if "rows-or-heads" in value.notes:
+        count = value.extent.length.doubted(site, "the model may return a list of outputs")
+        return value._replace(extent=Extent(count))
     objects = [obj for obj in value.objects if obj.cls is not None]
     if not objects or depth > MAX_DELEGATIONS:
         return value

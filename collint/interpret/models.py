@@ -131,8 +131,8 @@ def _output(call: Call, module: Value) -> Value:
         and not first.extent.length.traits & variation.RAGGED
         else SOME
     )
-    kind = v.ANY if extent is SOME else v.TENSOR
-    return Value(local_input(call).plus(OUTPUT), kind, extent=extent, graph=traced)
+    result = Value(local_input(call).plus(OUTPUT), extent=extent, graph=traced)
+    return result if extent is SOME else result._replace(kind=v.TENSOR).noted("rows-or-heads")
 
 
 def backward(call: Call, loss: Value, model: Shardings = ()) -> None:
