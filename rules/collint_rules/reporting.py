@@ -85,7 +85,23 @@ def _follows_from(parting: Parting, cause: Parting) -> bool:
         parting.site != cause.site
         and (only_pulls or parting.kind in ("branch", "exit", "graph"))
         and cause.certainty <= parting.certainty
-        and any(step.site == cause.site for step in parting.variation.witness)
+        and (
+            any(step.site == cause.site for step in parting.variation.witness)
+            or _repeats_a_break(parting, cause)
+        )
+    )
+
+
+def _repeats_a_break(header: Parting, test: Parting) -> bool:
+    """`while not done:` adds nothing to an `if done: break` in its body."""
+    if not (header.loop and test.loop and header.choice and test.choice and test.exit):
+        return False
+    return (
+        header.site == header.loop.site == test.loop.site
+        and test.exit.kind == "break"
+        and bool(header.choice.names)
+        and header.choice.names == test.choice.names
+        and header.variation.witness[:1] == test.variation.witness[:1]
     )
 
 
