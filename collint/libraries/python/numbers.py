@@ -79,7 +79,9 @@ def do_fold(call: Call) -> Value:
         return _extreme(call, call.args)
     source = containers.as_list(consume(call.frame, call.at(0), call.site))
     if (key := call.given("key")) is not None:
-        each_item(call, source, lambda item: call.invoke(key, item))
+        score = v.contents(each_item(call, source, lambda item: call.invoke(key, item)))
+        if score.cause == "data" and not v.contents(containers.element(source)).varies:
+            return Value(score.through(call.site, "each rank picks by its own scores"), v.NUMBER)
     items = source.exact_items
     if items and call.name in ("min", "max"):
         return _extreme(call, list(items))
