@@ -57,6 +57,8 @@ class Value(RecursiveTuple):
     `length` (that very number), `text` (it may be a string), `share` (a piece that can be the
     shorter one), `field` (of a sample that is not collated), `stored` (read from a file that all
     ranks share), `filled` (by a loop that runs until it is long enough),
+    `stacked` (a batch of several samples), `rows-or-heads` (a model's output, which may be a list),
+    `processes` (how many are started), `subclass:NAME` (a receiver inside an override),
     `mixed` (of two kinds, one a container), `hashed-by-address` (a module or parameter),
     `leader` (the global rank that leads a group along the axes of its content)."""
     pull: Effects = ()
