@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+
 from collint.domain.effects import (
     BACKWARD,
     FORWARD,
     Choice,
+    Effect,
 )
 from collint.domain.variation import (
     EXHAUSTED,
+    IMPLIED,
     OUTPUT,
     TOKEN,
     Variation,
 )
 from collint.domain.witness import Site
 from collint.judge import buffers
-from collint.judge.measure import Ahead
+from collint.judge.measure import Ahead, Measure
 from collint.judge.partings import Certainty, Parting
 from collint.judge.stretches import Reach, Stretch
 
@@ -63,6 +67,22 @@ def in_caller(parting: Parting, ahead: Ahead) -> Parting:
     if parting.detail == _LAST and ahead.loop is not None:
         return parting._replace(floor=Certainty.ASSUMED, detail="")
     return buffers.followed(parting, ahead)
+
+
+def unless_they_fail(
+    measure: Measure, partings: Iterable[Parting], later: Iterable[Effect]
+) -> Iterator[Parting]:
+    """Ranks that leave with a flag set, and then raise for that flag, end the job."""
+    causes = {
+        step.site
+        for each in later
+        if isinstance(each, Choice) and each.variation.varies and each.variation.traits & IMPLIED
+        if any(arm.fails for arm in measure.arms(each))
+        for step in each.variation.witness
+    }
+    for each in partings:
+        fails = each.kind == "exit" and each.site in causes and each.variation.cause != "rank"
+        yield each._replace(floor=Certainty.UNPROVEN) if fails else each
 
 
 def _is_issued_anyway(reach: Reach, test: Variation) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from itertools import takewhile
 
 from collint.domain.effects import (
     UNSEEN,
@@ -29,7 +30,7 @@ from collint.judge import stretches as s
 from collint.judge.branches import of_choice
 from collint.judge.causes import fewest, follows_from, is_within, leaves_one_rank, only_guards
 from collint.judge.comparison import at_risk, ranked
-from collint.judge.floors import in_caller
+from collint.judge.floors import in_caller, unless_they_fail
 from collint.judge.loops import has_limit, is_data, spans_epochs, stops_together
 from collint.judge.measure import Ahead, Measure
 from collint.judge.partings import Certainty, Control, Kind, Parting
@@ -96,6 +97,9 @@ class Judge:
                 ]
                 if any(leaves_one_rank(each, effect) and each.via is None for each in found):
                     steps[:] = [(e, known, []) for e, known, _ in steps]
+                if found:
+                    quiet = takewhile(lambda step: not step[1].reaches, reversed(steps))
+                    found = list(unless_they_fail(self._measure, found, (e for e, _, _ in quiet)))
                 steps.append((effect, stretch, found))
             ahead = ahead._replace(rest=s.then(stretch, ahead.rest))
 
