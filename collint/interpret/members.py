@@ -70,8 +70,7 @@ def of_class(
         if len(known) == 1:
             cls, class_value = known[0], v.reference(known[0])
     method = program.method(cls, name)
-    is_open = method is None or (_is_abstract(method) and method is not frame.machine.entry)
-    if not is_exact and instance is not None and is_open:
+    if not is_exact and instance is not None and (method is None or _is_abstract(method)):
         overriders = [each for each in program.subclasses(cls) if name in each.methods]
         if 0 < len(overriders) <= MAX_OVERRIDES:
             obj = instance.objects[0]
