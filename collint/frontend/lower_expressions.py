@@ -17,6 +17,7 @@ from collint.frontend.scopes import Place, Scope
 _KEYWORDS = {"None": n.Const(None), "True": n.Const(True), "False": n.Const(False)}
 _SOMETHING = n.Text(())
 _CONFIG_SUFFIXES = (".json", ".hjson", ".yaml", ".yml", ".toml")
+_PLAIN_TYPES = frozenset({"list", "tuple", "dict", "str"})
 _OPERATORS = {
     "Add": "+", "Subtract": "-", "Multiply": "*", "Divide": "/", "FloorDivide": "//",
     "Modulo": "%", "Power": "**", "LeftShift": "<<", "RightShift": ">>", "BitOr": "|",
@@ -35,6 +36,20 @@ def identifier(name: cst.Name) -> str:
 
 def operator(node: cst.CSTNode) -> str:
     return _OPERATORS[type(node).__name__.removesuffix("Assign")]
+
+
+def _as_type_test(node: n.Compare) -> n.Expression:
+    """`type(x) is list` asks what `isinstance` does, as those classes are seldom extended."""
+    match node:
+        case n.Compare(
+            "is" | "==" | "in" | "is not" | "!=" | "not in", n.Call(n.Name("type"), (x,))
+        ):
+            wanted = node.right.elements if isinstance(node.right, n.Display) else (node.right,)
+            if all(isinstance(each, n.Name) and each.name in _PLAIN_TYPES for each in wanted):
+                classes = n.Display("tuple", wanted, node.at) if len(wanted) != 1 else wanted[0]
+                test = n.Call(n.Name("isinstance"), (x, classes), (), node.at)
+                return test if node.operator in ("is", "==", "in") else n.Not(test)
+    return node
 
 
 @cache
@@ -188,7 +203,7 @@ class ExpressionLowerer:
         chain: n.Expression | None = None
         for link in node.comparisons:
             right = self.expression(link.comparator)
-            step = n.Compare(operator(link.operator), left, right, at)
+            step = _as_type_test(n.Compare(operator(link.operator), left, right, at))
             chain, left = step if chain is None else n.BoolOp(True, chain, step, at), right
         return chain or left
 
