@@ -13,7 +13,7 @@ from collint.domain.extent import SOME
 from collint.domain.merging import Test
 from collint.domain.objects import Object
 from collint.domain.values import Value
-from collint.domain.variation import GIVEN, OUTPUT, UNIFORM, UNKNOWN
+from collint.domain.variation import GIVEN, UNIFORM, UNKNOWN
 from collint.frontend import nodes as n
 from collint.frontend.names import access_path, counts_its_passes, mentioned, set_before_use, walk
 from collint.interpret import containers
@@ -103,8 +103,8 @@ def _facts(_: Frame, node: n.For | n.While) -> tuple[frozenset[str], frozenset[s
 
 
 def _is_batch(source: Value) -> bool:
-    content = source.content
-    return source.kind == v.ANY and content.cause == "data" and not content.traits & OUTPUT
+    """What a model makes of one counts too: it can be a dict of losses."""
+    return source.kind == v.ANY and source.content.cause == "data"
 
 
 def _looks_up_its_items(_: Frame, node: n.For) -> bool:
