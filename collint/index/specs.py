@@ -31,6 +31,7 @@ _LISTS = (
     "@optional-inputs",
     "@encoders",
     "@switches",
+    "@printers",
     "@file-tests",
     "@file-writers",
     "@named",

@@ -11,7 +11,7 @@ from collint.domain.join import PLAIN_JOIN
 from collint.domain.merging import Test, merger
 from collint.domain.variation import UNIFORM, UNKNOWN, Variation
 from collint.frontend import nodes as n
-from collint.frontend.names import has_call
+from collint.frontend.names import has_call, last_name
 from collint.interpret import names
 from collint.interpret.branches import condition_exits, merge_states, run_arm
 from collint.interpret.frame import YIELDED, Frame, Pending, State
@@ -103,13 +103,22 @@ def _run_watched(
     frame.run((statement,))
     failures = [(each, position) for each in frame.pending[known:]]
     latest = frame.last_split
-    if latest and latest is not split and isinstance(statement, n.If) and has_call(statement.body):
+    if latest and latest is not split and isinstance(statement, n.If) and _works(frame, statement):
         _may_fail_alone(frame, latest)
         is_nested = latest.site.node != statement.at  # Then collectives may come before it.
         failures.append((frame.pending[-1], len(frame.effects) if is_nested else position))
     for failure, place in failures:
         if any(_caught(handler, [failure]) for handler in handlers):
             yield not failure.test.variation.varies, place
+
+
+def _works(frame: Frame, statement: n.If) -> bool:
+    """Whether its body makes a call other than to print a message."""
+    quiet = frame.machine.program.specs.listed["@printers"]
+    return any(
+        has_call(each) and not (isinstance(each, n.Evaluate) and last_name(each.value) in quiet)
+        for each in statement.body
+    )
 
 
 def _return_nothing_on_failure(frame: Frame, node: n.Try, mark: int, raised: list[Pending]) -> None:
