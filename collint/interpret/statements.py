@@ -9,9 +9,10 @@ from collint.domain import constants
 from collint.domain import values as v
 from collint.domain.effects import Choice
 from collint.domain.merging import Test
+from collint.domain.values import Value
 from collint.domain.variation import UNKNOWN
 from collint.frontend import nodes as n
-from collint.frontend.names import access_path, first_name, last_name, mentioned, walk
+from collint.frontend.names import access_path, first_name, has_call, last_name, mentioned, walk
 from collint.index.symbols import Class, Function, Variable
 from collint.interpret import assertions, errors, loop_statements, names
 from collint.interpret.aliases import mutate
@@ -22,7 +23,7 @@ from collint.interpret.calls import Call
 from collint.interpret.decorators import decorated
 from collint.interpret.expressions import evaluate_call, held
 from collint.interpret.file_races import with_race
-from collint.interpret.frame import Frame
+from collint.interpret.frame import Cell, Frame
 from collint.interpret.iteration import consume
 from collint.interpret.managers import run_with
 from collint.interpret.outside import guessed, is_opaque, typed
@@ -120,13 +121,18 @@ def _if(frame: Frame, node: n.If) -> None:
     if test.outcome is not None and not frame.arms and taken and isinstance(taken[-1], n.Raise):
         test = Test(site)  # A job that always fails here has been misunderstood.
 
+    is_lazy = False
+
     def arm(block: n.Block, *, holds: bool) -> None:
+        nonlocal is_lazy
         narrow(frame, node.test, holds=holds)
+        unset = _unset_fields(frame, node) if holds and test.variation.cause != "rank" else {}
         frame.run(block)
+        is_lazy |= any(_is_set(frame.read(cell), old) for cell, old in unset.items())
 
     def describe(choice: Choice) -> Choice:
         is_flag = not test.variation.varies and frame.shape_of(node, _is_first_use)
-        if is_flag or frame.shape_of(node, _fills_cache):
+        if is_flag or is_lazy or frame.shape_of(node, _fills_cache):
             return choice._replace(role="cache")
         if test.variation.level < UNKNOWN:
             return with_race(frame, node, choice)
@@ -157,6 +163,35 @@ def _fills_cache(_: Frame, node: n.If) -> bool:
     return ("." in path or path.lstrip("_").isupper() or path[:1] == "_") and path in map(
         access_path, owners
     )
+
+
+def _unset_fields(frame: Frame, node: n.If) -> dict[Cell, Value]:
+    """The fields and globals that a test asks about, if they may still be None or false."""
+    if not (asked := frame.shape_of(node, _asked_for)):
+        return {}
+    cells = (cell for cell in (*frame.touched, *frame.reads) if cell[1] in asked)
+    known = ((cell, frame.read(cell)) for cell in cells)
+    return {cell: old for cell, old in known if old and {None, False} & {*old.literals}}
+
+
+def _asked_for(frame: Frame, node: n.If) -> frozenset[str]:
+    """The names behind `x is None`, `not x` or `not is_ready()`."""
+    if node.orelse or not has_call(node.body):
+        return frozenset()
+    match node.test:
+        case n.Compare("is", subject, n.Const(None)) | n.Not(subject) if access_path(subject):
+            return frozenset({last_name(subject)})
+        case n.Not(n.Call(predicate, ())):
+            symbol = frame.machine.program.static(frame.module, predicate)
+            owner = frame.function and frame.function.owner
+            if owner and first_name(predicate) == "self":
+                symbol = frame.machine.program.method(owner, last_name(predicate))
+            return symbol.outline.mentions if isinstance(symbol, Function) else frozenset()
+    return frozenset()
+
+
+def _is_set(new: Value | None, old: Value) -> bool:
+    return new is not None and new is not old and new.constant not in (None, False)
 
 
 def _is_first_use(frame: Frame, node: n.If) -> bool:
