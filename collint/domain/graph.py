@@ -83,7 +83,18 @@ def split(a: Graph, b: Graph, site: Site, variation: Variation) -> Graph:
         is_known = not less.modules & UNTRACED and less.modules != FOREIGN
         lost = missing & ~FOREIGN if less.modules else missing
         if is_known and lost:
+            if not lost & ~_lost_inside(less, site):
+                return both._replace(modules=a.modules & b.modules)
             cut = Cut(site, variation, missing, is_total=not less.modules)
             cuts = (*(each for each in both.cuts if each.site != site), cut)
             return both._replace(modules=a.modules & b.modules, cuts=cuts)
     return both
+
+
+def _lost_inside(arm: Graph, test: Site) -> int:
+    """What an arm lacks only by a test of its own. The test round that arm is not to blame."""
+    lost = 0
+    for cut in arm.cuts:
+        if cut.site[:2] == test[:2] and cut.site.node > test.node:
+            lost |= cut.missing | UNNAMED
+    return lost
