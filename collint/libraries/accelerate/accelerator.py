@@ -82,6 +82,8 @@ def do_framework(call: Call) -> Value:
     handlers = call.given("kwargs_handlers")
     if call.more_keywords or (handlers and handlers.exact_items is None):
         fields["<open>"] = v.TRUE
+    if not (call.given("deepspeed_plugin") or call.given("deepspeed_plugins")):
+        fields["<unplugged>"] = v.TRUE
     if plan := plans.plan_in(call, call.operands):
         fields[PLAN] = Value(sharding=plan)
     return call.new(call.spec.object or None, fields)
@@ -124,8 +126,19 @@ def do_sharded_save(call: Call) -> Value:
     """Local under DDP. With `ddp` among its `needs`, every DeepSpeed engine communicates."""
     given = call.get("model")
     own = shardings_of(call.frame, given) if given else ()
-    communicate(call, "all_gather", tuple(each for each in own if each.gathers) or plan_of(call))
+    plan = tuple(each for each in own if each.gathers) or _plan_for_saving(call)
+    communicate(call, "all_gather", plan)
     return v.opaque(call.frame.new_object(call.site, call.name))
+
+
+def _plan_for_saving(call: Call) -> Shardings:
+    """An Accelerator reads DeepSpeed's own config only if a plugin or a launch hands that over."""
+    plan = plan_of(call)
+    if not setting(call, "unplugged") or plans.plan_in(call, [call.subject]):
+        return plan
+    is_tied = any(each.tied for each in plans.launches(call, plans.OBEYED))
+    own = plans.launched(call, ("accelerate",))
+    return plan if is_tied or any(each.witness for each in own) else own
 
 
 @handler
