@@ -21,6 +21,7 @@ from collint.interpret.facets import STRATEGIES
 from collint.interpret.frame import PRESENCE
 from collint.interpret.outside import is_opaque
 from collint.interpret.references import Member, Partial, Super, Unresolved
+from collint.interpret.truth import is_one_of
 from collint.interpret.unknown_calls import call_unknown
 from collint.interpret.wrapping import SOME_PART, shardings_of
 from collint.libraries.registry import handler
@@ -135,19 +136,9 @@ def _is_instance(call: Call, value: Value, classes: list[object]) -> bool | None
     program = call.frame.machine.program
     if value.is_none:
         return False
-    if (
-        classes
-        and all(isinstance(each, Class) for each in classes)
-        and value.refs
-        and not value.literals
-    ):
-        built = [obj.cls for obj in value.objects if obj.is_built and isinstance(obj.cls, Class)]
-        outcomes = {any(each in program.lineage(cls) for each in classes) for cls in built}
-        return (
-            outcomes.pop()
-            if len(outcomes) == 1 and len(built) == len(value.refs) and not value.sharding
-            else None
-        )
+    if classes and value.refs and not value.literals:
+        outcomes = {is_one_of(program, ref, classes) for ref in value.refs}
+        return outcomes.pop() if len(outcomes) == 1 and not value.sharding else None
     spelt = [each.name.rpartition(".")[2] for each in classes if isinstance(each, External)]
     if value.refs or None in value.literals or len(spelt) != len(classes):
         return None
