@@ -100,6 +100,8 @@ def _from_unknown(call: Call, function: Function, declared: n.Parameter) -> Valu
         optional = optional_input(frame, v.PLAIN, declared.name, function.site)
         if is_batch and optional is not v.PLAIN:
             return optional
+    if content.varies and is_needed and "tokenized" in more.notes:
+        return field_of(more, declared.name)
     if content.varies and is_needed:
         return unplaced(call, containers.any_value(more._replace(entries=None)))
     value = field_of(more._replace(kind=v.ANY, elem=None, entries=None), declared.name)
