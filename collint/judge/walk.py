@@ -14,6 +14,7 @@ from collint.domain.effects import (
     Invoke,
     Loop,
     Operation,
+    broadcasts,
 )
 from collint.domain.groups import meets
 from collint.domain.guards import Guard, is_consistent
@@ -122,10 +123,10 @@ class Judge:
         found = [own] if own else []
         condition, ranks = choice.condition, choice.ranks
         sides = (
-            (choice.then, condition.if_true, ranks),
-            (choice.orelse, condition.if_false, ranks and EVERYONE & ~ranks),
+            (choice.then, choice.orelse, condition.if_true, ranks),
+            (choice.orelse, choice.then, condition.if_false, ranks and EVERYONE & ~ranks),
         )
-        for arm, guard, members in sides:
+        for arm, other, guard, members in sides:
             if members is not None and members.bit_count() == 1 and "*" in choice.variation.axes:
                 continue  # One rank cannot disagree with itself.
             for each in self._sequence(arm, ahead):
@@ -137,6 +138,8 @@ class Judge:
                     and is_within(inner, own)
                 ):
                     continue
+                if inner.detail == "root" and not guard and broadcasts(other):
+                    inner = inner._replace(floor=Certainty.UNPROVEN)  # Its owner may be alone here.
                 if choice.variation.varies and choice.role == "test":
                     if inner.kind == "payload":
                         continue
