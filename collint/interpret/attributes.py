@@ -22,7 +22,7 @@ from collint.interpret.fields import read_field
 from collint.interpret.frame import BASE, Frame
 from collint.interpret.outside import guessed, is_opaque
 from collint.interpret.references import Closure, Record, Super, Unresolved
-from collint.interpret.wrapping import inherited_by, shardings_of, unwrapped
+from collint.interpret.wrapping import holds_settings, inherited_by, shardings_of, unwrapped
 
 
 def attribute(frame: Frame, owner: Value, name: str, site: Site, is_called: bool) -> Value:
@@ -42,7 +42,7 @@ def attribute(frame: Frame, owner: Value, name: str, site: Site, is_called: bool
         found = join_all(_of_one(frame, each, name, site, is_called) for each in singles) or v.PLAIN
         if owner.choice.varies and len(found.refs) > 1:
             found = found._replace(choice=variation.join(found.choice, owner.choice))
-    if owner.sharding and found.objects:
+    if owner.sharding and not all(holds_settings(frame, each) for each in found.objects):
         inherited = inherited_by(owner, name, specs.listed["@encoders"])
         found = found._replace(sharding=inherited) if inherited else found
     return found

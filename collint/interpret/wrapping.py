@@ -9,6 +9,7 @@ from collint.domain import values as v
 from collint.domain.objects import ELEMENT, Object
 from collint.domain.sharding import Sharding, Shardings
 from collint.domain.values import Value
+from collint.frontend.names import last_name
 from collint.index.scripts import Scripts
 from collint.index.symbols import Class
 from collint.interpret.exports import WRAPS
@@ -67,6 +68,15 @@ def _is_model(frame: Frame, obj: Object) -> bool:
     return frame.machine.program.is_module(obj.cls)
 
 
+def holds_settings(frame: Frame, obj: Object) -> bool:
+    """A model holds its configuration too, and nothing in that is sharded with it."""
+    program = frame.machine.program
+    if not isinstance(obj.cls, Class):
+        return obj.parent is not None and obj.name in program.specs.listed["@setting-names"]
+    is_record = any(last_name(each) == "dataclass" for each in obj.cls.code.decorators)
+    return is_record and not program.is_module(obj.cls)
+
+
 def is_layer(frame: Frame, module: Value) -> bool:
     """Whether it is sure to be a part of a wrapped model."""
     holders = [obj.holder for obj in module.objects]
@@ -112,6 +122,8 @@ def _inherited(frame: Frame, obj: Object, *, is_called: bool) -> Iterator[Shardi
     encoders = frame.machine.program.specs.listed["@encoders"]
     is_unit = is_called and (obj.name in encoders or obj.name == ELEMENT)
     for holder in obj.holders():
+        if holds_settings(frame, holder):
+            return
         cell = frame.read((holder, SHARDING)) if holder.is_touched else None
         for each in cell.sharding if cell else ():
             if each.reach == "all":
