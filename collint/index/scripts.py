@@ -49,6 +49,17 @@ class Scripts(Service):
         """The files that import it, or its module."""
         return self._users[symbol] + self._users[symbol.module]
 
+    def is_left_over(self, cls: Class) -> bool:
+        """Whether the project picks other things out of its file, and never names this class."""
+        program, home = self._program, cls.module
+        if home not in self._imported or self.count_users(cls) or cls.code.decorators:
+            return False
+        for module in program.sources:
+            if any(program.source_of(module, each) is home for each in module.star_imports):
+                return False
+        outlines = (each for module in program.sources for each in module.tree.outlines.values())
+        return not any(cls.name in each.mentions and each.owner != cls.key for each in outlines)
+
     @cached_property
     def _imported(self) -> set[Module]:
         program = self._program

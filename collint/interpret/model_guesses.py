@@ -9,6 +9,7 @@ from collint.domain.groups import SOME_MODEL_GROUP
 from collint.domain.objects import ELEMENT
 from collint.domain.sharding import Sharding, Shardings
 from collint.domain.values import Value
+from collint.index.scripts import Scripts
 from collint.index.symbols import Function
 from collint.interpret.blind_spots import note_origin
 from collint.interpret.calls import Call
@@ -55,7 +56,7 @@ def guessed_forward(call: Call, module: Value) -> list[Operation]:
     nearby = wrappings_nearby(frame, gathering=True)
     if not nearby and is_foreign and not frame.machine.is_lone_script:
         return [_perhaps_sharded(call, f"`{call.name}` is sharded where it is made")]
-    if not nearby:
+    if not nearby or (is_encoder and _is_left_over(frame, frame.machine.entry)):
         return []
     what = "a sharded unit of" if is_encoder or "weak" in tags else "sharded like"
     assumption = f"`{call.name}` is {what} the project's model"
@@ -81,12 +82,21 @@ def _perhaps_sharded(call: Call, assumption: str) -> Operation:
 
 def with_sharded_encoder(frame: Frame, forward: Function) -> Shardings:
     """A model that is wrapped out of sight is taken to be sharded like the project's others."""
-    if forward.outline.mentions.isdisjoint(frame.machine.program.specs.listed["@encoders"]):
+    program = frame.machine.program
+    if forward.outline.mentions.isdisjoint(program.specs.listed["@encoders"]):
+        return ()
+    if _is_left_over(frame, forward):
         return ()
     return tuple(
         Sharding(each.strategy, each.witness, each.group, "parts")
         for each in wrappings_nearby(frame, gathering=True)[:1]
     )
+
+
+def _is_left_over(frame: Frame, entry: Function | None) -> bool:
+    """A copied file of models holds some that the project never makes, let alone shards."""
+    program, owner = frame.machine.program, entry and entry.owner
+    return bool(owner and program.is_module(owner) and program.service(Scripts).is_left_over(owner))
 
 
 def _is_model(frame: Frame, names: set[str]) -> bool:
