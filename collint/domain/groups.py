@@ -20,6 +20,8 @@ from collint.domain.witness import Site
 
 MESH = "mesh:"
 """Starts the name of a mesh dimension. Two of these are known to be independent."""
+MIXED = "groups:"
+"""Starts the name of an axis that stands for several families of groups."""
 _IN_PART = "it is agreed in a subgroup, which may not be the one needed"
 
 
@@ -47,8 +49,9 @@ def meets(variation: Variation, group: Group) -> bool | None:
         return True
     if group.axes and group.axes <= variation.shared:
         return False
-    if variation.axes & group.axes:
-        return True
+    if common := variation.axes & group.axes:
+        is_mixed = variation.cause == "rank" and all(each.startswith(MIXED) for each in common)
+        return None if is_mixed else True
     if EVERY_AXIS not in variation.axes:
         if variation.cause == "data" and group.role == "model":
             return True

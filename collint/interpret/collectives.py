@@ -11,12 +11,15 @@ from collint.domain.extent import Extent
 from collint.domain.groups import WORLD, Group
 from collint.domain.guards import ALWAYS, Guard
 from collint.domain.leaves import mapped
+from collint.domain.objects import Object
 from collint.domain.sharding import Sharding
 from collint.domain.values import Value
 from collint.domain.variation import COUNT, EXHAUSTED, FITTED, GRADIENT, UNIFORM, UNKNOWN, Variation
 from collint.frontend.names import last_name
 from collint.interpret.aliases import doubt_fields
 from collint.interpret.calls import Call
+
+_PLAIN_WORDS = frozenset({"", "comm", "cpu", "device", "group", "pg", "process"})
 
 
 def group_of(value: Value | None) -> Group:
@@ -26,8 +29,19 @@ def group_of(value: Value | None) -> Group:
     known = [ref for ref in value.refs if isinstance(ref, Group)]
     if len({each.axes for each in known}) == 1:
         return known[0]
-    names = [obj.name for obj in value.objects]
-    return Group(frozenset(f"group:{name}" for name in names[:1]), "other")
+    return Group(frozenset(f"group:{_name_of(obj)}" for obj in value.objects[:1]), "other")
+
+
+def _name_of(group: Object) -> str:
+    """A name such as `device_group` does not say which one it is. That of its holder does."""
+    holder = group.parent
+    if (
+        holder is None
+        or holder.name == "self"
+        or not _PLAIN_WORDS.issuperset(group.name.split("_"))
+    ):
+        return group.name
+    return f"{holder.name}.{group.name}"
 
 
 def group_for(call: Call) -> Group:

@@ -11,6 +11,7 @@ from collint.domain.groups import WORLD, Group, mesh_group
 from collint.domain.leaves import mapped
 from collint.domain.values import Value
 from collint.domain.variation import FITTED, SAME, SYNCED, Variation
+from collint.frontend.names import last_name
 from collint.interpret import collectives, containers
 from collint.interpret.aliases import mutate
 from collint.interpret.calls import Call
@@ -94,8 +95,18 @@ def do_new_group(call: Call) -> Value:
         collectives.emit(call, "new_group", mismatch=mismatch)
     if members is None or members.extent.sample == samples.RANKS:
         return v.reference(WORLD)
-    site = call.site
-    return v.reference(Group(frozenset({f"group:{site.path}:{site.scope}:{site.node}"}), "other"))
+    site, family = call.site, groups.MIXED if _is_for_callers(call) else "group:"
+    axis = f"{family}{site.path}:{site.scope}:{site.node}"
+    return v.reference(Group(frozenset({axis}), "other"))
+
+
+def _is_for_callers(call: Call) -> bool:
+    """A helper that is told the members makes the groups of every family."""
+    function, node = call.frame.function, call.node
+    if function is None or node is None or function is call.frame.machine.entry:
+        return False
+    members = dict(node.keywords).get("ranks") or next(iter(node.arguments), None)
+    return any(each.name == last_name(members) for each in function.code.parameters)
 
 
 @handler
