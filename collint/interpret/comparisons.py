@@ -58,7 +58,7 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
     if symbol in _OPPOSITE:
         return negated(compare(_OPPOSITE[symbol], a, b, site))
     if symbol == "in":
-        return _contains(b, a, site)
+        return _among_members(a, _contains(b, a, site))
     if b.is_none or a.is_none:
         return _is_none(a if b.is_none else b)
     if symbol == "==" and b.kind >= v.TUPLE and b.extent.sample == 0 and a.kind == b.kind:
@@ -275,6 +275,14 @@ def _contains(container: Value, item: Value, site: Site) -> Value:
     if sought.cause == "rank" and held.varies and container.kind == v.DICT:
         both = both.doubted(site, "each rank may have stored its own key at the same moment")
     return Value(both, v.NUMBER)
+
+
+def _among_members(item: Value, found: Value) -> Value:
+    """Several ranks that are in a list may be all the members of a group."""
+    is_alone = isinstance(found.sample, tuple) and sum(map(bool, found.sample)) <= 1
+    if "rank" not in item.notes or is_alone or not found.content.varies:
+        return found
+    return found._replace(content=found.content.plus(variation.FOLDED))
 
 
 def _holds_none(container: Value, site: Site) -> Value:
