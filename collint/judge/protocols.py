@@ -50,7 +50,7 @@ def settle(steps: Sequence[Step]) -> list[Parting]:
                         found[index] = (found[index][0], left)  # Another may yet match that.
                     else:
                         settled.add(index)
-                staggered += _in_turn(first, steps[start][0], steps[start + 1 : end])
+                staggered += _in_turn(first, second, steps[start][0], steps[start + 1 : end])
                 if i in settled:
                     break
             elif settled.isdisjoint((i, j)) and _may_be_halves(first, second):
@@ -132,7 +132,9 @@ def _may_be_halves(a: Parting, b: Parting) -> bool:
     )
 
 
-def _in_turn(first: Parting, effect: Effect, between: Sequence[Step]) -> list[Parting]:
+def _in_turn(
+    first: Parting, second: Parting, effect: Effect, between: Sequence[Step]
+) -> list[Parting]:
     """While some ranks wait at the first barrier, the others must not communicate."""
     if first.reach.operation.kind != "barrier" or not first.variation.varies:
         return []
@@ -148,6 +150,9 @@ def _in_turn(first: Parting, effect: Effect, between: Sequence[Step]) -> list[Pa
         return []
     site = effect.site if isinstance(effect, Invoke) else first.site
     reaches = tuple(sorted(inside, key=lambda each: each.doubt))
+    floor = max(first.certainty, second.certainty)  # It rests on both turns.
     return [
-        Parting("branch", site, first.variation, reaches, instead=first.reach, detail="staggered")
+        Parting(
+            "branch", site, first.variation, reaches, floor, instead=first.reach, detail="staggered"
+        )
     ]
