@@ -135,10 +135,10 @@ def _output(call: Call, module: Value) -> Value:
     return result if extent is SOME else result._replace(kind=v.TENSOR).noted("rows-or-heads")
 
 
-def backward(call: Call, loss: Value, model: Shardings = ()) -> None:
+def backward(call: Call, loss: Value, model: Shardings = (), *, is_loss: bool = True) -> None:
     """`model` holds wrappings that are known to be involved, as an engine's own are."""
     frame, traced = call.frame, v.graph_of(loss)
-    found = traced.wrappers or model or guessed_wrapping(frame, traced)
+    found = traced.wrappers or model or (guessed_wrapping(frame, traced) if is_loss else ())
     switch = frame.read((PROCESS, "<grad sync>"))
     for each in distinct_ways(tuple(s for s in found if s.strategy in _REDUCING)):
         modes = frame.modes | each.options

@@ -55,7 +55,9 @@ def do_backward(call: Call) -> Value:
             call, call.args[0], shardings_of(call.frame, subject)
         )  # An engine's method.
     else:
-        models.backward(call, subject)
+        # What is handed its gradient is an activation, of a stage or of an operator under test.
+        seed = call.given("grad_tensors") or call.given("gradient")
+        models.backward(call, subject, is_loss=seed is None)
     return v.NONE
 
 
