@@ -250,7 +250,14 @@ def do_full_state_dict(call: Call) -> Value:
 
 
 @handler
+def do_sharded_optimizer(call: Call) -> Value:
+    group = data_group(call.given(call.spec.group))
+    return call.new(call.spec.object, {"process_group": v.reference(group)})
+
+
+@handler
 def do_joinable_step(call: Call) -> Value:
     """Under `Join`, ranks that have run out of data go on taking part in this step."""
-    collectives.emit(call, "broadcast", tags=call.frame.modes & {"joined"})
+    group = data_group(call.field("process_group"))
+    collectives.emit(call, "broadcast", group, tags=call.frame.modes & {"joined"})
     return v.PLAIN
