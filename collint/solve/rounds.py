@@ -8,7 +8,7 @@ that run no longer reaches becomes an entry point.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import count
 
 from collint.domain.join import join
@@ -21,13 +21,13 @@ from collint.index.program import Program
 from collint.index.settings import Settings
 from collint.interpret.exports import ANY_GATHERING, ANY_WRAPPING, WRAPS, Key, Table, is_telling
 from collint.judge.followers import excusing_leaders
-from collint.judge.partings import Parting
+from collint.judge.partings import Certainty, Parting
 from collint.solve.blind_spots import of_classes, of_launches
 from collint.solve.entry_points import first_round, last_round, second_round
 from collint.solve.producers import unclaimed, with_candidates
 from collint.solve.runner import Runner
 from collint.solve.solution import Solution
-from collint.solve.units import Name, Result, Unit
+from collint.solve.units import Name, Outcome, Result, Unit
 from collint.solve.waves import waves
 
 
@@ -123,9 +123,16 @@ def _ways_of_wrapping(table: Table) -> set[bool]:
     }
 
 
-def _is_fault_of_test(parting: Parting) -> bool:
-    """A test catches errors in order to report them, and has failed by then."""
-    return is_test_file(parting.site.path) and parting.kind != "handler"
+def _faults_of_test(outcome: Outcome) -> Iterator[Parting]:
+    """A test that passes refutes what is only assumed. A script may just be named like one.
+
+    It catches errors in order to report them, and has failed by then.
+    """
+    is_script = outcome.function[1] == nodes.TOP_LEVEL
+    for each in outcome.partings:
+        if is_test_file(each.site.path) and each.kind != "handler":
+            is_refuted = each.certainty == Certainty.ASSUMED and not is_script
+            yield each._replace(floor=Certainty.WEAK) if is_refuted else each
 
 
 def _gather(program: Program, results: Mapping[Unit, Result], unread: Iterable[Note]) -> Solution:
@@ -137,7 +144,7 @@ def _gather(program: Program, results: Mapping[Unit, Result], unread: Iterable[N
         is_test = is_test_file(unit.path)
         for outcome in result.outcomes:
             if outcome.function not in called or _is_hook(outcome.function):
-                partings += (p for p in outcome.partings if not is_test or _is_fault_of_test(p))
+                partings += _faults_of_test(outcome) if is_test else outcome.partings
         notes.update(each for each in result.notes if not is_test or is_test_file(each.site.path))
     produced = {one for each in _of_sources(results) for one in each.producers}
     producers = unclaimed(produced, partings)

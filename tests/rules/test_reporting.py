@@ -123,6 +123,21 @@ def worker(results, path):
     assert not reported({"test_worker.py": source})
 
 
+def test_a_warning_in_a_test_is_pedantic_unless_it_is_a_script():
+    source = """\
+import torch.distributed as dist
+
+def worker(rank):
+    dist.init_process_group("gloo")
+    if rank == 0:
+        dist.barrier()
+"""
+    assert [each.severity for each in reported({"worker.py": source})] == ["warning"]
+    assert not reported({"test_worker.py": source})
+    script = f"import settings\n{source}rank = settings.read()\nworker(rank)\n"
+    assert [each.severity for each in reported({"test_net.py": script})] == ["warning"]
+
+
 def test_a_set_of_parameters_is_not_sorted():
     found = reported(read(FIXTURES / "cases" / "sets_of_objects.py"))
     assert found and all(each.fix is None and "dict.fromkeys" in each.help for each in found)
