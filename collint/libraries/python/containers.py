@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from collint.domain import samples, variation
 from collint.domain import values as v
 from collint.domain.constants import OTHER
 from collint.domain.extent import EMPTY, SOME, Extent
 from collint.domain.join import join
-from collint.domain.leaves import mapped
+from collint.domain.leaves import doubted, mapped
 from collint.domain.merging import Split, Test
 from collint.domain.values import Value
 from collint.domain.variation import UNIFORM, UNKNOWN
+from collint.frontend import nodes as n
 from collint.interpret import containers
 from collint.interpret.aliases import mutate
 from collint.interpret.assignments import hold, overwritten
@@ -41,8 +44,37 @@ def do_append(call: Call) -> Value:
     owner = call.subject
     if _is_unknown_object(owner) and owner.elem is None:
         owner = owner._replace(elem=containers.part_of(owner))
-    grown = containers.appended(owner, call.args[-1] if call.args else v.PLAIN)
-    return _change(call, containers.loosened(grown) if call.name != "append" else grown)
+
+    def grow(old: Value) -> Value:
+        grown = containers.appended(old, call.args[-1] if call.args else v.PLAIN)
+        return containers.loosened(grown) if call.name != "append" else grown
+
+    _change_some_entry(call, grow)
+    return _change(call, grow(owner))
+
+
+def _change_some_entry(call: Call, change: Callable[[Value], Value]) -> None:
+    """The list in `table[key].append(x)` may stand for several, none of which is known to be it."""
+    match call.node:
+        case n.Call(n.Attribute(n.Subscript(n.Name() | n.Attribute(n.Name()) as source, key))):
+            if call.subject.kind != v.LIST or isinstance(key, n.Const):
+                return
+        case _:
+            return
+    if call.subject.extent.length.varies:
+        return  # Bins that local data picks are judged by that.
+    frame, found = call.frame, []
+    frame.capture(lambda: found.append(frame.evaluate(source)))
+    table = found[0]
+    if table.kind != v.DICT or not table.entries or any(x is call.subject for x in table.parts()):
+        return
+
+    def perhaps(old: Value) -> Value:
+        new = doubted(change(old), call.site, "which key this adds to is not known")
+        return join(old, new) if old.kind == v.LIST else old
+
+    entries = tuple((name, perhaps(each)) for name, each in table.entries)
+    mutate(frame, table, table._replace(entries=entries, elem=table.elem and perhaps(table.elem)))
 
 
 @handler
@@ -62,8 +94,13 @@ def _with_members(call: Call, owner: Value, more: Value) -> Value:
 @handler
 def do_extend(call: Call) -> Value:
     more = containers.as_list(consume(call.frame, call.at(0), call.site))
-    grown = containers.concatenated(call.subject, more, call.site)
-    return _change(call, grown._replace(refs=call.subject.refs, literals=call.subject.literals))
+
+    def grow(old: Value) -> Value:
+        grown = containers.concatenated(old, more, call.site)
+        return grown._replace(refs=old.refs, literals=old.literals)
+
+    _change_some_entry(call, grow)
+    return _change(call, grow(call.subject))
 
 
 @handler
