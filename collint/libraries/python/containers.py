@@ -108,6 +108,8 @@ def do_update(call: Call) -> Value:
     owner = call.subject
     if owner.kind == v.SET:
         return _change(call, _with_members(call, owner, call.at(0)))
+    if "counting" in owner.notes and call.at(0).kind in (*v.SEQUENCES, v.SET):
+        return _change(call, _counted(call, owner))
     if owner.kind == v.DICT:
         more = _dict_of(call)
         if (new := more.elem) is not None and (owner.elem or owner.entries):
@@ -295,11 +297,13 @@ def do_defaultdict(call: Call) -> Value:
 
 @handler
 def do_counter(call: Call) -> Value:
-    empty = v.mapping(())._replace(elem=v.FLAG, extent=SOME).noted("defaulting")
-    if not call.args:
-        return empty
+    empty = v.mapping(())._replace(elem=v.FLAG, extent=SOME).noted("defaulting").noted("counting")
+    return _counted(call, empty) if call.args else empty
+
+
+def _counted(call: Call, counter: Value) -> Value:
     key = containers.element(consume(call.frame, call.args[0], call.site))
-    return containers.with_entry(empty, key, Value(v.contents(key), v.NUMBER), call.site)
+    return containers.with_entry(counter, key, Value(v.contents(key), v.NUMBER), call.site)
 
 
 @handler
