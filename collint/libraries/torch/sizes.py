@@ -32,6 +32,17 @@ def do_select(call: Call) -> Value:
 
 
 @handler
+def do_bincount(call: Call) -> Value:
+    """It has a bin for each value up to the largest. A `minlength` is taken to cover them all."""
+    values = subject_of(call)
+    counts = v.derived((values, *call.others), v.TENSOR)
+    if call.given("minlength") is not None or not values.content.varies:
+        return counts
+    largest = values.content.through(call.site, "without minlength, the largest value sizes it")
+    return counts._replace(extent=Extent(largest.assuming("the largest values differ")))
+
+
+@handler
 def do_where(call: Call) -> Value:
     if len(call.args) == 1:
         mask = subject_of(call)
