@@ -5,6 +5,7 @@ from __future__ import annotations
 from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.constants import OTHER
+from collint.domain.effects import Effect
 from collint.domain.extent import Extent
 from collint.domain.groups import MESH, WORLD
 from collint.domain.merging import Test
@@ -149,6 +150,17 @@ def do_thread(call: Call) -> Value:
     """Its collectives are the rank's own, so it counts as a call."""
     if (target := call.given("target") or call.given("function")) is not None:
         call_with(call, target, call.get("args"), call.get("kwargs"))
+    return call.new("threading.Thread")
+
+
+@handler
+def do_timer(call: Call) -> Value:
+    """Every rank runs the function in the end, but what it stores shows at different steps."""
+    frame, note = call.frame, "each rank's timer goes off at its own time"
+    effects: list[Effect] = []
+    test = Test(call.site, variation.source("clock", call.site, note))
+    branch(frame, test, lambda: effects.extend(frame.capture(lambda: do_thread(call))))
+    frame.effects += effects
     return call.new("threading.Thread")
 
 
