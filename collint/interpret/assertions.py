@@ -15,8 +15,9 @@ from collint.frontend.names import access_path, walk
 from collint.interpret.aliases import mutate
 from collint.interpret.arithmetic import sample_of
 from collint.interpret.frame import PROCESS, Frame
+from collint.interpret.narrowing import narrow
 from collint.interpret.slices import DIVIDES
-from collint.interpret.truth import narrow, test_of
+from collint.interpret.truth import test_of
 
 
 def run_assert(frame: Frame, node: n.Assert) -> None:

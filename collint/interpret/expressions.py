@@ -27,6 +27,7 @@ from collint.interpret.frame import BASE, Frame
 from collint.interpret.generators import evaluate_yield
 from collint.interpret.iteration import consume, has_method
 from collint.interpret.loop_statements import evaluate_comprehension
+from collint.interpret.narrowing import narrow
 from collint.interpret.outside import guessed, is_opaque
 from collint.interpret.references import Closure
 from collint.interpret.special_methods import AS_TEXT, OPERATORS, special
@@ -34,7 +35,6 @@ from collint.interpret.subscripts import item_of, make_slice
 from collint.interpret.truth import (
     combined,
     flag_of,
-    narrow,
     right_of,
     shields_its_right,
     test_of,

@@ -23,8 +23,9 @@ from collint.interpret.branches import branch
 from collint.interpret.frame import YIELDED, Frame
 from collint.interpret.iteration import iterable
 from collint.interpret.loops import repeat
+from collint.interpret.narrowing import narrow
 from collint.interpret.references import objects_in
-from collint.interpret.truth import narrow, test_of
+from collint.interpret.truth import test_of
 
 COLLECTED = "<collected>"
 _MODULE = "torch.nn.Module"

@@ -9,12 +9,11 @@ from collint.domain import constants
 from collint.domain import values as v
 from collint.domain.effects import Choice
 from collint.domain.merging import Test
-from collint.domain.values import Value
 from collint.domain.variation import UNKNOWN
 from collint.frontend import nodes as n
-from collint.frontend.names import access_path, first_name, has_call, last_name, mentioned, walk
+from collint.frontend.names import access_path, first_name, last_name, mentioned, walk
 from collint.index.symbols import Class, Function, Variable
-from collint.interpret import assertions, errors, loop_statements, names
+from collint.interpret import assertions, errors, first_use, loop_statements, names
 from collint.interpret.aliases import mutate
 from collint.interpret.arithmetic import binary
 from collint.interpret.assignments import assign
@@ -23,13 +22,14 @@ from collint.interpret.calls import Call
 from collint.interpret.decorators import decorated
 from collint.interpret.expressions import evaluate_call, held
 from collint.interpret.file_races import with_race
-from collint.interpret.frame import Cell, Frame
+from collint.interpret.frame import Frame
 from collint.interpret.iteration import consume
 from collint.interpret.managers import run_with
+from collint.interpret.narrowing import narrow
 from collint.interpret.outside import guessed, is_opaque, typed
 from collint.interpret.references import Closure
 from collint.interpret.special_methods import OPERATORS, special
-from collint.interpret.truth import named_flag, narrow, test_of
+from collint.interpret.truth import named_flag, test_of
 
 _TESTS = (n.Compare, n.Not, n.BoolOp)
 _TESTING_CALLS = ("bool", "any", "all", "startswith", "endswith")
@@ -126,13 +126,14 @@ def _if(frame: Frame, node: n.If) -> None:
     def arm(block: n.Block, *, holds: bool) -> None:
         nonlocal is_lazy
         narrow(frame, node.test, holds=holds)
-        unset = _unset_fields(frame, node) if holds and test.variation.cause != "rank" else {}
+        may_set_up = holds and test.variation.cause != "rank"
+        unset = first_use.unset_fields(frame, node) if may_set_up else None
         frame.run(block)
-        is_lazy |= any(_is_set(frame.read(cell), old) for cell, old in unset.items())
+        if unset:
+            is_lazy = first_use.has_set_any(frame, unset)
 
     def describe(choice: Choice) -> Choice:
-        is_flag = not test.variation.varies and frame.shape_of(node, _is_first_use)
-        if is_flag or is_lazy or frame.shape_of(node, _fills_cache):
+        if is_lazy or first_use.is_spelt_so(frame, node, test):
             return choice._replace(role="cache")
         if test.variation.level < UNKNOWN:
             return with_race(frame, node, choice)
@@ -147,67 +148,6 @@ def _if(frame: Frame, node: n.If) -> None:
     )
     if not node.orelse and node.body and isinstance(node.body[-1], n.Raise) and frame.alive:
         assertions.require(frame, node.test, test, holds=False)
-
-
-def _fills_cache(_: Frame, node: n.If) -> bool:
-    """`if x is None: x = make()`, where `x` outlives the call."""
-    match node.test:
-        case n.Compare("is", subject, n.Const(None)) | n.Compare("not in", right=subject):
-            path = access_path(subject)
-        case n.Not(n.Call(n.Name("hasattr"), (owner, n.Const(name)))):
-            path = f"{access_path(owner)}.{name}"
-        case _:
-            return False
-    stored = (t for each in walk(node.body) if isinstance(each, n.Assign) for t in each.targets)
-    owners = (each.value if isinstance(each, n.Subscript) else each for each in stored)
-    return ("." in path or path.lstrip("_").isupper() or path[:1] == "_") and path in map(
-        access_path, owners
-    )
-
-
-def _unset_fields(frame: Frame, node: n.If) -> dict[Cell, Value]:
-    """The fields and globals that a test asks about, if they may still be None or false."""
-    if not (asked := frame.shape_of(node, _asked_for)):
-        return {}
-    cells = (cell for cell in (*frame.touched, *frame.reads) if cell[1] in asked)
-    known = ((cell, frame.read(cell)) for cell in cells)
-    return {cell: old for cell, old in known if old and {None, False} & {*old.literals}}
-
-
-def _asked_for(frame: Frame, node: n.If) -> frozenset[str]:
-    """The names behind `x is None`, `not x` or `not is_ready()`."""
-    if node.orelse or not has_call(node.body):
-        return frozenset()
-    match node.test:
-        case n.Compare("is", subject, n.Const(None)) | n.Not(subject) if access_path(subject):
-            return frozenset({last_name(subject)})
-        case n.Not(n.Call(predicate, ())):
-            symbol = frame.machine.program.static(frame.module, predicate)
-            owner = frame.function and frame.function.owner
-            if owner and first_name(predicate) == "self":
-                symbol = frame.machine.program.method(owner, last_name(predicate))
-            return symbol.outline.mentions if isinstance(symbol, Function) else frozenset()
-    return frozenset()
-
-
-def _is_set(new: Value | None, old: Value) -> bool:
-    return new is not None and new is not old and new.constant not in (None, False)
-
-
-def _is_first_use(frame: Frame, node: n.If) -> bool:
-    """A test of an object's flag that the same function goes on to set."""
-    flag = node.test.operand if isinstance(node.test, n.Not) else node.test
-    if not isinstance(flag, n.Attribute) or frame.function is None or first_name(flag) != "self":
-        return False
-    path = access_path(flag)
-    for each in walk(frame.function.code.body):
-        match each:
-            case n.Assign((target,), n.Const(True)) if access_path(target) == path:
-                return True
-            case n.Call(n.Attribute(owner, "copy_" | "fill_")):
-                if access_path(owner).removesuffix(".data") == path:
-                    return True
-    return False
 
 
 def _define(frame: Frame, node: n.Define) -> None:

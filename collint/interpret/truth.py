@@ -2,30 +2,25 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from collint.domain import samples, variation
 from collint.domain import values as v
 from collint.domain.constants import OTHER
 from collint.domain.guards import ALWAYS, NO_CONDITION, WORKED_OUT, Condition, condition_on, not_all
 from collint.domain.merging import Test
-from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.domain.variation import COUNT, GIVEN, PASS, UNIFORM, UNKNOWN, Variation
 from collint.domain.witness import Site, extended
 from collint.frontend import nodes as n
 from collint.frontend.names import access_path, has_call, walk
-from collint.index.program import Program
-from collint.index.symbols import Class, External
-from collint.interpret.aliases import mutate
+from collint.index.symbols import Class
 from collint.interpret.branches import branch
 from collint.interpret.calls import call_method
 from collint.interpret.comparisons import boolean, setting_of
 from collint.interpret.frame import Frame
 
-_NONE, _IS_INSTANCE = n.Const(None), n.Name("isinstance")
-_ROOTS = ("builtins.object", "abc.ABC")
+_NONE = n.Const(None)
 
 
 def test_of(frame: Frame, node: n.Expression, site: Site) -> Test:
@@ -174,65 +169,3 @@ def _of_content(value: Value, site: Site) -> Variation:
     if value.kind == v.ANY and content.level == UNKNOWN:
         return content._replace(witness=extended(content.witness, site, "it may be None or empty"))
     return content
-
-
-def narrow(frame: Frame, node: n.Expression, *, holds: bool) -> None:
-    """Inside an arm, drop None and the objects that the test has ruled out."""
-    if type(node) is n.Compare:
-        if node.right == _NONE and (node.operator in ("is not", "!=")) == holds:
-            _not_none(frame, node.left)
-    elif type(node) is n.Not:
-        narrow(frame, node.operand, holds=not holds)
-    elif type(node) is n.BoolOp and node.is_and == holds:
-        narrow(frame, node.left, holds=holds)
-        narrow(frame, node.right, holds=holds)
-    elif holds and type(node) in (n.Name, n.Walrus):
-        _not_none(frame, node)
-    elif type(node) is n.Call and node.function == _IS_INSTANCE and len(node.arguments) == 2:
-        _by_class(frame, *node.arguments, holds=holds)
-
-
-def _by_class(frame: Frame, subject: n.Expression, wanted: n.Expression, *, holds: bool) -> None:
-    if type(subject) is not n.Name or (value := frame.variables.get(subject.name)) is None:
-        return
-    if len(value.refs) < 2 or value.sharding:
-        return
-    program = frame.machine.program
-    named = wanted.elements if type(wanted) is n.Display else (wanted,)
-    classes = [program.static(frame.module, each) for each in named]
-    kept = tuple(ref for ref in value.refs if is_one_of(program, ref, classes) in (None, holds))
-    if kept and kept != value.refs:
-        frame.variables[subject.name] = value._replace(refs=kept)
-
-
-def is_one_of(program: Program, ref: object, classes: Sequence[object]) -> bool | None:
-    """Whether an object that the project builds is an instance of any of these classes."""
-    if type(ref) is not Object or not ref.is_built or not isinstance(ref.cls, Class):
-        return None
-    lineage = program.lineage(ref.cls)
-    if any(each in lineage for each in classes):
-        return True
-    is_plain = all(isinstance(each, Class) or each.name in _ROOTS for each in lineage)
-    is_known = (isinstance(each, Class) or (is_plain and _is_concrete(each)) for each in classes)
-    return False if all(is_known) else None
-
-
-def _is_concrete(cls: object) -> bool:
-    """The standard library has classes that accept an object for its methods alone."""
-    return isinstance(cls, External) and cls.name.partition(".")[0] not in sys.stdlib_module_names
-
-
-def _not_none(frame: Frame, node: n.Expression) -> None:
-    if isinstance(node, n.Walrus):
-        node = n.Name(node.name)
-    value = None
-    if isinstance(node, n.Name):
-        value = frame.evaluate(node)
-    elif isinstance(node, n.Attribute) and isinstance(node.value, n.Name) and access_path(node):
-        owners = frame.evaluate(node.value).objects
-        value = frame.load((owners[0], node.name)) if len(owners) == 1 else None
-    if value is not None and None in value.literals and not value.is_none:
-        literals = tuple(each for each in value.literals if each is not None)
-        sample = None if value.choice.varies else value.sample
-        known = value._replace(literals=literals, choice=UNIFORM, sample=sample)
-        mutate(frame, value, known._replace(condition=NO_CONDITION))

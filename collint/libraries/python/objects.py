@@ -19,9 +19,9 @@ from collint.interpret.calls import Call
 from collint.interpret.comparisons import boolean
 from collint.interpret.facets import STRATEGIES
 from collint.interpret.frame import PRESENCE
+from collint.interpret.narrowing import is_one_of
 from collint.interpret.outside import is_opaque
 from collint.interpret.references import Member, Partial, Super, Unresolved
-from collint.interpret.truth import is_one_of
 from collint.interpret.unknown_calls import call_unknown
 from collint.interpret.wrapping import SOME_PART, shardings_of
 from collint.libraries.registry import handler

@@ -1,0 +1,78 @@
+"""Tests that set something up on first use, so that their body runs once and not each time."""
+
+from __future__ import annotations
+
+from collint.domain.merging import Test
+from collint.domain.values import Value
+from collint.frontend import nodes as n
+from collint.frontend.names import access_path, first_name, has_call, last_name, walk
+from collint.index.symbols import Function
+from collint.interpret.frame import Cell, Frame
+
+
+def is_spelt_so(frame: Frame, node: n.If, test: Test) -> bool:
+    """Whether the function itself sets what it asks for. A helper's work shows in the state."""
+    is_flag = not test.variation.varies and frame.shape_of(node, _sets_its_flag)
+    return is_flag or frame.shape_of(node, _fills_cache)
+
+
+def _fills_cache(_: Frame, node: n.If) -> bool:
+    """`if x is None: x = make()`, where `x` outlives the call."""
+    match node.test:
+        case n.Compare("is", subject, n.Const(None)) | n.Compare("not in", right=subject):
+            path = access_path(subject)
+        case n.Not(n.Call(n.Name("hasattr"), (owner, n.Const(name)))):
+            path = f"{access_path(owner)}.{name}"
+        case _:
+            return False
+    stored = (t for each in walk(node.body) if isinstance(each, n.Assign) for t in each.targets)
+    owners = (each.value if isinstance(each, n.Subscript) else each for each in stored)
+    return ("." in path or path.lstrip("_").isupper() or path[:1] == "_") and path in map(
+        access_path, owners
+    )
+
+
+def unset_fields(frame: Frame, node: n.If) -> dict[Cell, Value]:
+    """The fields and globals that a test asks about, if they may still be None or false."""
+    if not (asked := frame.shape_of(node, _asked_for)):
+        return {}
+    cells = (cell for cell in (*frame.touched, *frame.reads) if cell[1] in asked)
+    known = ((cell, frame.read(cell)) for cell in cells)
+    return {cell: old for cell, old in known if old and {None, False} & {*old.literals}}
+
+
+def _asked_for(frame: Frame, node: n.If) -> frozenset[str]:
+    """The names behind `x is None`, `not x` or `not is_ready()`."""
+    if node.orelse or not has_call(node.body):
+        return frozenset()
+    match node.test:
+        case n.Compare("is", subject, n.Const(None)) | n.Not(subject) if access_path(subject):
+            return frozenset({last_name(subject)})
+        case n.Not(n.Call(predicate, ())):
+            symbol = frame.machine.program.static(frame.module, predicate)
+            owner = frame.function and frame.function.owner
+            if owner and first_name(predicate) == "self":
+                symbol = frame.machine.program.method(owner, last_name(predicate))
+            return symbol.outline.mentions if isinstance(symbol, Function) else frozenset()
+    return frozenset()
+
+
+def has_set_any(frame: Frame, unset: dict[Cell, Value]) -> bool:
+    now = ((frame.read(cell), old) for cell, old in unset.items())
+    return any(new and new is not old and new.constant not in (None, False) for new, old in now)
+
+
+def _sets_its_flag(frame: Frame, node: n.If) -> bool:
+    """A test of an object's flag that the same function goes on to set."""
+    flag = node.test.operand if isinstance(node.test, n.Not) else node.test
+    if not isinstance(flag, n.Attribute) or frame.function is None or first_name(flag) != "self":
+        return False
+    path = access_path(flag)
+    for each in walk(frame.function.code.body):
+        match each:
+            case n.Assign((target,), n.Const(True)) if access_path(target) == path:
+                return True
+            case n.Call(n.Attribute(owner, "copy_" | "fill_")):
+                if access_path(owner).removesuffix(".data") == path:
+                    return True
+    return False
