@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.constants import OTHER
@@ -148,6 +150,8 @@ def with_item(owner: Value, key: Value, item: Value, site: Site) -> Value:
     if owner.kind == v.DICT or (owner.kind == v.ANY and key.kind == v.TEXT and name is not OTHER):
         if name is OTHER and (owner.elem or owner.entries):
             owner = mapped(owner, lambda old: overwritten(old, item, site))
+        if name is OTHER and owner.entries and item.extent.additions and item.content.varies:
+            owner = owner._replace(entries=tuple(_perhaps_added(owner.entries, item, site)))
         changed_owner = containers.with_entry(owner, key, item, site)
         return (
             changed_owner if owner.kind == v.DICT else changed_owner._replace(extent=owner.extent)
@@ -159,6 +163,19 @@ def with_item(owner: Value, key: Value, item: Value, site: Site) -> Value:
         return owner
     content = variation.join(owner.content, written.through(site, "it is written into this"))
     return owner._replace(content=content, sample=None, graph=v.derived((owner, item)).graph)
+
+
+def _perhaps_added(
+    entries: v.Entries, total: Value, site: Site
+) -> Iterator[tuple[n.Constant, Value]]:
+    """`totals[key] += x` has added to one of the entries that are there."""
+    added = total.content.doubted(site, "which key this adds to is not known")
+    for name, old in entries:
+        is_number = old.kind in (v.NUMBER, v.TENSOR)
+        new = old._replace(
+            content=variation.join(old.content, added), literals=(OTHER,), sample=None
+        )
+        yield name, new if is_number else old
 
 
 def overwritten(old: Value, new: Value, site: Site) -> Value:

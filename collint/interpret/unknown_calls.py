@@ -18,7 +18,7 @@ from collint.interpret.calls import Call
 from collint.interpret.collectives import emit
 from collint.interpret.instances import inputs_of
 from collint.interpret.model_guesses import run_given_model, unseen_part
-from collint.interpret.outside import guessed
+from collint.interpret.outside import guessed, is_opaque
 from collint.interpret.references import Closure, Managed, Partial
 from collint.interpret.wrapping import shardings_of
 
@@ -34,6 +34,8 @@ def call_unknown(call: Call, receiver: Value | None) -> Value:
     doubt_arguments(call)
     for argument in arguments:
         _hand_over(call, argument)
+    if receiver is not None and call.is_statement:
+        feed(call, receiver)
     if receiver is not None and _may_communicate(call, receiver):
         frame.effects.append(Operation(UNSEEN, WORLD, call.site, call.name))
     given = v.derived([*inputs_of(call), *filter(None, [receiver])])
@@ -86,6 +88,16 @@ def _method_of_data(call: Call, receiver: Value, arguments: list[Value]) -> Valu
         length = result.extent.length.minus(variation.MULTIPLE)  # With the rank, it makes a share.
         return result._replace(content=content, extent=Extent(length))
     return of_unknown_shape(result, receiver, call.site)
+
+
+def feed(call: Call, receiver: Value) -> None:
+    """A library's meter or stopper that is told what a model gave may keep it."""
+    if not is_opaque(receiver) or receiver.content.level >= UNKNOWN:
+        return
+    given = v.derived(call.operands).content
+    if given.varies and given.traits & variation.OUTPUT and receiver.objects[0].origin:
+        kept = variation.unknown(call.site, f"{call.name}() may keep this rank's own result")
+        mutate(call.frame, receiver, receiver._replace(content=kept))
 
 
 def _hand_over(call: Call, argument: Value) -> None:

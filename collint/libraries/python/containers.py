@@ -23,7 +23,7 @@ from collint.interpret.expressions import get_item
 from collint.interpret.iteration import consume
 from collint.interpret.outside import is_opaque, optional_input
 from collint.interpret.references import Record
-from collint.interpret.unknown_calls import call_unknown
+from collint.interpret.unknown_calls import call_unknown, feed
 from collint.libraries.python.iterators import in_order
 from collint.libraries.registry import handler
 
@@ -118,6 +118,7 @@ def do_update(call: Call) -> Value:
     for obj in owner.objects:
         if obj.name == "__dict__" and obj.parent is not None:
             obj.parent.is_open = True
+    feed(call, owner)
     return v.NONE
 
 
