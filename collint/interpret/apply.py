@@ -178,6 +178,9 @@ def _overwrite(call: Call, group: Group) -> None:
         if any(str(ref).endswith(".MIN") for ref in (call.get("op") or v.PLAIN).refs):
             new = new._replace(content=new.content.plus(variation.LEAST))
         mutate(call.frame, old, new)
+        if spec.collective == "all_reduce":  # Each tensor of a list is changed in place.
+            for part, agreed in zip(old.parts(), new.parts(), strict=False):
+                mutate(call.frame, part, agreed)
         if (base := old.base) is not None:
             shared = base.content.doubted(call.site, "a view of it is made equal here")
             mutate(call.frame, base, base._replace(content=shared, sample=None))

@@ -89,7 +89,7 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
     if _holds_for_any_rank(symbol, a, b):
         return v.FLAG
     if "instant" in a.notes and b.constant in (0, -1):
-        return v.FLAG  # This asks whether the clock has been read.
+        return v.FLAG  # This asks whether the clock has been read, or has moved.
     content = variation.join(v.contents(a), v.contents(b))
     if "leader" in b.notes and "rank" in a.notes and b.content.axes:
         content = content._replace(axes=b.content.axes)  # Each group has a leader of its own.

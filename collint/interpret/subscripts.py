@@ -57,7 +57,8 @@ def item_of(frame: Frame, value: Value, key: Value, site: Site) -> Value:
         return _one_of(value, site)
     if key.constant is not OTHER and value.elem is not None:
         return _by_name(value.elem, key.constant, value, site)
-    return any_value(value._replace(entries=None) if key.constant is not OTHER else value)
+    item = any_value(value._replace(entries=None) if key.constant is not OTHER else value)
+    return item.viewing(value) if value.kind == v.TENSOR else item
 
 
 def field_of(value: Value, name: str) -> Value:

@@ -62,7 +62,7 @@ def do_shape(call: Call) -> Value:
     if _is_of_a_batch(value):
         extent = extent._replace(inner=extent.inner.plus(variation.WIDTH))
     shape = Value(kind=v.SHAPE, extent=extent._replace(additions=0))
-    which = call.get("dim", 0)
+    which = call.keywords.get("dim") or next(iter(call.others), None)
     return shape if which is None else dimension(shape, which)
 
 

@@ -154,6 +154,8 @@ def do_convert(call: Call) -> Value:
     value = call.subject
     if value.refs or value.sharding or value.kind >= v.TUPLE:
         return value
+    if call.name == "type" and len(call.operands) == 1:
+        return v.STRING
     dtype = _dtype(call)
     if call.name == "to" and not dtype and "dtype" not in call.keywords:
         return value
