@@ -173,6 +173,12 @@ def do_start_thread(call: Call) -> Value:
 
 
 @handler
+def do_is_alive(call: Call) -> Value:
+    """It is mostly asked while the thread's items are drained, which the timing does not change."""
+    return Value(variation.unknown(call.site, "each rank's thread ends at its own time"), v.NUMBER)
+
+
+@handler
 def do_run_in_executor(call: Call) -> Value:
     return call.with_args(call.args[2:]).run(call.at(1))
 
