@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from collint.domain.effects import BACKWARD, FORWARD
 from collint.domain.groups import meets
-from collint.domain.variation import ASSUMED, EXHAUSTED, IMPLIED
+from collint.domain.variation import ASSUMED, EXHAUSTED, IMPLIED, LOCAL_BY_DEFAULT
 from collint.index.layout import top_folder
 from collint.index.program import Program
 from collint.interpret.frame import Producer
@@ -73,6 +73,7 @@ def unclaimed(producers: Collection[Producer], partings: Collection[Parting]) ->
     """The producers whose own loops have not been found. One that has a loop is not lost.
 
     Only those count that filter or pack. A plain split is mostly padded in a way that was missed.
+    One that is only taken to get local data would put one guess on another.
     """
     seen = {
         step.site for each in partings if each.variation.varies for step in each.variation.witness
@@ -81,4 +82,5 @@ def unclaimed(producers: Collection[Producer], partings: Collection[Parting]) ->
         each
         for each in producers
         if each.length.witness[-1].site not in seen and each.length.traits & IMPLIED
+        if each.length.assumption != LOCAL_BY_DEFAULT
     ]
