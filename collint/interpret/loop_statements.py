@@ -109,14 +109,18 @@ def _is_batch(source: Value) -> bool:
 
 
 def _looks_up_its_items(_: Frame, node: n.For) -> bool:
-    """`for key in x: x[key]`, which shows that `x` is a mapping."""
+    """`for key in x`, with `x[key]`, `x.get(key)` or `x.items()` inside: `x` is a mapping."""
     path = access_path(node.iterable)
-    return bool(path) and any(
-        isinstance(each, n.Subscript)
-        and each.key == node.target
-        and access_path(each.value) == path
-        for each in walk(node.body)
-    )
+    return bool(path) and any(_mapping_in(each, node.target) == path for each in walk(node.body))
+
+
+def _mapping_in(node: object, key: n.Expression) -> str:
+    match node:
+        case n.Subscript(value, asked) | n.Call(n.Attribute(value, "get"), (asked, *_)):
+            return access_path(value) if asked == key else ""
+        case n.Call(n.Attribute(value, "items" | "keys"), ()):
+            return access_path(value)
+    return ""
 
 
 def _is_unrolled(frame: Frame, source: Value, items: tuple[Value, ...], node: n.For) -> bool:
