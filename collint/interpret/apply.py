@@ -74,6 +74,8 @@ def _communicate(call: Call, group: Group, assumption: str) -> None:
     spec, frame = call.spec, call.frame
     subject = call.get(spec.of or "self", 0 if spec.of else None)
     wrappings: list[Sharding | None] = [*needed(call, spec, subject)[:1]] if spec.needs else [None]
+    if spec.collective == "all_gather" and "gathered" in frame.modes:  # FSDP does not gather twice.
+        wrappings = [each for each in wrappings if each is None or each.strategy != "fsdp1"]
     is_weak = spec.weak
     if spec.typed and subject is not None and not shardings_of(frame, subject):
         is_weak = all(s.strategy != "fsdp2" for s in wrappings_nearby(frame, gathering=True))

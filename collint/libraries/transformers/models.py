@@ -44,9 +44,11 @@ def do_from_pretrained(call: Call) -> Value:
 
 @handler
 def do_save_pretrained(call: Call) -> Value:
-    found = shardings_of(call.frame, call.subject)
+    """Within `summon_full_params`, FSDP has nothing left to gather."""
+    found, is_whole = shardings_of(call.frame, call.subject), "gathered" in call.frame.modes
     for way in found:
-        is_gathered = way.strategy == "tensor-parallel" or (way.strategy == "fsdp1" and way.api)
+        is_flat = way.strategy == "fsdp1" and way.api and not is_whole
+        is_gathered = way.strategy == "tensor-parallel" or is_flat
         if is_gathered and not call.given("state_dict"):
             collectives.emit(call, "all_gather", sharding=way)
             break
