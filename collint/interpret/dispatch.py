@@ -174,7 +174,10 @@ def _call_object(call: Call, callee: Value, obj: Object) -> Value:
         return result
     if isinstance(obj.cls, Class) and frame.machine.program.method(obj.cls, "forward"):
         return models.forward(call, callee, lambda: run("forward"))
-    if obj.cls is None and not shardings_of(frame, callee) and not _takes_tensors(call):
+    is_unclear = obj.cls is None or (
+        isinstance(obj.cls, Class) and not frame.machine.program.is_module(obj.cls)
+    )
+    if is_unclear and not shardings_of(frame, callee) and not _takes_tensors(call):
         return call_unknown(call, None)
     return models.forward(call, callee)
 
