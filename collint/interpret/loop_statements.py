@@ -105,7 +105,7 @@ def _facts(_: Frame, node: n.For | n.While) -> tuple[frozenset[str], frozenset[s
 
 def _is_batch(source: Value) -> bool:
     """What a model makes of one counts too: it can be a dict of losses."""
-    return source.kind == v.ANY and source.content.cause == "data"
+    return "stacked" in source.notes or (source.kind == v.ANY and source.content.cause == "data")
 
 
 def _looks_up_its_items(_: Frame, node: n.For) -> bool:
