@@ -24,6 +24,9 @@ All ranks must take the same decision. The fix wraps the test in `any_rank`, so 
 one would. It is unsafe, because that may not be the policy that you want. If the exit skips only
 forward passes without gradients, the fix is `lockstep`, and each rank keeps its own decision.
 
+Two kinds of exit are only listed as unproven: a `continue` that takes another batch in a loop which
+counts complete steps, and one after which the rank raises an error before it communicates.
+
 It is a false alarm when the tested value is equal on all ranks for a reason that the source does
 not show. If a helper of yours makes it so, declare that in `synchronisers`.
 """
