@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from collint.solve.packing import unpack
 from collint.solve.questions import FUNCTION, LAUNCHES, Question, Recorder
 
-_ALWAYS_ASKED = ("may_seed", "raiser")
-"""These read functions through a table that is made once, so that their sources are not known."""
+_ALWAYS_ASKED = ("may_seed", "raiser", "is_left_over")
+"""These read functions through a table of the whole project, so their sources are not known."""
 
 
 class Record:

@@ -230,3 +230,35 @@ def test_children_change_nothing(app, interpreted, monkeypatch, child):
 def test_a_cache_cannot_name_code_to_run(load, name):
     with pytest.raises(pickle.UnpicklingError):
         load(f"c{name}\n.".encode())
+
+
+def test_a_body_that_starts_to_name_a_model_class_is_noticed(empty):
+    networks = """\
+from torch import nn
+
+def width():
+    return 8
+
+def default():
+    return {}
+
+class Captioner(nn.Module):
+    def forward(self, text, pixel_values=None):
+        if pixel_values is not None:
+            text = text + self.visual(pixel_values)
+        return text
+"""
+    train = """\
+from torch.distributed.fsdp import fully_shard
+from networks import width
+
+def shard(model):
+    for block in model.blocks:
+        fully_shard(block)
+"""
+    empty.write({"train.py": train, "networks.py": networks.format("None")})
+    assert not Session().run().report.findings
+    empty.write({"networks.py": networks.format("Captioner")})
+    cold = Session(cache=False).run()
+    assert [each.code for each in cold.report.findings] == ["CLD302"]
+    assert Session().run() == cold
