@@ -95,6 +95,6 @@ def _lost_inside(arm: Graph, test: Site) -> int:
     """What an arm lacks only by a test of its own. The test round that arm is not to blame."""
     lost = 0
     for cut in arm.cuts:
-        if cut.site[:2] == test[:2] and cut.site.node > test.node:
+        if test.precedes(cut.site):
             lost |= cut.missing | UNNAMED
     return lost

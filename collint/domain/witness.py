@@ -14,6 +14,10 @@ class Site(NamedTuple):
     scope: str
     node: int
 
+    def precedes(self, other: Site) -> bool:
+        """Whether it comes earlier in the same function."""
+        return self[:2] == other[:2] and self.node < other.node
+
 
 class Step(NamedTuple):
     site: Site

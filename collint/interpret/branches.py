@@ -125,9 +125,7 @@ def _unite_returns(frame: Frame, mark: int) -> None:
     *early, last = exits
     if last.test.variation.level >= UNKNOWN or not any(e.test.variation.varies for e in early):
         return
-    value = last.value
-    for each in reversed(early):
-        value = merger(each.test).values(each.value, value)
+    value = returned(early, last.value)
     united = last._replace(state=rejoin(frame, early, last.state), value=value, carried=None)
     frame.pending[mark:] = [*(each for each in frame.pending[mark:] if not each.state), united]
 
@@ -237,6 +235,13 @@ def rejoin(frame: Frame, exits: Iterable[Pending], state: State | None) -> State
             own = _where_alike(each.carried, state, state, own)
         state = merge_states(frame, merger(each.test), own, state)
     return state
+
+
+def returned(early: Sequence[Pending], last: Value) -> Value:
+    """Merge what the paths that left early return with what the last one does."""
+    for each in reversed(early):
+        last = merger(each.test).values(each.value, last)
+    return last
 
 
 def take_exits(frame: Frame, mark: int, kind: str) -> list[Pending]:

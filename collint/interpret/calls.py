@@ -49,6 +49,11 @@ class Call:
             position = self.spec.params.index(name)
         return self.args[position] if position is not None and position < len(self.args) else None
 
+    def written(self, name: str) -> nodes.Expression | None:
+        """The source of the first argument, which may also be passed under this name."""
+        node = self.node
+        return node and (dict(node.keywords).get(name) or next(iter(node.arguments), None))
+
     def given(self, name: str) -> Value | None:
         """An argument, unless it is missing or None."""
         value = self.get(name)

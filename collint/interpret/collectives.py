@@ -91,8 +91,7 @@ def traced_back(call: Call, name: str, value: Value | None) -> Payload | None:
     content = value.content
     if content.varies or (content.level < UNKNOWN and not content.traits & GRADIENT):
         return None
-    given = dict(call.node.keywords).get(name) or next(iter(call.node.arguments), None)
-    return Payload(frozenset({last_name(given)}), content)
+    return Payload(frozenset({last_name(call.written(name))}), content)
 
 
 def is_vote(value: Value | None) -> bool:

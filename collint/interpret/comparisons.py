@@ -279,10 +279,10 @@ def _contains(container: Value, item: Value, site: Site) -> Value:
 
 def _among_members(item: Value, found: Value) -> Value:
     """Several ranks that are in a list may be all the members of a group."""
-    is_alone = isinstance(found.sample, tuple) and sum(map(bool, found.sample)) <= 1
-    if "rank" not in item.notes or is_alone or not found.content.varies:
+    if "rank" not in item.notes or not found.content.varies:
         return found
-    return found._replace(content=found.content.plus(variation.FOLDED))
+    is_alone = isinstance(found.sample, tuple) and sum(map(bool, found.sample)) <= 1
+    return found if is_alone else found._replace(content=found.content.plus(variation.FOLDED))
 
 
 def _holds_none(container: Value, site: Site) -> Value:

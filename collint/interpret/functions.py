@@ -20,7 +20,7 @@ from collint.domain.effects import (
 )
 from collint.domain.groups import WORLD
 from collint.domain.leaves import mapped
-from collint.domain.merging import Test, merger
+from collint.domain.merging import Test
 from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.domain.witness import Returned
@@ -30,7 +30,7 @@ from collint.interpret import generators, names
 from collint.interpret.aliases import doubt_arguments, write_back
 from collint.interpret.allowances import allowance
 from collint.interpret.binding import Arguments, bind
-from collint.interpret.branches import rejoin
+from collint.interpret.branches import rejoin, returned
 from collint.interpret.calls import Call
 from collint.interpret.frame import ARGUMENTS, YIELDED, Cell, Frame, Machine, Pending
 from collint.interpret.outside import is_opaque, typed
@@ -253,13 +253,14 @@ def _enter(frame: Frame, function: Function, scope: Object | None, arguments: Ar
 def _finish(frame: Frame) -> Value:
     """Merge all the ways out. A function that never returns gives something unknown."""
     returns = [each for each in frame.pending if each.kind == "return"]
-    result = v.NONE if frame.alive else None
-    for each in reversed(returns):
-        result = each.value if result is None else merger(each.test).values(each.value, result)
+    if frame.alive:
+        result = returned(returns, v.NONE)
+    else:
+        result = returned(returns[:-1], returns[-1].value) if returns else v.EXTERNAL
     state = rejoin(frame, returns, frame.take())
     if state is not None:
         frame.restore(state)
-    return result or v.EXTERNAL
+    return result
 
 
 def _lasting(frame: Frame, roots: list[Value]) -> tuple[dict[Cell, Value], frozenset[Object]]:

@@ -96,13 +96,12 @@ def _as_promised(frame: Frame, source: Value, items: Value, site: Site) -> Value
 def _counts_what_is_missing(_: Frame, method: n.Function) -> bool:
     """Whether a counter of its own is taken from `len(self)`, or held against it by a `while`."""
     parts = list(walk(method.body))
-    counters = {access_path(each.target) for each in parts if isinstance(each, n.Augment)}
+    counters = {access_path(each.target) for each in parts if isinstance(each, n.Augment)} - {""}
     assigned = (each for each in parts if isinstance(each, n.Assign) and _is_own_length(each.value))
-    totals = {access_path(each.targets[0]) for each in assigned}
+    totals = {access_path(each.targets[0]) for each in assigned} - {""}
     tests = (each.test for each in parts if isinstance(each, n.While))
     pairs = [(e.left, e.right) for e in parts if isinstance(e, n.Binary) and e.operator == "-"]
     pairs += [(e.right, e.left) for e in tests if isinstance(e, n.Compare) and e.operator == "<"]
-    counters, totals = counters - {""}, totals - {""}
     return any(
         (_is_own_length(total) or access_path(total) in totals) and access_path(count) in counters
         for total, count in pairs

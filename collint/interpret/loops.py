@@ -59,8 +59,8 @@ def repeat(
         frame.restore(head)
         body = frame.capture(step)
         skips = take_exits(frame, mark, "continue")
-        is_finite = not skips or can_run_out(item, frame.pending[mark:])
-        retries = None if is_finite else as_retries(frame, loop, head, skips)
+        may_retry = skips and "endless" in loop.tags and not can_run_out(item, frame.pending[mark:])
+        retries = as_retries(frame, loop, head, skips) if may_retry else None
         end = rejoin(frame, retries or skips, frame.take())
         if end is None or frame.machine.is_spent:
             break

@@ -65,8 +65,8 @@ def of_class(
     if name == "__name__":
         return v.literal(cls.name)
     is_exact = instance is None or all(obj.is_built for obj in instance.objects)
-    if not is_exact and instance is not None and instance.notes:
-        known = [each for each in program.subclasses(cls) if _taken_for(each) in instance.notes]
+    if not is_exact and instance is not None and (marks := _subclass_marks(instance)):
+        known = [each for each in program.subclasses(cls) if _taken_for(each) in marks]
         if len(known) == 1:
             cls, class_value = known[0], v.reference(known[0])
     method = program.method(cls, name)
@@ -93,6 +93,10 @@ def of_class(
 def _taken_for(subclass: Class) -> str:
     """The note on a receiver inside an override, where it cannot be of a sibling class."""
     return f"{_SUBCLASS}{subclass.module.path}:{subclass.key}"
+
+
+def _subclass_marks(receiver: Value) -> frozenset[str]:
+    return frozenset(each for each in receiver.notes if each.startswith(_SUBCLASS))
 
 
 def _is_abstract(method: Function) -> bool:
@@ -155,8 +159,8 @@ def _with_receiver(function: Value, receiver: Value) -> Value:
     plain = Value(
         receiver.content, receiver.kind, (), receiver.refs, items=receiver.items, sharding=kept
     )
-    if subclass := [each for each in receiver.notes if each.startswith(_SUBCLASS)]:
-        plain = plain._replace(notes=frozenset(subclass))
+    if receiver.notes:
+        plain = plain._replace(notes=_subclass_marks(receiver))
 
     def bind(ref: Hashable) -> Hashable:
         if isinstance(ref, Function):

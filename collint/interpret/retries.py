@@ -17,7 +17,7 @@ K = TypeVar("K")
 
 def as_retries(frame: Frame, loop: Loop, head: State, skips: list[Pending]) -> list[Pending] | None:
     """At the end of a pass, its `continue`s as if they had counted, or None if they use it up."""
-    if not frame.alive or "endless" not in loop.tags:
+    if not frame.alive:
         return None
     variables = _advanced(head.variables, frame.variables)
     cells = _advanced({**frame.reads, **head.cells}, frame.cells)

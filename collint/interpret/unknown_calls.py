@@ -94,8 +94,10 @@ def feed(call: Call, receiver: Value) -> None:
     """A library's meter or stopper that is told what a model gave may keep it."""
     if not is_opaque(receiver) or receiver.content.level >= UNKNOWN:
         return
+    if not receiver.objects[0].origin:
+        return
     given = v.derived(call.operands).content
-    if given.varies and given.traits & variation.OUTPUT and receiver.objects[0].origin:
+    if given.varies and given.traits & variation.OUTPUT:
         kept = variation.unknown(call.site, f"{call.name}() may keep this rank's own result")
         mutate(call.frame, receiver, receiver._replace(content=kept))
 

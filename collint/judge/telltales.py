@@ -32,7 +32,7 @@ def of_payload(choice: Choice, reaches: tuple[Reach, ...]) -> Variation | None:
         if (payload := operation.payload) is None or payload.content.traits & SYNCED:
             continue
         if tested.traits & payload.content.traits & GRADIENT:
-            if operation.site[:2] == choice.site[:2] and operation.site.node < choice.site.node:
+            if operation.site.precedes(choice.site):
                 continue  # This pass has reduced them already. Only the next one is at stake.
             note = "this reduces the gradients that are tested"
             return source("data", operation.site, note, "they are each rank's own").plus(OUTPUT)

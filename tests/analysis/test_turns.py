@@ -2,7 +2,7 @@
 
 import pytest
 
-from analysis.support import analysed
+from analysis.support import reported
 
 TURNS = """\
 import torch.distributed as dist
@@ -26,5 +26,5 @@ def prepare(job, total):
     ],
 )
 def test_both_turns_limit_the_severity(first: str, second: str, severity: str) -> None:
-    found = analysed({"main.py": TURNS.format(first=first, second=second)}).findings
+    found = reported({"main.py": TURNS.format(first=first, second=second)})
     assert [(each.code, each.severity) for each in found] == [("CLD301", severity)]

@@ -25,9 +25,10 @@ def _shortened(local: Variation) -> Variation:
     return local._replace(witness=witness).minus(IMPLIED)
 
 
-def perhaps_missing(item: Value) -> Variation:
-    """A sample that could not be read is None, and so is a batch with no other sample."""
-    return _shortened(item.choice) if item.choice.varies else item.choice
+def handed_on(item: Value, site: Site, *, is_collated: bool) -> Value:
+    """A sample that could not be read stays None, and so does a batch with no other sample."""
+    choice = _shortened(item.choice) if item.choice.varies else item.choice
+    return _delivered(item, site, is_collated=is_collated)._replace(choice=choice)
 
 
 def transformed(sample: Value) -> Value:
@@ -40,7 +41,7 @@ def transformed(sample: Value) -> Value:
     )
 
 
-def delivered(batch: Value, site: Site, *, is_collated: bool) -> Value:
+def _delivered(batch: Value, site: Site, *, is_collated: bool) -> Value:
     """A list of dicts is taken to hold the samples themselves."""
     choice = batch.choice.doubted(site, _MISSING)
     if batch.kind < v.TUPLE:
@@ -48,7 +49,7 @@ def delivered(batch: Value, site: Site, *, is_collated: bool) -> Value:
     is_collated &= not (batch.elem is not None and batch.elem.kind == v.DICT != batch.kind)
 
     def inner(part: Value) -> Value:
-        return delivered(part, site, is_collated=is_collated)
+        return _delivered(part, site, is_collated=is_collated)
 
     length = batch.extent.length.doubted(site, _MISSING)
     if not is_collated and batch.kind == v.LIST and batch.extent.length.varies:

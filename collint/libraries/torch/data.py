@@ -14,7 +14,7 @@ from collint.interpret.frame import BASE
 from collint.interpret.iteration import UNKNOWN_DATASET, UNKNOWN_SAMPLER, has_method, length
 from collint.libraries.python.iterators import stream_of
 from collint.libraries.registry import handler
-from collint.libraries.torch.batches import collated, delivered, perhaps_missing, transformed
+from collint.libraries.torch.batches import collated, handed_on, transformed
 
 
 def as_object(call: Call, stream: Value, fields: dict[str, Value] | None = None) -> Value:
@@ -79,13 +79,11 @@ def do_loader(call: Call) -> Value:
         if (other := call.given("sampler")) and other is not sampler:  # An option picks one.
             index = v.derived((index, containers.element(stream_of(call, other))))
         item = _item_at(call, dataset, Value(v.contents(index), v.NUMBER))
-    sample = delivered(transformed(item), call.site, is_collated=False)
-    item = sample._replace(choice=perhaps_missing(item))
+    item = handed_on(transformed(item), call.site, is_collated=False)
     is_collated = bool(call.constant("batch_size", 1) is not None or call.given("batch_sampler"))
     if (collate := call.given("collate_fn")) is not None and collate.refs and not collate.literals:
         item = call.invoke(collate, v.many(item, Extent(has_items=True)) if is_collated else item)
-        batch = delivered(item, call.site, is_collated=is_collated)
-        item = batch._replace(choice=perhaps_missing(item))
+        item = handed_on(item, call.site, is_collated=is_collated)
     elif is_collated:
         item = mapped(item, collated)
         if call.constant("batch_size", 1) != 1:

@@ -102,11 +102,11 @@ def do_new_group(call: Call) -> Value:
 
 def _is_for_callers(call: Call) -> bool:
     """A helper that is told the members makes the groups of every family."""
-    function, node = call.frame.function, call.node
-    if function is None or node is None or function is call.frame.machine.entry:
+    function = call.frame.function
+    if function is None or function is call.frame.machine.entry:
         return False
-    members = dict(node.keywords).get("ranks") or next(iter(node.arguments), None)
-    return any(each.name == last_name(members) for each in function.code.parameters)
+    members = last_name(call.written("ranks"))
+    return any(each.name == members for each in function.code.parameters)
 
 
 @handler
