@@ -80,6 +80,16 @@ class _Lowerer(StatementLowerer):
             tuple(self.imports),
             frozenset(self.registers),
             frozenset(self.file_names),
+            self._extends_path(),
+        )
+
+    def _extends_path(self) -> bool:
+        is_named = any((each.module, each.member) == ("sys", "path") for each in self.imports)
+        return is_named or any(
+            "addsitedir" in each.mentions
+            or {"sys", "path", "insert"} <= each.mentions
+            or ({"sys", "path"} <= each.mentions and key == n.TOP_LEVEL)
+            for key, each in self.outlines.items()
         )
 
     def _shadowed_imports(self, body: n.Block) -> list[n.Import]:

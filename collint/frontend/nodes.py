@@ -334,6 +334,7 @@ class Module(RecursiveTuple):
     """One file. A key is a qualified name, numbered from its second use on."""
 
     outlines: dict[str, Outline]
+    """The cache sees only what a unit reads of these through `Function.outline`."""
     functions: Mapping[str, Function]
     classes: dict[str, Class]
     bindings: dict[str, Define | Import | None]
@@ -346,6 +347,8 @@ class Module(RecursiveTuple):
     """The first name of each top-level decorator, call statement and item assignment."""
     file_names: frozenset[str]
     """String literals that look like the path of a config file."""
+    extends_path: bool
+    """It may add to `sys.path`, so that its imports can be anywhere."""
 
 
 class Layout(RecursiveTuple):

@@ -12,7 +12,7 @@ from collint.index.layout import is_test_file
 from collint.index.specs import Specs
 from collint.index.symbols import Class, External, Function, Log, Module, Symbol, Variable
 
-_NO_CODE = nodes.Module({}, {}, {}, {}, frozenset(), (), frozenset(), frozenset())
+_NO_CODE = nodes.Module({}, {}, {}, {}, frozenset(), (), frozenset(), frozenset(), False)
 
 
 def ancestors(folder: str) -> Iterator[str]:
@@ -36,7 +36,6 @@ class Imports:
             if stem and not is_test_file(f"{dirname(stem)}/"):
                 self._bases[basename(stem)].append(dirname(stem))
         self._namespaces: dict[str, Module] = {}
-        self._extenders: dict[Module, bool] = {}
         self._externals: dict[str, External] = {}
         self._found: dict[tuple[str, str, bool], list[Module]] = {}
         self._sources: dict[tuple[object, ...], Symbol | None] = {}
@@ -112,19 +111,6 @@ class Imports:
             yield from (self._at(join(base, name)) for base in (*near, *sources))
             yield from (self._at(join(base, name)) for base in far if anywhere)
 
-    def _extends_path(self, module: Module) -> bool:
-        """Whether a module may add to `sys.path`, so that its imports can be anywhere."""
-        if module not in self._extenders:
-            tree = module.tree
-            is_named = any((each.module, each.member) == ("sys", "path") for each in tree.imports)
-            self._extenders[module] = is_named or any(
-                "addsitedir" in each.mentions
-                or {"sys", "path", "insert"} <= each.mentions
-                or ({"sys", "path"} <= each.mentions and key == nodes.TOP_LEVEL)
-                for key, each in tree.outlines.items()
-            )
-        return self._extenders[module]
-
     def absolute(self, dotted: str, importer: Module | None = None) -> tuple[Module | None, int]:
         """The project's module for as much of a dotted name as can be found, and how many parts."""
         first, *rest = dotted.split(".")
@@ -132,7 +118,7 @@ class Imports:
         if first in sys.stdlib_module_names or first not in self._bases:
             return best
         folder = importer.path.rpartition("/")[0] if importer else ""
-        key = (first, folder, importer is None or self._extends_path(importer))
+        key = (first, folder, importer is None or importer.tree.extends_path)
         if key not in self._found:
             self._found[key] = [*dict.fromkeys(filter(None, self._candidates(*key)))]
         for found in self._found[key]:
@@ -155,7 +141,7 @@ class Imports:
 
     def source_of(self, importer: Module, statement: nodes.Import) -> Symbol | None:
         """The module that an import statement reads. Files of one folder mostly share it."""
-        key = (importer.path.rpartition("/")[0], self._extends_path(importer), *statement[1:])
+        key = (importer.path.rpartition("/")[0], importer.tree.extends_path, *statement[1:])
         if key not in self._sources:
             self._sources[key] = self._source_of(importer, statement)
         return self._sources[key]

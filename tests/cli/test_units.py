@@ -232,6 +232,26 @@ def test_a_cache_cannot_name_code_to_run(load, name):
         load(f"c{name}\n.".encode())
 
 
+def test_a_body_that_starts_to_extend_the_path_is_noticed(empty):
+    train = """\
+import sys
+import torch.distributed as dist
+
+def set_up():
+    {}
+
+def save():
+    from helpers import sync
+    if dist.get_rank() == 0:
+        sync()
+"""
+    empty.write({"shared/helpers.py": UTIL, "jobs/train.py": train.format("pass")})
+    assert not Session().run().report.findings
+    empty.write({"jobs/train.py": train.format("sys.path.insert(0, 'shared')")})
+    cold = Session(cache=False).run()
+    assert cold.report.findings and Session().run() == cold
+
+
 def test_a_body_that_starts_to_name_a_model_class_is_noticed(empty):
     networks = """\
 from torch import nn

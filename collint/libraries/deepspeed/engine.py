@@ -29,7 +29,7 @@ def _batches(call: Call) -> Value:
 def _has_accelerator(call: Call) -> bool:
     """An Accelerator, and so a Trainer, lets transformers see the ZeRO-3 config of the job."""
     program, module = call.frame.machine.program, call.frame.module
-    names = (name for each in module.tree.outlines.values() for name in each.mentions)
+    names = (name for each in module.functions.values() for name in each.outline.mentions)
     return "accelerate" in program.libraries(module) or "deepspeed_plugin" in names
 
 
