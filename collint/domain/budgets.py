@@ -124,6 +124,9 @@ plain. By then each kind of layer has mostly been built once, and each is also a
 MAX_OVERRIDES = 6
 """Subclasses that stand in for an abstract method. With more, the call is not followed."""
 
+MAX_CALLS_IN_AN_OVERRIDE = 2
+"""Calls from an override to a collective, for it to be tried on an object that may not have it."""
+
 MAX_MODELS = 3
 """Classes that a model can have before a collective in the `forward` of one is only a guess."""
 

@@ -12,6 +12,7 @@ from collint.domain.join import join_all
 from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.domain.witness import Site
+from collint.index.overrides import Overrides
 from collint.index.scripts import Scripts
 from collint.index.spec_format import Spec
 from collint.index.symbols import Class, External, Function, Module
@@ -192,11 +193,10 @@ def _by_name_alone(frame: Frame, owner: Value, name: str) -> Value:
     definers = program.definers(name, frame.module) if is_distinctive and is_opaque(owner) else []
     definers = [c for c in definers if program.service(Scripts).are_close(c.module, frame.module)]
     roots = [c for c in definers if not any(b in definers for b in program.lineage(c)[1:])]
-    if (
-        len(roots) != 1
-        or len(definers) > MAX_OVERRIDES
-        or program.overrides_library(roots[0], name)
-    ):
+    if len(roots) != 1 or program.overrides_library(roots[0], name):
+        return v.reference(Unresolved(owner, name))
+    is_crowded = len(definers) > MAX_OVERRIDES
+    if is_crowded and not program.service(Overrides).communicating(roots[0], name):
         return v.reference(Unresolved(owner, name))
     obj, assumption = owner.objects[0], f"this is the `{name}` of {roots[0].name}"
     receiver = owner._replace(
@@ -205,7 +205,8 @@ def _by_name_alone(frame: Frame, owner: Value, name: str) -> Value:
     found = members.of_class(frame, roots[0], name, obj.site, v.reference(roots[0]), receiver)
     if found is None or not all(isinstance(ref, Closure) for ref in found.refs):
         return v.reference(Unresolved(owner, name))
-    refs = (ref._replace(assumption=assumption) for ref in found.refs if isinstance(ref, Closure))
+    closures = (ref for ref in found.refs if isinstance(ref, Closure))
+    refs = (ref._replace(assumption=ref.assumption or assumption) for ref in closures)
     return found._replace(refs=tuple(refs))
 
 

@@ -11,6 +11,7 @@ from collint.domain.values import Value
 from collint.domain.variation import OUTSIDE, UNIFORM
 from collint.domain.witness import Site
 from collint.frontend import nodes as n
+from collint.index.overrides import Overrides
 from collint.index.spec_format import Spec
 from collint.index.symbols import Class, External, Function
 from collint.interpret import names
@@ -69,25 +70,47 @@ def of_class(
         known = [each for each in program.subclasses(cls) if _taken_for(each) in marks]
         if len(known) == 1:
             cls, class_value = known[0], v.reference(known[0])
-    method = program.method(cls, name)
-    if not is_exact and instance is not None and (method is None or _is_abstract(method)):
-        overriders = [each for each in program.subclasses(cls) if name in each.methods]
-        if 0 < len(overriders) <= MAX_OVERRIDES:
-            obj = instance.objects[0]
-            return join_all(
-                _bound(
-                    frame,
-                    each.methods[name],
-                    site,
-                    v.reference(each),
-                    instance._replace(refs=(obj,), notes=frozenset({_taken_for(each)})),
-                )
-                for each in overriders
-            )
+    overrides = []
+    if not is_exact and instance is not None:
+        heirs, is_complete = _overriders(frame, cls, name, instance)
+        overrides = [_override(frame, each, name, site, instance) for each in heirs]
+        if is_complete:
+            return join_all(overrides)
     found = _find(frame, program.lineage(cls), name, site, class_value, instance)
     if found is None and instance is None and name == "__init__":
         return v.reference(BaseConstructor(cls, None))
-    return found
+    if found is None or not overrides:
+        return found
+    return join_all([found, *map(_perhaps, overrides)])
+
+
+def _overriders(frame: Frame, cls: Class, name: str, instance: Value) -> tuple[list[Class], bool]:
+    """The subclasses whose method may run on it, and whether one of those has to."""
+    program = frame.machine.program
+    method = program.method(cls, name)
+    if method is None or _is_abstract(method):
+        heirs = [each for each in program.subclasses(cls) if name in each.methods]
+        if 0 < len(heirs) <= MAX_OVERRIDES:
+            return heirs, True
+    obj = instance.objects[0]
+    is_entry = obj.parent is None and obj.name == "self"  # Each subclass is one of its own.
+    if method is None or is_entry or not PROPERTIES.isdisjoint(method.decorators):
+        return [], False
+    return program.service(Overrides).communicating(cls, name), False
+
+
+def _override(frame: Frame, heir: Class, name: str, site: Site, instance: Value) -> Value:
+    receiver = instance._replace(refs=(instance.objects[0],), notes=frozenset({_taken_for(heir)}))
+    return _bound(frame, heir.methods[name], site, v.reference(heir), receiver)
+
+
+def _perhaps(method: Value) -> Value:
+    def assumed(ref: Hashable) -> Hashable:
+        if not isinstance(ref, Closure):
+            return ref
+        return ref._replace(assumption=f"this runs {ref.function.key}")
+
+    return method._replace(refs=tuple(map(assumed, method.refs)))
 
 
 def _taken_for(subclass: Class) -> str:

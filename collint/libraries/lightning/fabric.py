@@ -23,6 +23,16 @@ def do_launch(call: Call) -> Value:
 
 
 @handler
+def do_call_hook(call: Call) -> Value:
+    """`fabric.call(name, ...)` runs the method of that name on each callback."""
+    if isinstance(name := call.at(0).constant, str):
+        callback = v.opaque(call.frame.new_object(call.site, "callback"))
+        method = call.frame.attribute(callback, name, call.site, is_called=True)
+        call.with_args(call.args[1:]).run(method)
+    return v.NONE
+
+
+@handler
 def do_fabric_setup(call: Call) -> Value:
     if not is_alone(call.subject):
         collectives.emit(call, "broadcast")
