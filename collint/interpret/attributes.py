@@ -31,6 +31,8 @@ def attribute(frame: Frame, owner: Value, name: str, site: Site, is_called: bool
     for wrapping in owner.sharding:
         if wrapping.api and name == "module":
             return unwrapped(owner)
+        if wrapping.api and name == "forward":  # Every wrapper has its own.
+            return members.of_spec(frame, specs.anything[name], owner, name, site)
         if wrapping.api and (spec := specs.member(wrapping.api, name)):
             return members.of_spec(frame, spec, owner, name, site)
     if not owner.refs:

@@ -20,6 +20,7 @@ from collint.interpret.calls import Call, call_method
 from collint.interpret.frame import BASE, Frame
 from collint.interpret.references import Record
 from collint.interpret.static import once
+from collint.interpret.wrapping import unwrapped, wrap_in_place
 
 
 def construct(call: Call, cls: Class) -> Value:
@@ -108,8 +109,17 @@ def initialise_base(call: Call, obj: Object, after: Class) -> Value:
             result = apply_spec(inner, spec)
             if result.kind >= v.TUPLE:
                 call.frame.write((obj, BASE), result._replace(refs=()))
+            _become_wrapper(call.frame, v.reference(obj), result)
             break
     return v.NONE
+
+
+def _become_wrapper(frame: Frame, instance: Value, made: Value) -> None:
+    """An instance of a subclass of DDP or FSDP is itself the wrapper that its base has made."""
+    for each in made.sharding:
+        if each.api:
+            set_attribute(frame, instance, "module", unwrapped(made))
+            wrap_in_place(frame, instance, each._replace(api=""))
 
 
 def _declared_fields(frame: Frame, cls: Class) -> Iterator[tuple[str, tuple[Class, n.Field]]]:
