@@ -107,7 +107,8 @@ class Value(RecursiveTuple):
         return tuple.__new__(Value, self)
 
     def viewing(self, other: Value) -> Value:
-        return self._replace(base=other.base or other) if other.content.varies else self
+        is_known = other.kind == TENSOR or other.content.varies
+        return self._replace(base=other.base or other) if is_known else self
 
     def noted(self, note: str) -> Value:
         return self if note in self.notes else self._replace(notes=self.notes | {note})

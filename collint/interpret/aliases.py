@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collint.domain import values as v
 from collint.domain.budgets import MAX_NESTING
-from collint.domain.leaves import mapped
+from collint.domain.leaves import doubted, mapped
 from collint.domain.objects import ELEMENT
 from collint.domain.values import Value
+from collint.domain.variation import GIVEN, SYNCED, Variation
 from collint.domain.witness import Site
 from collint.index.symbols import Class
 from collint.interpret.calls import Call
@@ -38,6 +39,27 @@ def mutate(frame: Frame, old: Value, new: Value) -> bool:
                 frame.machine.assigned_names.add(obj.name)
                 found = True
     return found
+
+
+def write_in_place(frame: Frame, old: Value, new: Value, site: Site) -> Value:
+    """What is written into a view is written into a part of its base. Returns the view."""
+    base = old.base
+    whole = base and partly_written(base, new.content, site)
+    view = new if whole is base else new._replace(base=whole)
+    mutate(frame, old, view)
+    if base and whole:
+        mutate(frame, base, whole)
+    return view
+
+
+def partly_written(tensor: Value, written: Variation, site: Site) -> Value:
+    """A tensor, of which a part that may be all of it has been written."""
+    content = tensor.content
+    if content.varies and written.traits & SYNCED and not written.varies:
+        content = content.doubted(site, "it may have been replaced by this")
+    elif written.level > max(content.level, GIVEN):
+        content = written
+    return tensor if content is tensor.content else tensor._replace(content=content, sample=None)
 
 
 def _holds(value: Value, part: Value, depth: int = 0) -> bool:
@@ -84,7 +106,7 @@ def write_back(frame: Frame, actual: Value, before: Value, after: Value) -> None
 def doubt_fields(frame: Frame, value: Value, site: Site) -> None:
     """Some fields of an object have been made to agree, and it is not known which."""
 
-    def doubted(leaf: Value) -> Value:
+    def unsure(leaf: Value) -> Value:
         if not leaf.content.varies or "rank" in leaf.notes:
             return leaf
         content = leaf.content.doubted(site, "this may make it equal")
@@ -96,13 +118,22 @@ def doubt_fields(frame: Frame, value: Value, site: Site) -> None:
         if isinstance(obj.cls, Class):
             for cell in [each for each in frame.visible_cells() if each[0] is obj]:
                 held = frame.read(cell)
-                if held is not None and (changed := mapped(held, doubted)) != held:
+                if held is not None and (changed := mapped(held, unsure)) != held:
                     frame.write(cell, changed)
 
 
 def doubt_arguments(call: Call) -> None:
-    """A call that is made for its effect, and not followed, may have reduced a tensor in place."""
-    for argument in call.operands if call.is_statement else ():
+    """A call that is made for its effect, and not followed, may have reduced a tensor in place.
+
+    One that is named like a collective may have filled a container too.
+    """
+    if not call.is_statement:
+        return
+    is_exchange = call.name in call.frame.machine.program.specs.listed["@collective-names"]
+    missing = f"{call.name}() may have changed it"
+    for argument in call.operands:
         if argument.kind in v.TENSORS and argument.content.varies:
-            doubted = argument.content.doubted(call.site, f"{call.name}() may have changed it")
-            mutate(call.frame, argument, argument._replace(content=doubted))
+            unsure = argument.content.doubted(call.site, missing)
+            mutate(call.frame, argument, argument._replace(content=unsure))
+        elif is_exchange and argument.kind >= v.TUPLE:
+            mutate(call.frame, argument, doubted(argument, call.site, missing))

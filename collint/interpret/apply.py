@@ -183,7 +183,7 @@ def _overwrite(call: Call, group: Group) -> None:
         if spec.collective == "all_reduce":  # Each tensor of a list is changed in place.
             for part, agreed in zip(old.parts(), new.parts(), strict=False):
                 mutate(call.frame, part, agreed)
-        if (base := old.base) is not None:
+        for base in filter(None, (each.base for each in (old, *old.parts()))):
             shared = base.content.doubted(call.site, "a view of it is made equal here")
             mutate(call.frame, base, base._replace(content=shared, sample=None))
     for name in spec.scatters.split():

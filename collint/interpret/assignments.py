@@ -16,7 +16,7 @@ from collint.domain.witness import Site
 from collint.frontend import nodes as n
 from collint.index.symbols import Class, External, Module
 from collint.interpret import containers, names
-from collint.interpret.aliases import mutate
+from collint.interpret.aliases import mutate, partly_written, write_in_place
 from collint.interpret.calls import Call, call_method
 from collint.interpret.frame import PROCESS, Frame
 from collint.interpret.iteration import consume, has_method
@@ -131,7 +131,7 @@ def set_item(frame: Frame, owner: Value, key: Value, item: Value, site: Site) ->
     if owner.objects and all(has_method(frame, obj, "__setitem__") for obj in owner.objects):
         call_method(frame, owner, "__setitem__", site, key, item)
     elif not any(isinstance(ref, External) for ref in owner.refs):
-        mutate(frame, owner, with_item(owner, key, item, site))
+        write_in_place(frame, owner, with_item(owner, key, item, site), site)
 
 
 def with_item(owner: Value, key: Value, item: Value, site: Site) -> Value:
@@ -160,7 +160,7 @@ def with_item(owner: Value, key: Value, item: Value, site: Site) -> Value:
         return owner._replace(elem=_either(containers.any_value(owner), item, site))
     written = variation.join(v.contents(item), v.contents(key))
     if written.level <= GIVEN:
-        return owner
+        return partly_written(owner, written, site)
     content = variation.join(owner.content, written.through(site, "it is written into this"))
     return owner._replace(content=content, sample=None, graph=v.derived((owner, item)).graph)
 

@@ -67,7 +67,7 @@ def element(value: Value) -> Value:
     if value.kind == v.ANY and item.content.cause == "data":  # One sample of a batch.
         length = item.extent.length.plus(variation.WIDTH)
         return item._replace(extent=item.extent._replace(length=length))
-    return item
+    return item.viewing(value) if value.kind == v.TENSOR else item
 
 
 def size_of(value: Value) -> Sample | None:

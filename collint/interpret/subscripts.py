@@ -31,7 +31,7 @@ def item_of(frame: Frame, value: Value, key: Value, site: Site) -> Value:
     if key.kind == v.SLICE and key.items:
         return sliced(frame, value, *key.items, site=site)
     if key.kind == v.TUPLE and key.items and value.kind != v.DICT:
-        return _by_dimension(frame, value, key.items, site)
+        return _by_dimension(frame, value, key.items, site).viewing(value)
     if key.kind == v.MASK and key.content.level == GIVEN and "stored" in value.notes:
         return value  # Rows of a file that all ranks read are no batch from outside.
     if key.kind == v.MASK and key.content.level >= GIVEN and value.kind < v.TUPLE:

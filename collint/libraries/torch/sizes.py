@@ -138,7 +138,7 @@ def do_split(call: Call) -> Value:
     size = (call.others or [v.FLAG])[0]
     piece = Value(
         value.content, v.TENSOR, extent=Extent(inner=value.extent.inner), graph=value.graph
-    )
+    ).viewing(value)
     if size.kind >= v.TUPLE:
         return v.many(piece, size.extent._replace(additions=0), v.TUPLE)
     along_rows = (call.keywords.get("dim") or (*call.others[1:], v.literal(0))[0]).constant == 0
@@ -163,7 +163,7 @@ def do_chunk(call: Call) -> Value:
         v.TENSOR,
         extent=Extent(value.extent.length, inner=value.extent.inner),
         graph=value.graph,
-    )
+    ).viewing(value)
     if value.kind >= v.TUPLE:
         piece = v.many(containers.element(value), piece.extent)
     if piece.extent.length.level == GIVEN:

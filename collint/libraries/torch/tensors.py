@@ -11,7 +11,7 @@ from collint.domain.values import Value
 from collint.domain.variation import COUNT, GIVEN, TOKEN, UNIFORM
 from collint.index.symbols import External
 from collint.interpret import containers
-from collint.interpret.aliases import mutate
+from collint.interpret.aliases import write_in_place
 from collint.interpret.arithmetic import as_tensor, elementwise, of_unknown_shape
 from collint.interpret.calls import Call
 from collint.interpret.iteration import consume
@@ -175,6 +175,11 @@ def do_clone(call: Call) -> Value:
 
 
 @handler
+def do_view(call: Call) -> Value:
+    return call.subject.viewing(call.subject)
+
+
+@handler
 def do_elementwise(call: Call) -> Value:
     kind = v.MASK if "mask" in call.spec.facets else v.TENSOR
     return elementwise((subject_of(call), *call.others), kind)
@@ -224,8 +229,7 @@ def do_fill(call: Call) -> Value:
         extent=extent,
         graph=graph.join(old.graph, written.graph),
     )
-    mutate(call.frame, old, new)
-    return new
+    return write_in_place(call.frame, old, new, call.site)
 
 
 @handler
