@@ -81,7 +81,12 @@ class StatementLowerer(ExpressionLowerer):
         yield n.Return(self.optional(node.value), self.number(node))
 
     def _on_Raise(self, node: cst.Raise) -> Lowered:
-        yield n.Raise(last_name(node.exc), self.number(node))
+        name, given = last_name(node.exc), node.exc.args if isinstance(node.exc, cst.Call) else ()
+        is_success = name == "SystemExit" and all(
+            isinstance(each.value, cst.Integer | cst.Name) and each.value.value in ("0", "None")
+            for each in given
+        )
+        yield n.Raise(name, self.number(node), is_success)
 
     def _on_Assert(self, node: cst.Assert) -> Lowered:
         yield n.Assert(self.expression(node.test), self.number(node.test))

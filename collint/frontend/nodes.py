@@ -179,6 +179,8 @@ class Raise(RecursiveTuple):
     exception: str
     """The last name of the exception, or nothing for a bare `raise`."""
     at: int
+    is_success: bool = False
+    """It is a `SystemExit` with no status, or with 0."""
 
 
 class Assert(RecursiveTuple):

@@ -32,7 +32,7 @@ _UNUSUAL = frozenset({"SystemExit", "KeyboardInterrupt"})
 def run_raise(frame: Frame, node: n.Raise) -> None:
     site = frame.site(node.at)
     frame.may_raise(frozenset({node.exception}), UNIFORM, site)
-    frame.leave("raise", site)
+    frame.leave("exit" if node.is_success else "raise", site)
 
 
 def catches(exceptions: tuple[str, ...], raised: frozenset[str]) -> bool:

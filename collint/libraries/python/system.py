@@ -11,6 +11,7 @@ from collint.domain.groups import MESH, WORLD
 from collint.domain.merging import Test
 from collint.domain.values import Value
 from collint.domain.variation import FITTED, UNIFORM
+from collint.frontend.names import last_name
 from collint.index.symbols import Class
 from collint.interpret import containers
 from collint.interpret.branches import branch
@@ -52,6 +53,15 @@ def do_exit(call: Call) -> Value:
     status = call.get("code", 0) or call.get("status") or v.NONE
     is_success = call.spec.member != "abort" and status.constant in (0, None)
     call.frame.leave("exit" if is_success else "raise", call.site)
+    return v.NONE
+
+
+@handler
+def do_kill(call: Call) -> Value:
+    """A process that kills itself has failed, and so ends the job."""
+    target = call.written("pid")
+    if target and last_name(target) in ("getpid", "getppid") and call.at(1).constant != 0:
+        call.frame.leave("raise", call.site)
     return v.NONE
 
 
