@@ -22,7 +22,7 @@ class Object:
 
     __slots__ = (
         "bit", "children", "cls", "depth", "has_buffers", "holder", "is_built", "is_open",
-        "is_touched", "name", "origin", "parent", "sample", "site",
+        "is_touched", "key", "name", "origin", "parent", "sample", "site",
     )  # fmt: skip
 
     def __init__(
@@ -43,6 +43,8 @@ class Object:
         self.has_buffers = False
         self.origin: object = None
         """The function of an unknown library that returned it."""
+        self.key = ""
+        """The strings given to the unknown call that returned it, as in `config.read("amp")`."""
         self.is_touched = False
         """It, or something in it, has been assigned to or wrapped."""
         self.bit = 0
@@ -78,7 +80,7 @@ class Object:
     def setting(self) -> str:
         """Its name in a guard. A common word such as `enabled` needs the name before it."""
         if self.parent is None:
-            return f"{self.name}@{self.site.scope}"
+            return f"{self.name}{self.key}@{self.site.scope}"
         section = self.parent
         if "_" in self.name or section.parent is None:
             return self.name

@@ -23,6 +23,7 @@ _FACTORIES = ("from_pretrained", "from_config", "_from_config")
 _LISTS = (
     "@loader-names",
     "@model-names",
+    "@distributed-names",
     "@collective-names",
     "@group-names",
     "@batch-names",

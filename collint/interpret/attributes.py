@@ -19,6 +19,7 @@ from collint.index.symbols import Class, External, Function, Module
 from collint.interpret import containers, members, names
 from collint.interpret.apply import needed
 from collint.interpret.calls import Call, call_method
+from collint.interpret.comparisons import foreign_setting
 from collint.interpret.fields import read_field
 from collint.interpret.frame import BASE, Frame
 from collint.interpret.outside import guessed, is_opaque
@@ -74,7 +75,9 @@ def _of_reference(
         symbol = program.member(ref, name)
         if symbol is None and isinstance(ref, Module):
             return v.opaque(names.stand_in_for(frame, ref, name))
-        return names.of_symbol(frame, symbol, site) if symbol else None
+        found = names.of_symbol(frame, symbol, site) if symbol else None
+        is_setting = found and not is_called and foreign_setting(found)
+        return guessed(frame, found, name, site) if found and is_setting else found
     if isinstance(ref, Class):
         return members.of_class(frame, ref, name, site, owner, None)
     if isinstance(ref, Super):

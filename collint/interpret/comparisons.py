@@ -48,10 +48,18 @@ def negated(flag: Value) -> Value:
 
 def setting_of(value: Value) -> str:
     """The name of the option that a value is, if it is one."""
+    if (external := foreign_setting(value)) is not None:
+        return external.name
     objects = value.objects
     if len(objects) != 1 or objects[0].is_built or value.content.varies:
         return ""
     return objects[0].setting
+
+
+def foreign_setting(value: Value) -> External | None:
+    """A library's name that no spec describes can hold anything, as `FLAGS.resume` does."""
+    ref = value.refs[0] if len(value.refs) == 1 and not value.literals else None
+    return ref if type(ref) is External and ref.spec is None and "." in ref.name else None
 
 
 def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
@@ -194,7 +202,7 @@ def _condition(symbol: str, a: Value, b: Value) -> Condition:
             return Condition(final=symbol in ("==", ">=", "<="))
     if symbol == "==" and b.constant in (True, False) and a.condition is not NO_CONDITION:
         return a.condition if b.constant else a.condition.negated()
-    if setting_of(b) and not setting_of(a):
+    if setting_of(b) and not foreign_setting(b) and (foreign_setting(a) or not setting_of(a)):
         symbol, a, b = _MIRRORED[symbol], b, a
     subject, other = setting_of(a), _spelling(b)
     if not subject or not other:
@@ -217,7 +225,8 @@ def _spelling(value: Value) -> str:
 def _is_none(value: Value) -> Value:
     if value.is_none:
         return v.TRUE
-    if None not in value.literals and (OTHER not in value.literals or value.kind != v.ANY):
+    is_open = (OTHER in value.literals and value.kind == v.ANY) or foreign_setting(value)
+    if None not in value.literals and not is_open:
         return v.FALSE
     subject = setting_of(value)
     condition = value.condition

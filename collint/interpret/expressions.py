@@ -179,7 +179,7 @@ def _bool_op(frame: Frame, node: n.BoolOp) -> Value:
         and right.kind < v.TUPLE
         and not (right.refs and not right.literals)
     ):
-        other, shields = truth(frame, right, site), shields_its_right(node)
+        other, shields = truth(frame, right, site), shields_its_right(frame, node)
         return flag_of(combined(test, other, is_and=node.is_and, shields=shields))
     if node.is_and:
         return merger(test).values(right, left)

@@ -337,7 +337,7 @@ def _apply(call: Call, closure: Closure, summary: Summary, actual: Arguments) ->
     result = summary.result
     if summary.is_fresh:
         own = frame.new_object(call.site, call.name)
-        own.origin = result.objects[0].origin
+        own.origin, own.key = result.objects[0].origin, result.objects[0].key
         result = result._replace(refs=(own,))
     if result.content.varies:
         content = result.content

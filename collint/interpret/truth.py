@@ -13,11 +13,11 @@ from collint.domain.values import Value
 from collint.domain.variation import COUNT, GIVEN, PASS, UNIFORM, UNKNOWN, Variation
 from collint.domain.witness import Site, extended
 from collint.frontend import nodes as n
-from collint.frontend.names import access_path, has_call, walk
+from collint.frontend.names import access_path, has_call, last_name, walk
 from collint.index.symbols import Class
 from collint.interpret.branches import branch
 from collint.interpret.calls import call_method
-from collint.interpret.comparisons import boolean, setting_of
+from collint.interpret.comparisons import boolean, foreign_setting, setting_of
 from collint.interpret.frame import Frame
 
 _NONE = n.Const(None)
@@ -33,7 +33,7 @@ def test_of(frame: Frame, node: n.Expression, site: Site) -> Test:
         return left
     tests = []
     right_of(frame, node, left, lambda: tests.append(test_of(frame, node.right, site)))
-    return combined(left, tests[0], is_and=node.is_and, shields=shields_its_right(node))
+    return combined(left, tests[0], is_and=node.is_and, shields=shields_its_right(frame, node))
 
 
 def right_of(frame: Frame, node: n.BoolOp, left: Test, evaluate: Callable[[], None]) -> None:
@@ -44,9 +44,15 @@ def right_of(frame: Frame, node: n.BoolOp, left: Test, evaluate: Callable[[], No
         evaluate()
 
 
-def shields_its_right(node: n.BoolOp) -> bool:
-    """Whether the left operand only keeps None from the right one, as in `x is None or x.rank`."""
+def shields_its_right(frame: Frame, node: n.BoolOp) -> bool:
+    """Whether the left operand only asks if the right one makes sense, and so is no option.
+
+    That is so in `x is None or x.rank`, and in `not args.distributed or rank == 0`.
+    """
     left, operator = node.left, "is not" if node.is_and else "is"
+    flag = left if node.is_and else left.operand if type(left) is n.Not else None
+    if flag and last_name(flag) in frame.machine.program.specs.listed["@distributed-names"]:
+        return True
     if type(left) is not n.Compare or left.operator != operator or left.right != _NONE:
         return False
     path = access_path(left.left)
@@ -132,6 +138,8 @@ def truth(frame: Frame, value: Value, site: Site) -> Test:
 
 
 def _outcome(value: Value) -> bool | None:
+    if foreign_setting(value):
+        return None
     if OTHER not in value.literals:
         truths = {bool(each) for each in value.literals} | ({True} if value.refs else set())
         return truths.pop() if len(truths) == 1 else None

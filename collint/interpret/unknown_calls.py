@@ -50,6 +50,8 @@ def call_unknown(call: Call, receiver: Value | None) -> Value:
         else UNIFORM
     )
     result = v.opaque(frame.new_object(call.site, call.name), content)
+    keys = [each.constant for each in call.args if isinstance(each.constant, str)]
+    result.objects[0].key = str(keys or "")
     if is_local:
         result = result._replace(extent=Extent(content))
     elif given.content.traits & variation.FITTED:
