@@ -174,8 +174,10 @@ def _bool_op(frame: Frame, node: n.BoolOp) -> Value:
     is_flag = left.kind in (v.NUMBER, v.MASK) or isinstance(
         node.right, n.Compare | n.Not | n.BoolOp
     )
+    has_default = not node.is_and and type(right.constant) is int  # As in `rank or 0`.
     if (
-        (is_flag or (node.is_and and right.kind == v.NUMBER))
+        not has_default
+        and (is_flag or (node.is_and and right.kind == v.NUMBER))
         and right.kind < v.TUPLE
         and not (right.refs and not right.literals)
     ):

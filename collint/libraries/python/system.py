@@ -39,11 +39,14 @@ _SIZES = ("WORLD_SIZE", "SLURM_NTASKS", "PMI_SIZE")
 
 @handler
 def do_environment(call: Call) -> Value:
-    name = str(call.constant("key")).removeprefix("OMPI_COMM_WORLD_")
-    if name in _RANKS:
-        return rank_in(call.frame, WORLD, call.site, f"{name} differs by rank").noted("text")
-    if name in _SIZES:
+    """A loop may try the variable of each launcher in turn."""
+    key = call.get("key") or v.PLAIN
+    names = {str(each).removeprefix("OMPI_COMM_WORLD_") for each in key.literals}
+    if ranks := [each for each in _RANKS if each in names and names.isdisjoint(_SIZES)]:
+        return rank_in(call.frame, WORLD, call.site, f"{ranks[0]} differs by rank").noted("text")
+    if names and names <= {*_SIZES}:
         return size_of_group(WORLD)
+    name = call.constant("key")
     return v.opaque(stand_in_for(call.frame, call.frame.machine.home, f"${name}"))
 
 
@@ -51,7 +54,7 @@ def do_environment(call: Call) -> Value:
 def do_exit(call: Call) -> Value:
     """A failure ends the job. A rank that leaves with success lets the others wait."""
     status = call.get("code", 0) or call.get("status") or v.NONE
-    is_success = call.spec.member != "abort" and status.constant in (0, None)
+    is_success = call.spec.member.lower() != "abort" and status.constant in (0, None)
     call.frame.leave("exit" if is_success else "raise", call.site)
     return v.NONE
 
