@@ -16,6 +16,8 @@ from collint.domain.variation import (
     GAP,
     GIVEN,
     IMPLIED,
+    LEAST,
+    MOST,
     MULTIPLE,
     OUTPUT,
     PASS,
@@ -158,7 +160,8 @@ def _balancing(flag: Value, a: Value, b: Value, site: Site) -> Value:
 def _is_fair_share(bound: Variation, count: Variation) -> bool:
     """Whether something that is divided among the ranks stands beside a share as it was dealt."""
     is_divided = not bound.varies and bound.traits & (SIZED | MULTIPLE | PASS) == SIZED
-    return is_divided and not count.traits & (IMPLIED | RAGGED | PASS)
+    is_rounded = bound.traits & (MOST | LEAST)
+    return is_divided and bool(is_rounded or not count.traits & (IMPLIED | RAGGED | PASS))
 
 
 def _decided(symbol: str, a: Value, b: Value) -> bool | None:
