@@ -153,7 +153,8 @@ def backward(call: Call, loss: Value, model: Shardings = (), *, is_loss: bool = 
         frame.effects.append(
             operation._replace(cuts=_cuts(loss, traced, each), payload=_lost(call, loss))
         )
-    if found:
+    is_of_a_batch = loss.content.level and loss.content.traits & OUTPUT
+    if traced.wrappers or model or (found and is_of_a_batch):
         _may_fail(call)
 
 
