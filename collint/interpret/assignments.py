@@ -37,7 +37,10 @@ def assign(frame: Frame, target: n.Expression, value: Value, site: Site) -> None
             names.store(frame, name, value)
         case n.Attribute(owner, name):
             set_switch(frame, target, value, site)
-            set_attribute(frame, frame.evaluate(owner), name, value)
+            holder = frame.evaluate(owner)
+            set_attribute(frame, holder, name, value)
+            if not holder.refs:
+                _set_entry(frame, holder, name, value, site)
         case n.Subscript(owner, key):
             set_item(frame, frame.evaluate(owner), frame.evaluate(key), value, site)
         case n.Display(_, elements):
@@ -109,6 +112,15 @@ def set_attribute(frame: Frame, owner: Value, name: str, value: Value) -> None:
             machine.exports.publish(ref, name, value)
 
 
+def _set_entry(frame: Frame, owner: Value, name: str, value: Value, site: Site) -> None:
+    """A batch or a model's output has no identity, and so keeps its fields as a dict does."""
+    is_output = owner.kind == v.TENSOR and owner.content.traits & variation.OUTPUT
+    record = owner._replace(kind=v.ANY) if is_output else owner
+    is_record = record.kind == v.DICT or (record.kind == v.ANY and record.content.varies)
+    if is_record and name not in frame.machine.program.specs.anything:
+        mutate(frame, owner, with_item(record, v.literal(name), value, site))
+
+
 def hold(owner: Object, value: Value) -> None:
     """Take note that an object holds the objects in a value, as a model holds its layers."""
     owner.touch()
@@ -148,6 +160,8 @@ def with_item(owner: Value, key: Value, item: Value, site: Site) -> Value:
             new = held._replace(graph=new.graph)  # What was gathered from this rank is put back.
         return loose._replace(elem=_either(containers.any_value(loose), new, site))
     if owner.kind == v.DICT or (owner.kind == v.ANY and key.kind == v.TEXT and name is not OTHER):
+        if owner.kind == v.ANY and owner.elem is None:
+            owner = owner._replace(elem=containers.part_of(owner))  # It has other keys already.
         if name is OTHER and (owner.elem or owner.entries):
             owner = mapped(owner, lambda old: overwritten(old, item, site))
         if name is OTHER and owner.entries and item.extent.additions and item.content.varies:

@@ -138,7 +138,7 @@ def _of_anything(frame: Frame, owner: Value, name: str, site: Site, is_called: b
     spec = program.specs.anything.get(name)
     if spec is not None and _applies(frame, spec, owner, site, is_called):
         return members.of_spec(frame, spec, owner, name, site)
-    if owner.kind == v.DICT and (entry := owner.entry(name)) is not None:
+    if owner.entries and (entry := owner.entry(name)) is not None:
         return entry
     spec = program.specs.distinctive.get(name)
     if spec is not None and (is_called or spec.attribute):

@@ -27,6 +27,8 @@ def part_of(value: Value, name: str = ELEMENT) -> Value:
             sharding=_inherited(value),
             notes=value.notes & {"stored"},
         )
+    if "tokenized" in value.notes and value.dtype and name != ELEMENT:
+        return Value(value.content, v.TENSOR, extent=value.extent, dtype=value.dtype)
     length = inner if name == ELEMENT or "raw" in value.notes else value.extent.length
     return Value(
         value.content,

@@ -30,6 +30,7 @@ _CONTAINERS = {
     "list": v.LIST, "tuple": v.TUPLE, "dict": v.DICT, "set": v.SET, "str": v.TEXT,
     "Mapping": v.DICT, "MutableMapping": v.DICT, "Dict": v.DICT, "List": v.LIST,
 }  # fmt: skip
+_BUILT_IN = {v.LIST: "builtins.list", v.TUPLE: "builtins.tuple", v.DICT: "builtins.dict"}
 
 
 @handler
@@ -93,7 +94,10 @@ def do_setattr(call: Call) -> Value:
 
 @handler
 def do_type(call: Call) -> Value:
-    classes = [obj.cls for obj in call.at(0).objects if isinstance(obj.cls, Class)]
+    value = call.subject
+    if value.kind in _BUILT_IN and not value.refs:
+        return v.reference(call.frame.machine.program.external(_BUILT_IN[value.kind]))
+    classes = [obj.cls for obj in value.objects if isinstance(obj.cls, Class)]
     return Value(literals=(), refs=tuple(dict.fromkeys(classes))) if classes else v.PLAIN
 
 

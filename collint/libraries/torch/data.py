@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from collint.domain import samples, variation
 from collint.domain import values as v
 from collint.domain.extent import SOME, Extent
@@ -126,10 +128,17 @@ def _item_at(call: Call, dataset: Value, index: Value) -> Value:
     else:
         item = containers.any_value(dataset)
     if not index.content.varies:
-        return item
+        return mapped(item, partial(_picked_by, index.content)) if index.content.level else item
     local = index.content.through(call.site, "so each rank loads its own batches")
     own = localised(item, local)
     return own.noted("raw") if own.kind in (v.ANY, v.DICT) else own
+
+
+def _picked_by(index: Variation, leaf: Value) -> Value:
+    """What a sampler from out of sight picks is no better known than the sampler."""
+    if leaf.kind != v.TENSOR:
+        return leaf
+    return leaf._replace(content=variation.join(leaf.content, index))
 
 
 @handler

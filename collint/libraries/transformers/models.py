@@ -77,7 +77,9 @@ def do_tokenize(call: Call) -> Value:
     rows = UNIFORM if rows.level == GIVEN else rows
     is_row = call.spec.member == "encode" or first.kind == v.TEXT
     if call.given("return_tensors") is not None or "Collator" in call.spec.name:
-        ids = Value(content, v.TENSOR, extent=Extent(rows, inner=width))
+        # Its fields are known to be tensors of this shape. A collator's labels may have no width.
+        dtype = "int64" if call.constant("padding") in (True, "longest") else ""
+        ids = Value(content, v.TENSOR, extent=Extent(rows, inner=width), dtype=dtype)
     else:
         ids = Value(content, extent=Extent(width) if is_row else Extent(rows, inner=width))
     return ids if call.spec.member == "encode" else ids._replace(kind=v.ANY).noted("tokenized")
