@@ -93,9 +93,11 @@ def _on_own_batch(call: Call, result: Value) -> Value:
     return mapped(result, lambda leaf: localised(leaf, local) if leaf.graph.modules else leaf)
 
 
-def _may_fail(call: Call) -> None:
+def _may_fail(call: Call, *, is_on_a_batch: bool = True) -> None:
     note = f"{call.name}(...) runs on this rank's own batch"
     local = variation.source("data", call.site, note, "the error strikes only some ranks")
+    if not is_on_a_batch:
+        local = local.doubted(call.site, "the loss is not seen to come from a model")
     call.frame.may_raise(frozenset({DATA, MEMORY}), local, call.site)
 
 
@@ -153,9 +155,9 @@ def backward(call: Call, loss: Value, model: Shardings = (), *, is_loss: bool = 
         frame.effects.append(
             operation._replace(cuts=_cuts(loss, traced, each), payload=_lost(call, loss))
         )
-    is_of_a_batch = loss.content.level and loss.content.traits & OUTPUT
-    if traced.wrappers or model or (found and is_of_a_batch):
-        _may_fail(call)
+    if found:
+        is_output = loss.content.level and loss.content.traits & OUTPUT
+        _may_fail(call, is_on_a_batch=bool(traced.wrappers or model or is_output))
 
 
 def _lost(call: Call, loss: Value) -> Payload | None:
