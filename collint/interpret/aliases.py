@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collint.domain import graph
 from collint.domain import values as v
 from collint.domain.budgets import MAX_NESTING
 from collint.domain.leaves import doubted, mapped
@@ -45,6 +46,8 @@ def write_in_place(frame: Frame, old: Value, new: Value, site: Site) -> Value:
     """What is written into a view is written into a part of its base. Returns the view."""
     base = old.base
     whole = base and partly_written(base, new.content, site)
+    if whole and new.graph is not old.graph:
+        whole = whole._replace(graph=graph.join(whole.graph, new.graph))
     view = new if whole is base else new._replace(base=whole)
     mutate(frame, old, view)
     if base and whole:

@@ -12,7 +12,7 @@ from collint.domain.values import Value
 from collint.domain.variation import GIVEN, OUTSIDE, UNIFORM, UNKNOWN
 from collint.frontend.names import mentioned
 from collint.index.symbols import Function
-from collint.interpret.aliases import doubt_arguments, mutate
+from collint.interpret.aliases import doubt_arguments, mutate, write_in_place
 from collint.interpret.arithmetic import of_unknown_shape
 from collint.interpret.calls import Call
 from collint.interpret.collectives import emit
@@ -80,10 +80,10 @@ def _method_of_data(call: Call, receiver: Value, arguments: list[Value]) -> Valu
     """No method of a tensor, number or string communicates."""
     kind = v.TENSOR if receiver.kind in v.TENSORS else v.ANY
     result = v.derived([receiver, *arguments], kind)
-    if kind == v.TENSOR and call.name[-1:] == "_" and result.content.level >= UNKNOWN:
-        written = receiver._replace(content=result.content, sample=None)  # It works in place.
-        mutate(call.frame, receiver, written)
-        return written
+    is_changed = result.content.level >= UNKNOWN or result.graph.modules
+    if kind == v.TENSOR and call.name[-1:] == "_" and is_changed:  # It works in place.
+        written = receiver._replace(content=result.content, sample=None, graph=result.graph)
+        return write_in_place(call.frame, receiver, written, call.site)
     if receiver.kind == v.ANY and result.content.cause == "rank":
         missing = f"{call.name}() may not depend on the rank"
         content = result.content.doubted(call.site, missing).minus(variation.MULTIPLE)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from collint.domain import graph, samples, variation
+from collint.domain import samples, variation
 from collint.domain import values as v
 from collint.domain.constants import OTHER
 from collint.domain.values import Value
 from collint.domain.variation import COUNT, GAP, LEAST, SYNCED, Variation
 from collint.interpret import containers
-from collint.interpret.arithmetic import as_tensor, binary, sample_of
+from collint.interpret.arithmetic import as_tensor, binary, elementwise, sample_of
 from collint.interpret.calls import Call
 from collint.interpret.comparisons import compare
 from collint.interpret.iteration import consume, length
@@ -38,6 +38,8 @@ def do_len(call: Call) -> Value:
 @handler
 def do_number(call: Call) -> Value:
     given = special(call.frame, call.subject, (call.name,), call.site) or call.subject
+    if call.name == "abs" and given.graph.modules:
+        return elementwise((given,))
     if call.name == "item":
         given = as_tensor(given, call.site)
     if given.refs and given.kind == v.ANY and not given.content.varies and call.name != "item":
@@ -109,7 +111,11 @@ def do_fold(call: Call) -> Value:
         if item.kind in (v.TENSOR, v.TEXT) and call.name not in ("any", "all")
         else v.NUMBER
     )
-    return Value(content, kind, graph=v.graph_of(item) if call.name == "sum" else graph.DETACHED)
+    if call.name in ("any", "all"):
+        return Value(content, kind)
+    start = call.get("start", 1) or v.PLAIN
+    traced = v.derived((item, start)).graph
+    return Value(variation.join(content, start.content), kind, graph=traced)
 
 
 def _offset(count: Variation, items: samples.Sample | None) -> Value:
@@ -119,8 +125,8 @@ def _offset(count: Variation, items: samples.Sample | None) -> Value:
 
 
 def _extreme(call: Call, options: list[Value]) -> Value:
-    content = v.derived(options).content
-    sample = sample_of(options[0])
+    best = v.derived(options)
+    content, sample = best.content, sample_of(options[0])
     for each in options[1:]:
         sample = samples.apply(samples.OPERATORS[call.name], sample, sample_of(each))
     if content.varies and not isinstance(sample, tuple):
@@ -130,4 +136,4 @@ def _extreme(call: Call, options: list[Value]) -> Value:
         ]
         if agreed or content.traits & GAP:
             content = content.doubted(call.site, f"{call.name}() may pick the agreed number")
-    return Value(content, v.NUMBER, sample=sample)
+    return Value(content, v.NUMBER, sample=sample, graph=best.graph)

@@ -52,6 +52,8 @@ def do_tensor(call: Call) -> Value:
     tensor = _tensor_of(call, data)
     if tensor.content.level == GIVEN and call.name in ("tensor", "array"):
         return _perhaps_data(call, tensor)
+    if call.name == "as_tensor":
+        return tensor._replace(graph=data.graph)
     return tensor.viewing(data) if call.name == "from_numpy" else tensor
 
 
@@ -100,7 +102,7 @@ def do_pad(call: Call) -> Value:
         if width.varies
         else UNIFORM
     )
-    return Value(content, v.TENSOR, extent=Extent(inner=inner))
+    return Value(content, v.TENSOR, extent=Extent(inner=inner), graph=v.graph_of(rows))
 
 
 @handler
@@ -238,6 +240,7 @@ def do_choose_token(call: Call) -> Value:
     return Value(
         content.plus(TOKEN if content.traits & variation.OUTPUT else 0),
         v.TENSOR,
+        graph=graph.DETACHED if call.name == "argmax" else call.subject.graph,
         dtype="int64" * (call.name == "argmax"),
     )
 
