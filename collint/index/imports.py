@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -228,7 +229,13 @@ class Imports:
         inner = (each for each in module.tree.imports if each.name == node.name)
         if found is None and (statement := next(inner, None)):
             return self.imported(module, statement)
-        return found or self.external(f"builtins.{node.name}")
+        return found or self.unbound(node.name)
+
+    def unbound(self, name: str) -> External:
+        """A name that the module is not seen to bind: a built-in, or one from out of sight."""
+        built_in = self.external(f"builtins.{name}")
+        is_built_in = built_in.spec or hasattr(builtins, name) or name.startswith("__")
+        return built_in if is_built_in else self.external(name)
 
 
 def home_of(symbol: Symbol | None) -> Module | None:

@@ -277,6 +277,8 @@ def _lasting(frame: Frame, roots: list[Value]) -> tuple[dict[Cell, Value], froze
         else:
             writes[cell] = value
     stack = [obj.root for value in (*roots, *writes.values()) for obj in objects_in(value)]
+    if frame.scope and frame.scope in frame.machine.class_scopes.values():
+        stack.append(frame.scope)  # The methods of a class that is defined here can read it.
     reached: set[Object] = set()
     while stack:
         obj = stack.pop()
