@@ -150,6 +150,8 @@ def _is_instance(call: Call, value: Value, classes: list[object]) -> bool | None
         return False
     if value.kind == v.TEXT and closed(value.literals) and {*_CONTAINERS} >= set(spelt):
         return "str" in spelt
+    if value.kind == v.NUMBER and "mixed" not in value.notes and _CONTAINERS.keys() >= set(spelt):
+        return False
     if value.kind in v.TENSORS and value.elem is None:
         return None if "Tensor" in spelt or not _CONTAINERS.keys() >= set(spelt) else False
     if value.kind in (v.TUPLE, v.LIST, v.DICT) and (
