@@ -25,6 +25,7 @@ _LISTS = (
     "@model-names",
     "@distributed-names",
     "@collective-names",
+    "@exchange-words",
     "@group-names",
     "@batch-names",
     "@weight-axes",

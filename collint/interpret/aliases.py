@@ -3,17 +3,12 @@
 from __future__ import annotations
 
 from collint.domain import graph
-from collint.domain import values as v
 from collint.domain.budgets import MAX_NESTING
-from collint.domain.leaves import doubted, mapped
 from collint.domain.objects import ELEMENT
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN, SYNCED, Variation
 from collint.domain.witness import Site
-from collint.index.symbols import Class
-from collint.interpret.calls import Call
 from collint.interpret.frame import Frame
-from collint.interpret.wrapping import SOME_PART
 
 
 def mutate(frame: Frame, old: Value, new: Value) -> bool:
@@ -104,39 +99,3 @@ def write_back(frame: Frame, actual: Value, before: Value, after: Value) -> None
     if not is_done and len(ours) == len(theirs) == len(given):
         for part in zip(given, ours, theirs, strict=True):
             write_back(frame, *part)
-
-
-def doubt_fields(frame: Frame, value: Value, site: Site) -> None:
-    """Some fields of an object have been made to agree, and it is not known which."""
-
-    def unsure(leaf: Value) -> Value:
-        if not leaf.content.varies or "rank" in leaf.notes:
-            return leaf
-        content = leaf.content.doubted(site, "this may make it equal")
-        return leaf._replace(content=content, sample=None)
-
-    for obj in value.objects:
-        while obj.parent is not None and obj.name in (ELEMENT, SOME_PART, "__dict__"):
-            obj = obj.parent
-        if isinstance(obj.cls, Class):
-            for cell in [each for each in frame.visible_cells() if each[0] is obj]:
-                held = frame.read(cell)
-                if held is not None and (changed := mapped(held, unsure)) != held:
-                    frame.write(cell, changed)
-
-
-def doubt_arguments(call: Call) -> None:
-    """A call that is made for its effect, and not followed, may have reduced a tensor in place.
-
-    One that is named like a collective may have filled a container too.
-    """
-    if not call.is_statement:
-        return
-    is_exchange = call.name in call.frame.machine.program.specs.listed["@collective-names"]
-    missing = f"{call.name}() may have changed it"
-    for argument in call.operands:
-        if argument.kind in v.TENSORS and argument.content.varies:
-            unsure = argument.content.doubted(call.site, missing)
-            mutate(call.frame, argument, argument._replace(content=unsure))
-        elif is_exchange and argument.kind >= v.TUPLE:
-            mutate(call.frame, argument, doubted(argument, call.site, missing))

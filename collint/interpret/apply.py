@@ -16,10 +16,11 @@ from collint.domain.values import Value
 from collint.index.spec_format import Spec
 from collint.index.symbols import Function
 from collint.interpret import collectives, containers
-from collint.interpret.aliases import mutate
+from collint.interpret.aliases import mutate, write_in_place
 from collint.interpret.branches import branch
 from collint.interpret.calls import Call
 from collint.interpret.comparisons import boolean
+from collint.interpret.doubts import doubt_storage
 from collint.interpret.facets import with_facets
 from collint.interpret.references import Closure, Guarded, Managed, Manager, Member
 from collint.interpret.truth import truth
@@ -55,6 +56,8 @@ def apply_spec(call: Call, spec: Spec, assumption: str = "") -> Value:
     else:
         result = _plain_result(call, group)
     _overwrite(call, group)
+    if (out := call.keywords.get("out")) and out.kind == result.kind == v.TENSOR:
+        write_in_place(frame, out, out._replace(content=result.content, sample=None), call.site)
     if spec.raises:
         _may_raise(call)
     if spec.marks:
@@ -183,9 +186,8 @@ def _overwrite(call: Call, group: Group) -> None:
         if spec.collective == "all_reduce":  # Each tensor of a list is changed in place.
             for part, agreed in zip(old.parts(), new.parts(), strict=False):
                 mutate(call.frame, part, agreed)
-        for base in filter(None, (each.base for each in (old, *old.parts()))):
-            shared = base.content.doubted(call.site, "a view of it is made equal here")
-            mutate(call.frame, base, base._replace(content=shared, sample=None))
+        for each in (old, *old.parts()):
+            doubt_storage(call.frame, each, call.site)
     for name in spec.scatters.split():
         if (old := call.get(name, 0)) is not None:
             mutate(call.frame, old, collectives.scattered(call, old))

@@ -174,7 +174,7 @@ def _on_containers(symbol: str, a: Value, b: Value, site: Site) -> Value | None:
         listed, count = (a, b) if a.kind >= v.TUPLE else (b, a)
         return _repeated(listed, count, site)
     if symbol == "|" and a.kind == v.DICT:
-        return containers.updated(a, b)
+        return containers.overlaid(a, b, site)
     if symbol in ("-", "&") and a.kind == v.SET:
         b = b._replace(kind=v.LIST, items=None, entries=None, elem=_like(a, b))
     if symbol in _SET_OPERATORS:

@@ -8,7 +8,7 @@ from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.constants import OTHER
 from collint.domain.join import join
-from collint.domain.leaves import mapped
+from collint.domain.leaves import mapped, overwritten
 from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN, SYNCED, UNIFORM
@@ -190,10 +190,3 @@ def _perhaps_added(
             content=variation.join(old.content, added), literals=(OTHER,), sample=None
         )
         yield name, new if is_number else old
-
-
-def overwritten(old: Value, new: Value, site: Site) -> Value:
-    """What is known of an item that an agreed one may have replaced."""
-    if old.content.varies and new.content.traits & SYNCED and not new.content.varies:
-        return old._replace(content=old.content.doubted(site, "it may have been replaced by this"))
-    return old

@@ -15,6 +15,7 @@ from collint.index.spec_format import Spec
 from collint.interpret.frame import Frame
 
 NO_SPEC = Spec("")
+_NO_INPUTS = ("device", "out")
 
 
 @dataclass(slots=True)
@@ -84,7 +85,7 @@ class Call:
     @property
     def operands(self) -> list[Value]:
         """All that goes in, the receiver first. Which device a rank uses changes no result."""
-        named = (value for name, value in self.keywords.items() if name != "device")
+        named = (value for name, value in self.keywords.items() if name not in _NO_INPUTS)
         given = (self.receiver, *self.args, self.more_args, *named)
         return [each for each in (*given, self.more_keywords) if each is not None]
 

@@ -16,8 +16,8 @@ from collint.domain.sharding import Sharding
 from collint.domain.values import Value
 from collint.domain.variation import COUNT, EXHAUSTED, FITTED, GRADIENT, UNIFORM, UNKNOWN, Variation
 from collint.frontend.names import last_name
-from collint.interpret.aliases import doubt_fields
 from collint.interpret.calls import Call
+from collint.interpret.doubts import doubt_fields
 
 _PLAIN_WORDS = frozenset({"", "comm", "cpu", "device", "group", "pg", "process"})
 

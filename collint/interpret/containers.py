@@ -8,6 +8,7 @@ from collint.domain.budgets import MAX_ITEMS
 from collint.domain.constants import OTHER, closed
 from collint.domain.extent import SOME, Extent
 from collint.domain.join import join, join_all
+from collint.domain.leaves import mapped, overwritten
 from collint.domain.objects import ELEMENT, Object
 from collint.domain.samples import Sample
 from collint.domain.sharding import Shardings
@@ -269,6 +270,14 @@ def updated(value: Value, other: Value) -> Value:
         key=join_all(filter(None, (value.key, other.key))),
         extent=extent,
     )
+
+
+def overlaid(value: Value, other: Value, site: Site) -> Value:
+    """The same, where keys of `other` that are not known may replace what is there."""
+    rest = other.elem if other.kind == v.DICT else any_value(other)
+    if rest is not None and (value.elem or value.entries):
+        value = mapped(value, lambda old: overwritten(old, rest, site))
+    return updated(value, other)
 
 
 def as_set(value: Value, site: Site) -> Value:

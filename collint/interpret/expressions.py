@@ -236,7 +236,7 @@ def _dict_display(frame: Frame, node: n.DictDisplay) -> Value:
     result, site = v.mapping(()), frame.site(node.at)
     for key, value in node.pairs:
         if key is None:
-            result = containers.updated(result, frame.evaluate(value))
+            result = containers.overlaid(result, frame.evaluate(value), site)
         else:
             result = containers.with_entry(result, frame.evaluate(key), held(frame, value), site)
     return result._replace(extent=result.extent._replace(additions=0))

@@ -27,11 +27,12 @@ from collint.domain.witness import Returned
 from collint.frontend import nodes as n
 from collint.index.symbols import Class, Function
 from collint.interpret import generators, names
-from collint.interpret.aliases import doubt_arguments, write_back
+from collint.interpret.aliases import write_back
 from collint.interpret.allowances import allowance
 from collint.interpret.binding import Arguments, bind
 from collint.interpret.branches import rejoin, returned
 from collint.interpret.calls import Call
+from collint.interpret.doubts import doubt_arguments
 from collint.interpret.frame import ARGUMENTS, YIELDED, Cell, Frame, Machine, Pending
 from collint.interpret.outside import is_opaque, typed
 from collint.interpret.references import Closure, Member, objects_in

@@ -12,10 +12,11 @@ from collint.domain.values import Value
 from collint.domain.variation import GIVEN, OUTSIDE, UNIFORM, UNKNOWN
 from collint.frontend.names import mentioned
 from collint.index.symbols import Function
-from collint.interpret.aliases import doubt_arguments, mutate, write_in_place
+from collint.interpret.aliases import mutate, write_in_place
 from collint.interpret.arithmetic import of_unknown_shape
 from collint.interpret.calls import Call
 from collint.interpret.collectives import emit
+from collint.interpret.doubts import doubt_arguments, is_named_like_an_exchange
 from collint.interpret.instances import inputs_of
 from collint.interpret.model_guesses import run_given_model, unseen_part
 from collint.interpret.outside import guessed, is_opaque
@@ -31,7 +32,7 @@ def call_unknown(call: Call, receiver: Value | None) -> Value:
         _communicate_if_so_named(call, receiver)
     if receiver is not None and _is_data(receiver):
         return _method_of_data(call, receiver, arguments)
-    doubt_arguments(call)
+    doubt_arguments(call, receiver)
     for argument in arguments:
         _hand_over(call, argument)
     if receiver is not None and call.is_statement:
@@ -49,7 +50,8 @@ def call_unknown(call: Call, receiver: Value | None) -> Value:
         if given.content.level
         else UNIFORM
     )
-    result = v.opaque(frame.new_object(call.site, call.name), content)
+    said = variation.SYNCED if is_local and is_named_like_an_exchange(call) else 0
+    result = v.opaque(frame.new_object(call.site, call.name), content.plus(said))
     keys = [each.constant for each in call.args if isinstance(each.constant, str)]
     result.objects[0].key = str(keys or "")
     if is_local:

@@ -9,16 +9,17 @@ from collint.domain import values as v
 from collint.domain.constants import OTHER
 from collint.domain.extent import EMPTY, SOME, Extent
 from collint.domain.join import join
-from collint.domain.leaves import doubted, mapped
+from collint.domain.leaves import doubted
 from collint.domain.merging import Split, Test
 from collint.domain.values import Value
 from collint.domain.variation import UNIFORM, UNKNOWN
 from collint.frontend import nodes as n
 from collint.interpret import containers
 from collint.interpret.aliases import mutate
-from collint.interpret.assignments import hold, overwritten
+from collint.interpret.assignments import hold, set_attribute
 from collint.interpret.calls import Call
 from collint.interpret.comparisons import may_lack
+from collint.interpret.doubts import doubt_fields
 from collint.interpret.expressions import get_item
 from collint.interpret.iteration import consume
 from collint.interpret.outside import is_opaque, optional_input
@@ -111,15 +112,22 @@ def do_update(call: Call) -> Value:
     if "counting" in owner.notes and call.at(0).kind in (*v.SEQUENCES, v.SET):
         return _change(call, _counted(call, owner))
     if owner.kind == v.DICT:
-        more = _dict_of(call)
-        if (new := more.elem) is not None and (owner.elem or owner.entries):
-            owner = mapped(owner, lambda old: overwritten(old, new, call.site))
-        return _change(call, containers.updated(owner, more))
+        return _change(call, containers.overlaid(owner, _dict_of(call), call.site))
     for obj in owner.objects:
         if obj.name == "__dict__" and obj.parent is not None:
             obj.parent.is_open = True
+            _set_fields(call, v.reference(obj.parent), _dict_of(call))
     feed(call, owner)
     return v.NONE
+
+
+def _set_fields(call: Call, owner: Value, fields: Value) -> None:
+    """Literals are left out: an object that is filled in bulk can be filled again out of sight."""
+    if fields.elem is not None and fields.elem.content.traits & variation.SYNCED:
+        doubt_fields(call.frame, owner, call.site)
+    for name, value in fields.entries or ():
+        if isinstance(name, str) and value.content.varies:
+            set_attribute(call.frame, owner, name, value)
 
 
 @handler

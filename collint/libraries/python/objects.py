@@ -13,10 +13,10 @@ from collint.domain.values import Value
 from collint.frontend.nodes import Import
 from collint.index.symbols import Class, External, Module, Symbol
 from collint.interpret import containers, names
-from collint.interpret.aliases import doubt_fields
 from collint.interpret.assignments import set_attribute
 from collint.interpret.calls import Call
 from collint.interpret.comparisons import boolean
+from collint.interpret.doubts import doubt_fields
 from collint.interpret.facets import STRATEGIES
 from collint.interpret.frame import PRESENCE
 from collint.interpret.narrowing import is_one_of

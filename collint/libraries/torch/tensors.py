@@ -53,7 +53,7 @@ def do_tensor(call: Call) -> Value:
     if tensor.content.level == GIVEN and call.name in ("tensor", "array"):
         return _perhaps_data(call, tensor)
     if call.name == "as_tensor":
-        return tensor._replace(graph=data.graph)
+        return tensor._replace(graph=data.graph).viewing(data)
     return tensor.viewing(data) if call.name == "from_numpy" else tensor
 
 
@@ -182,6 +182,13 @@ def do_view(call: Call) -> Value:
 
 
 @handler
+def do_rearrange(call: Call) -> Value:
+    """A view whose shape is not modelled."""
+    value = call.subject
+    return of_unknown_shape(v.derived(call.operands, v.TENSOR), value, call.site).viewing(value)
+
+
+@handler
 def do_elementwise(call: Call) -> Value:
     kind = v.MASK if "mask" in call.spec.facets else v.TENSOR
     return elementwise((subject_of(call), *call.others), kind)
@@ -221,7 +228,7 @@ def do_reduce(call: Call) -> Value:
 @handler
 def do_fill(call: Call) -> Value:
     old = call.subject
-    sources = call.args if call.name in ("fill_", "copy_", "zero_") else call.operands
+    sources = call.args if call.name in ("fill_", "copy_", "set_", "zero_") else call.operands
     written = v.derived(sources)
     extent = old.extent._replace(additions=old.extent.additions + 1)
     new = old._replace(

@@ -1,0 +1,76 @@
+"""What is no longer known to differ, once something may have made it agree in place."""
+
+from __future__ import annotations
+
+from collint.domain import values as v
+from collint.domain.leaves import doubted, mapped
+from collint.domain.objects import ELEMENT
+from collint.domain.values import Value
+from collint.domain.variation import SYNCED
+from collint.domain.witness import Site
+from collint.interpret.aliases import mutate
+from collint.interpret.calls import Call
+from collint.interpret.frame import Frame
+from collint.interpret.wrapping import SOME_PART
+
+
+def doubt_fields(frame: Frame, value: Value, site: Site) -> None:
+    """Some fields of an object have been made to agree, and it is not known which."""
+
+    def unsure(leaf: Value) -> Value:
+        if not leaf.content.varies or "rank" in leaf.notes:
+            return leaf
+        content = leaf.content.doubted(site, "this may make it equal")
+        return leaf._replace(content=content, sample=None)
+
+    for obj in value.objects:
+        while obj.parent is not None and obj.name in (ELEMENT, SOME_PART, "__dict__"):
+            obj = obj.parent
+        if obj.is_built or obj.is_touched or obj.cls:
+            for cell in [each for each in frame.visible_cells() if each[0] is obj]:
+                held = frame.read(cell)
+                if held is not None and (changed := mapped(held, unsure)) != held:
+                    frame.write(cell, changed)
+
+
+def doubt_storage(frame: Frame, tensor: Value, site: Site) -> None:
+    """A tensor may have been made equal, and with it the others that share its storage."""
+    base = tensor.base or tensor
+    views = [each for each in frame.variables.values() if each.base is base]
+    for each in (base, *views):
+        if each is not tensor and each.content.varies:
+            content = each.content.doubted(site, "its storage is made equal here").plus(SYNCED)
+            mutate(frame, each, each._replace(content=content, sample=None))
+
+
+def is_named_like_an_exchange(call: Call) -> bool:
+    words = call.frame.machine.program.specs.listed["@exchange-words"]
+    return not words.keys().isdisjoint(call.name.lower().split("_"))
+
+
+def _asks_for_a_handle(call: Call) -> bool:
+    return "async_op" in call.keywords or call.name.endswith("_")
+
+
+def doubt_arguments(call: Call, receiver: Value | None = None) -> None:
+    """A call that is made for its effect, and not followed, may have reduced a tensor in place.
+
+    One that is named like an exchange may have reached into containers and objects too.
+    """
+    frame, missing = call.frame, f"{call.name}() may have changed it"
+    is_exchange = is_named_like_an_exchange(call)
+    if not call.is_statement and not (is_exchange and _asks_for_a_handle(call)):
+        return
+    for argument in call.operands:
+        if argument.kind in v.TENSORS and argument.content.varies:
+            unsure = argument.content.doubted(call.site, missing)
+            mutate(frame, argument, argument._replace(content=unsure))
+            if is_exchange:
+                doubt_storage(frame, argument, call.site)
+        elif is_exchange and argument.kind >= v.TUPLE:
+            for each in (argument, *argument.parts()):
+                mutate(frame, each, doubted(each, call.site, missing))
+        elif is_exchange:
+            doubt_fields(frame, argument, call.site)
+    if is_exchange and receiver is not None:
+        doubt_fields(frame, receiver, call.site)
