@@ -38,6 +38,9 @@ def assign(frame: Frame, target: n.Expression, value: Value, site: Site) -> None
         case n.Attribute(owner, name):
             set_switch(frame, target, value, site)
             holder = frame.evaluate(owner)
+            if holder.objects and all(has_method(frame, o, f"{name}=") for o in holder.objects):
+                call_method(frame, holder, f"{name}=", site, value)  # A property's setter.
+                return
             set_attribute(frame, holder, name, value)
             if not holder.refs:
                 _set_entry(frame, holder, name, value, site)

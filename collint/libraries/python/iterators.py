@@ -172,8 +172,10 @@ def do_next(call: Call) -> Value:
             if source.kind == v.STREAM and source.refs
             else UNIFORM
         )
-    if call.node and isinstance(call.node.arguments[0], nodes.Call | nodes.Comprehension):
-        ended = UNIFORM  # The first item of a new iterator.
+    written = call.node and call.node.arguments[0]
+    is_search = isinstance(written, nodes.Comprehension) and len(call.args) > 1
+    if isinstance(written, nodes.Call | nodes.Comprehension):
+        ended = length if is_search else UNIFORM  # The first item of a new iterator.
     if len(call.args) < 2:
         frame.may_raise(frozenset({"StopIteration", "StopAsyncIteration"}), ended, site)
         return item
