@@ -14,6 +14,7 @@ from collint.domain.leaves import doubted
 from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.domain.variation import (
+    COUNT,
     FITTED,
     GAP,
     IMPLIED,
@@ -196,7 +197,9 @@ class Split(Choose):
         if a is b or a.kind == v.DICT or not b.extent.length.varies:
             return False
         traits = self.test.variation.traits
-        is_by_remainder = self.test.variation.cause == "rank" and traits & FITTED
+        is_by_remainder = traits & FITTED and (
+            self.test.variation.cause == "rank" or traits & COUNT
+        )
         return bool(traits & GAP or (is_by_remainder and not traits & PASS))
 
     def _receives(self, a: Value, b: Value) -> bool:

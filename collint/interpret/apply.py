@@ -180,8 +180,11 @@ def _overwrite(call: Call, group: Group) -> None:
             is_list = old.kind >= v.TUPLE or "list" in name
             extent = old.extent if old.kind >= v.TUPLE and not old.extent.length.varies else SOME
             new = v.many(sent, extent) if is_list else sent._replace(kind=v.TENSOR)
-        if any(str(ref).endswith(".MIN") for ref in (call.get("op") or v.PLAIN).refs):
+        reductions = {str(ref).rpartition(".")[2] for ref in (call.get("op") or v.PLAIN).refs}
+        if "MIN" in reductions:
             new = new._replace(content=new.content.plus(variation.LEAST))
+        elif reductions == {"MAX"} and "length" in old.notes:
+            new = new.noted("greatest")
         mutate(call.frame, old, new)
         if spec.collective == "all_reduce":  # Each tensor of a list is changed in place.
             for part, agreed in zip(old.parts(), new.parts(), strict=False):

@@ -8,7 +8,7 @@ from collint.domain import values as v
 from collint.domain.effects import Choice, Exit
 from collint.domain.merging import Test
 from collint.domain.samples import RANKS, SOME_LENGTH
-from collint.domain.variation import SIZED, SYNCED, UNIFORM, UNKNOWN
+from collint.domain.variation import GAP, SIZED, SYNCED, UNIFORM, UNKNOWN
 from collint.domain.witness import Site
 from collint.frontend import nodes as n
 from collint.frontend.names import access_path, walk
@@ -38,7 +38,7 @@ def require(frame: Frame, node: n.Expression, test: Test, *, holds: bool) -> Non
     narrow(frame, node, holds=holds)
     if _compares_counts(node, test):
         _doubt_lengths(frame, test.site)
-    if test.variation.varies:
+    if test.variation.varies or test.variation.traits & GAP:
         _equate_lengths(frame, node, holds=holds)
     match node:
         case n.Compare(operator, n.Binary("%", whole, parts), n.Const(0)) if (
@@ -46,6 +46,10 @@ def require(frame: Frame, node: n.Expression, test: Test, *, holds: bool) -> Non
         ) == holds:
             _divides(frame, whole, parts)
         case n.Binary("%", whole, parts) if not holds:
+            _divides(frame, whole, parts)
+        case n.Compare("==" | "!=" as operator, n.Binary("*") as parts, whole) | n.Compare(
+            "==" | "!=" as operator, whole, n.Binary("*") as parts
+        ) if (operator == "==") == holds:
             _divides(frame, whole, parts)
         case n.Not(operand):
             require(frame, operand, test.negated(), holds=not holds)

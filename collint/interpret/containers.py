@@ -97,6 +97,8 @@ def length_of(value: Value) -> Value:
     elif value.content.cause == "data" and any(map(_is_in_an_item, value.objects)):
         length = value.content.assuming("its items differ in length").plus(variation.RAGGED)
     counted = length.plus(COUNT) if length.level >= variation.UNKNOWN else length
+    if "share" in value.notes:
+        counted = counted.plus(variation.SIZED)
     notes = frozenset({"length", "positive"} if value.extent.has_items else {"length"})
     return Value(counted, v.NUMBER, sample=size_of(value), notes=notes)
 

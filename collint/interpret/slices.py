@@ -91,6 +91,8 @@ def slice_extent(
         return shape._replace(length=length, sample=sample)
     # A window at the same place on every rank is only cut short at the end of the data.
     bounds = variation.join(start.content, stop.content).minus(PASS)
+    if stop.is_none and bounds.traits & SYNCED:
+        return shape._replace(length=whole.length.doubted(site, "it may keep an agreed number"))
     if stop.is_none or start.is_none:
         return shape._replace(length=variation.join(whole.length, bounds))
     missing = "the data may end inside this window"
@@ -104,6 +106,9 @@ def capped(value: Value, limit: Value, site: Site) -> Extent:
         return containers.extent_of(limit, site, "it is cut to this length")._replace(
             inner=whole.inner
         )
+    if "greatest" in limit.notes and whole.length.varies:
+        missing = "the shorter shares are not seen to be padded to this"
+        return Extent(whole.length.doubted(site, missing), None, whole.order, whole.inner)
     if whole.is_endless or (whole.length.varies and limit.content.traits & (FITTED | SYNCED)):
         return Extent(limit.content.plus(FITTED), bound, whole.order, whole.inner)
     if whole.length.varies and "filled" in value.notes:

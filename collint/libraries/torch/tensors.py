@@ -61,7 +61,7 @@ def _tensor_of(call: Call, data: Value) -> Value:
     content = v.contents(data)
     if data.kind < v.TUPLE:
         extent = data.extent if data.kind in v.TENSORS else SOME
-        notes = data.notes & {"instant"}
+        notes = data.notes & {"instant", "length"}
         return Value(content, v.TENSOR, extent=extent, dtype=_dtype(call), notes=notes)
     row = containers.element(data)
     inner = row.extent.length if row.kind >= v.TUPLE else UNIFORM
