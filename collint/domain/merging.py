@@ -75,13 +75,13 @@ class Choose(Join):
 
     def values(self, a: Value, b: Value, depth: int = 0) -> Value:
         is_option = not (self.test.variation.varies or self.test.is_dispatch)
-        if (a.content.traits | b.content.traits) & SYNCED and is_option:
+        if is_option and (_is_synced(a) or _is_synced(b)):
             a, b = self._beside(a, b), self._beside(b, a)
         return super().values(a, b, depth)
 
     def _beside(self, value: Value, other: Value) -> Value:
         """Code that communicates under a test nearly always tests whether it is distributed."""
-        if not other.content.traits & SYNCED or v.contents(other).varies:
+        if not _is_synced(other) or v.contents(other).varies:
             return value
         return doubted(value, self.test.site, _ONE_SIDED)
 
@@ -161,6 +161,10 @@ class Choose(Join):
         return joined
 
 
+def _is_synced(value: Value) -> bool:
+    return bool((value.elem or value).content.traits & SYNCED or value.content.traits & SYNCED)
+
+
 def _truth(value: Value) -> bool | None:
     if value.constant is not OTHER:
         return bool(value.constant)
@@ -184,6 +188,8 @@ class Split(Choose):
         """The value ahead of the test, where that is known."""
 
     def values(self, a: Value, b: Value, depth: int = 0) -> Value:
+        if (kept := self._only_doubted(a, b)) is not None:
+            return kept
         if self.test.variation.cause == "rank" and self._receives(a, b):
             return doubted(Shared(self.test).values(a, b, depth), self.test.site, _SENT)
         joined = super().values(a, b, depth)
@@ -191,6 +197,13 @@ class Split(Choose):
             length = joined.extent.length.doubted(self.test.site, _EVENED)
             return joined._replace(extent=joined.extent._replace(length=length, sample=None))
         return joined
+
+    def _only_doubted(self, a: Value, b: Value) -> Value | None:
+        """A local tensor that one side has merely shown to an unknown call, as to a logger."""
+        kept, other = (a, b) if a is self.before else (b, a)
+        is_lost = kept.content.varies and other.content.level == UNKNOWN
+        is_shown = is_lost and kept is self.before and not other.content.traits & SYNCED
+        return kept if is_shown and other._replace(content=kept.content) == kept else None
 
     def _evens_out(self, a: Value, b: Value) -> bool:
         """Whether a share is changed on just the ranks whose count is off, or may be."""
@@ -237,6 +250,13 @@ class Split(Choose):
         if a.is_none or b.is_none:
             return self._nullable(a, b, joined)
         joined = self._padded(a, b, joined)
+        if joined.entries and {a.kind, b.kind} == {v.ANY, v.DICT} and not (a.entries and b.entries):
+            missing = "the table on the other side of this test may have the same keys"
+            entries = (
+                (name, item._replace(choice=item.choice.doubted(test.site, missing)))
+                for name, item in joined.entries
+            )
+            joined = joined._replace(entries=tuple(entries))
         if joined.kind >= v.TUPLE:
             return joined._replace(extent=self._length(a, b, joined))
         ours, theirs = _classes(a), _classes(b)
