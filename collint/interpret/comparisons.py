@@ -92,11 +92,15 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
         symbol, a, b = _MIRRORED[symbol], b, a
     if (outcome := _decided(symbol, a, b)) is not None:
         return boolean(outcome)
+    is_output = a.content.traits & (OUTPUT | TOKEN | IMPLIED) == OUTPUT and a.kind != v.TEXT
+    if is_output and isinstance(b.constant, str):
+        missing = "this may be the name of one of a model's outputs"
+        return Value(a.content.doubted(site, missing), v.NUMBER)
     if a.kind in v.TENSORS or b.kind in v.TENSORS:
         return _balancing(elementwise((a, b), v.MASK), a, b, site)
     if symbol == ">" and "rank" in a.notes and a.content.assumption and b.constant == 0:
         return v.FLAG  # Only the name says that it is a process's rank, and not an adapter's.
-    if _holds_for_any_rank(symbol, a, b):
+    if _holds_for_any_rank(symbol, a, b) or _spells_no_rank(a, b.constant):
         return v.FLAG
     if "instant" in a.notes and b.constant in (0, -1):
         return v.FLAG  # This asks whether the clock has been read, or has moved.
@@ -123,11 +127,18 @@ def _holds_for_any_rank(symbol: str, a: Value, b: Value) -> bool:
     """Whether a number made from the rank is only held against a bound that no rank passes."""
     for local, bound in ((a, b), (b, a)):
         is_floor = isinstance(bound.constant, int | float) and bound.constant <= 0
-        if isinstance(local.sample, tuple) and (is_floor or "world" in bound.notes):
+        is_last = bound.sample == RANKS - 1 and bound.content.traits & SIZED
+        is_ceiling = "world" in bound.notes or is_last
+        if isinstance(local.sample, tuple) and (is_floor or is_ceiling):
             outcome = samples.apply(samples.OPERATORS[symbol], a.sample, b.sample)
             is_plain = not local.content.traits & variation.FOLDED and symbol != "=="
             return is_plain and local.content.cause == "rank" and isinstance(outcome, int)
     return False
+
+
+def _spells_no_rank(value: Value, word: object) -> bool:
+    """Whether the rank is held against a default, such as `"-1"` or `"cpu"`."""
+    return "rank" in value.notes and isinstance(word, str) and not word.isdigit()
 
 
 def _asks_for_no_rank(symbol: str, a: Value, b: Value) -> bool:
@@ -251,6 +262,8 @@ def _contains(container: Value, item: Value, site: Site) -> Value:
     members = [each.constant for each in container.exact_items or ()]
     if container.kind == v.SET and container.elem and container.extent.sample is not None:
         members = list(container.elem.literals)
+    if members and all(_spells_no_rank(item, each) for each in members):
+        return v.FLAG
     if members and OTHER not in members:
         if names := closed(item.literals):
             outcomes = {each in members for each in names}
