@@ -134,6 +134,8 @@ def on_numbers(symbol: str, a: Value, b: Value, site: Site) -> Value:
     if symbol in ("//", "/") and "size" in b.notes:
         is_rounded_up = symbol == "/" or a.content.traits & variation.MULTIPLE
         content = content.minus(variation.MULTIPLE).plus(variation.MOST if is_rounded_up else 0)
+    elif symbol in ("//", "/") and b.content.traits & FITTED == variation.SIZED:
+        content = content.plus(variation.MULTIPLE)  # To divide by a share multiplies by the ranks.
     number = Value(content, v.NUMBER if is_number or sample is not None else v.ANY, sample=sample)
     is_elapsed = symbol == "-" and "instant" in a.notes and "instant" in b.notes
     return number.noted("instant") if is_elapsed else number
