@@ -10,6 +10,7 @@ from collint.domain.effects import (
     Choice,
     Effect,
 )
+from collint.domain.groups import MESH
 from collint.domain.variation import (
     EXHAUSTED,
     IMPLIED,
@@ -36,6 +37,8 @@ def capped(parting: Parting, arms: tuple[Stretch, Stretch], ahead: Ahead) -> Par
         floor = Certainty.UNPROVEN  # The others must join it in code that is out of sight.
     if _is_another_model(reach, variation, choice.site):
         floor = Certainty.UNPROVEN  # One rank may well have a model of its own.
+    if _may_pick_members(parting, choice):
+        floor = Certainty.UNPROVEN
     if _is_overridden(parting, choice):
         if _is_issued_anyway(reach, variation):
             floor, detail = max(floor, Certainty.ASSUMED), "overridden"
@@ -50,6 +53,20 @@ def capped(parting: Parting, arms: tuple[Stretch, Stretch], ahead: Ahead) -> Par
     if _tries_again(parting, ahead) or _polls(choice, arms[0], ahead):
         floor = Certainty.UNPROVEN  # It only tries again, and may then join the others.
     return buffers.opened(parting._replace(floor=floor, detail=detail), ahead)
+
+
+def _may_pick_members(parting: Parting, choice: Choice) -> bool:
+    """Whether several ranks run a model that is wrapped over a subgroup, which may be theirs."""
+    test = parting.variation
+    if test.cause != "rank" or test.traits & IMPLIED or choice.has_one_rank_on(parting.issued_if):
+        return False
+    groups = (each.operation.group for each in parting.reaches)
+    return all(
+        group.role == "model"
+        and group.axes.isdisjoint(test.axes)
+        and any(not axis.startswith(MESH) for axis in group.axes)
+        for group in groups
+    )
 
 
 def _is_overridden(parting: Parting, choice: Choice) -> bool:
