@@ -50,6 +50,8 @@ def settle(steps: Sequence[Step]) -> list[Parting]:
                         found[index] = (found[index][0], left)  # Another may yet match that.
                     else:
                         settled.add(index)
+                if _has_option(first) != _has_option(second):
+                    staggered.append(first._replace(floor=Certainty.UNPROVEN))
                 staggered += _in_turn(first, second, steps[start][0], steps[start + 1 : end])
                 if i in settled:
                     break
@@ -70,9 +72,11 @@ def _share_a_collective(a: Parting, b: Parting) -> bool:
 
 def _is_optional(stand_in: Parting) -> bool:
     """A stand-in that an option can turn off makes up for nothing."""
-    choice = stand_in.choice
-    is_mixed = choice is not None and choice.condition.unanimous is not None
-    return is_mixed and stand_in.variation.cause == "data"
+    return _has_option(stand_in) and stand_in.variation.cause == "data"
+
+
+def _has_option(parting: Parting) -> bool:
+    return parting.choice is not None and parting.choice.condition.unanimous is not None
 
 
 def _beyond(parting: Parting, partner: Parting) -> Parting | None:
