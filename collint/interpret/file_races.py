@@ -38,7 +38,8 @@ def _probed(frame: Frame, node: n.If) -> tuple[frozenset[str], int | None]:
     if not paths or frame.function is None:
         return paths, None
     writers = set(listed["@file-writers"])
-    if any(_lists(each, paths) for each in walk((node,)) if isinstance(each, n.Call)):
+    inner = (each for each in walk((node,)) if isinstance(each, n.Call))
+    if any(_looks_inside(each, paths, listed["@file-tests"]) for each in inner):
         writers -= _FOLDER_MAKERS  # What is asked is what it holds, and a new one holds nothing.
     if is_plain_file := all(last_name(each) in _PLAIN_FILE_TESTS for each in tests):
         writers -= _FOLDER_WRITERS  # A folder is not a file, before or after.
@@ -64,8 +65,9 @@ def _folder_in(node: object) -> str | None:
     return access_path(node.left) if isinstance(node, n.Binary) and node.operator == "/" else None
 
 
-def _lists(call: n.Call, paths: Container[str]) -> bool:
-    return last_name(call) in _LISTERS and _mentions(call, paths)
+def _looks_inside(call: n.Call, paths: Container[str], tests: Container[str]) -> bool:
+    is_of_a_member = last_name(call) in tests and _path_in(call) not in paths
+    return (is_of_a_member or last_name(call) in _LISTERS) and _mentions(call, paths)
 
 
 def _path_in(test: n.Call) -> str:

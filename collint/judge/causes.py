@@ -31,6 +31,9 @@ def only_guards(test: Parting, loop: Parting) -> bool:
 
 
 def is_within(inner: Parting, outer: Parting) -> bool:
+    """Whether a test adds nothing to one round it, of which it is not the cause."""
+    if any(step.site == inner.site for step in outer.variation.witness):
+        return False
     return any(x.operation.site == y.operation.site for x in inner.reaches for y in outer.reaches)
 
 

@@ -83,7 +83,7 @@ def _follows_from(parting: Parting, cause: Parting) -> bool:
     only_pulls = parting.kind == "length" and own <= {each.operation.site for each in cause.reaches}
     return (
         parting.site != cause.site
-        and (only_pulls or parting.kind in ("branch", "exit", "graph"))
+        and (only_pulls or parting.kind in ("branch", "exit", "graph", "handler"))
         and cause.certainty <= parting.certainty
         and (
             any(step.site == cause.site for step in parting.variation.witness)
