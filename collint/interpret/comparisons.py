@@ -190,6 +190,8 @@ def _decided(symbol: str, a: Value, b: Value) -> bool | None:
         return True if a.refs == b.refs and isinstance(a.refs[0], External) else None
     if "rank" in a.notes and "size" in b.notes:
         return symbol in ("<", "<=")
+    if "fraction" in a.notes and isinstance(bound, int | float) and not 0 < bound < 1:
+        return bool(function(0.5, bound))
     if not isinstance(bound, int):
         return None
     # The least that the number can be, and something far larger, must give the same answer.

@@ -165,6 +165,8 @@ def _of_content(value: Value, site: Site) -> Variation:
             if length.varies
             else length
         )
+    if "instant" in value.notes:
+        return UNIFORM  # This asks whether the clock has been read.
     is_name = "text" in value.notes and content.cause == "rank"
     if (value.kind == v.TEXT or is_name) and OTHER in value.literals:
         return UNIFORM

@@ -12,6 +12,7 @@ from collint.interpret import containers
 from collint.interpret.aliases import mutate
 from collint.interpret.calls import Call
 from collint.interpret.frame import PROCESS
+from collint.interpret.references import Manager
 from collint.libraries.registry import handler
 
 RNG = "random.Random"
@@ -37,6 +38,23 @@ def do_seed(call: Call) -> Value:
         seed = variation.source("rank", call.site, "the rank is added to the seed")
     set_seed(call, families, seed)
     return v.FLAG
+
+
+@handler
+def do_get_state(call: Call) -> Value:
+    """To restore a generator's state is to seed it with this."""
+    return Value(draw(call, _family_of(call)), v.NUMBER)
+
+
+@handler
+def do_fork(call: Call) -> Value:
+    """After the block, torch's generator is as it was before."""
+    before = Value(draw(call.with_args(()), "torch"), v.NUMBER)
+    return v.reference(Manager(writes_after=(((PROCESS, "<seed torch>"), before),)))
+
+
+def _family_of(call: Call) -> str:
+    return next((each for each in _FAMILIES if call.spec.name.startswith(each)), "python")
 
 
 def draw(call: Call, family: str) -> Variation:
@@ -72,9 +90,7 @@ def do_generator(call: Call) -> Value:
 
 @handler
 def do_random(call: Call) -> Value:
-    family = next(
-        (each for each in ("numpy", "torch") if call.spec.name.startswith(each)), "python"
-    )
+    family = _family_of(call)
     local, first = draw(call, family), call.at(0)
     if call.name in ("choice", "choices", "sample", "permutation") and first.kind != v.NUMBER:
         item = containers.element(first)
@@ -87,6 +103,8 @@ def do_random(call: Call) -> Value:
             )
         return v.many(item, first.extent if call.name == "permutation" else SOME)
     content = variation.join(local, v.derived(call.args).content if family == "python" else UNIFORM)
+    if call.name in ("random", "rand") and not call.args and not call.keywords:
+        return Value(content, v.NUMBER).noted("fraction")
     if family == "python" or (
         family == "numpy" and call.name not in ("rand", "randn", "permutation")
     ):
@@ -123,7 +141,7 @@ def shape_of(call: Call) -> Extent:
 @handler
 def do_shuffle(call: Call) -> Value:
     listed = call.at(0)
-    local = draw(call, "numpy" if call.spec.name.startswith("numpy") else "python")
+    local = draw(call, _family_of(call))
     if listed.kind == v.LIST and local.varies:
         order = local.through(call.site, "each rank shuffles it in its own way", "order")
         loose = containers.loosened(listed)
