@@ -47,7 +47,8 @@ def assign(frame: Frame, target: n.Expression, value: Value, site: Site) -> None
         case n.Subscript(owner, key):
             set_item(frame, frame.evaluate(owner), frame.evaluate(key), value, site)
         case n.Display(_, elements):
-            _unpack(frame, elements, consume(frame, value, site), site)
+            items = value if value.kind == v.SHAPE else consume(frame, value, site)
+            _unpack(frame, elements, items, site)
 
 
 def _unpack(frame: Frame, targets: tuple[n.Expression, ...], value: Value, site: Site) -> None:

@@ -17,6 +17,7 @@ from collint.index.symbols import Class, External
 from collint.interpret import containers
 from collint.interpret.calls import call_method
 from collint.interpret.frame import BASE, Frame, Producer
+from collint.interpret.subscripts import dimension
 
 UNKNOWN_DATASET = "the dataset of this loader is not known"
 UNKNOWN_SAMPLER = "the sampler of this loader is not known"
@@ -37,6 +38,8 @@ def iterable(frame: Frame, value: Value, site: Site, depth: int = 0) -> Value:
     if "rows-or-heads" in value.notes:
         count = value.extent.length.doubted(site, "the model may return a list of outputs")
         return value._replace(extent=Extent(count))
+    if value.kind == v.SHAPE:
+        return v.many(dimension(value, v.FLAG), kind=v.TUPLE)
     objects = [obj for obj in value.objects if obj.cls is not None]
     if not objects or depth > MAX_DELEGATIONS:
         return value

@@ -82,6 +82,8 @@ def slice_extent(
         return whole._replace(additions=0)
     if whole.is_endless and stop.is_none:
         return whole
+    if stop.is_none and start.constant == -1:
+        return shape
     if start.content.varies and step.constant not in (None, 1):
         if not stop.is_none:
             value = value._replace(extent=capped(value, stop, site))

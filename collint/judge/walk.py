@@ -24,6 +24,8 @@ from collint.domain.variation import (
     GIVEN,
     GRADIENT,
     KEYS,
+    SIZED,
+    SYNCED,
     UNKNOWN,
     Variation,
 )
@@ -140,6 +142,8 @@ class Judge:
                     continue
                 if inner.detail == "root" and not guard and broadcasts(other):
                     inner = inner._replace(floor=Certainty.UNPROVEN)  # Its owner may be alone here.
+                if inner.detail == "shape" and not ~choice.variation.traits & (SYNCED | SIZED):
+                    inner = inner._replace(floor=Certainty.UNPROVEN)  # It may compare the sizes.
                 if choice.variation.varies and choice.role == "test":
                     if inner.kind == "payload":
                         continue

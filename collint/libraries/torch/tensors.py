@@ -222,7 +222,17 @@ def do_reduce(call: Call) -> Value:
     if value.kind == v.MASK and call.name in ("sum", "count_nonzero") and result.content.varies:
         result = result._replace(content=result.content.plus(COUNT))
     is_partial = bool(call.others or "dim" in call.keywords)
+    if call.name in ("sum", "mean", "any", "all", "logsumexp"):
+        result = result._replace(extent=_rows_kept(call))
     return result._replace(kind=v.MASK) if call.name in ("any", "all") and is_partial else result
+
+
+def _rows_kept(call: Call) -> Extent:
+    """The extent of a reduction. One along a later dimension leaves a result for each row."""
+    along = (call.keywords.get("dim") or next(iter(call.others), v.NONE)).constant
+    length = call.subject.extent.length
+    is_later = type(along) is int and (along > 0 or (along == -1 and call.name == "argmax"))
+    return Extent(length) if is_later and call.subject.kind in v.TENSORS and length.varies else SOME
 
 
 @handler
@@ -247,6 +257,7 @@ def do_choose_token(call: Call) -> Value:
     return Value(
         content.plus(TOKEN if content.traits & variation.OUTPUT else 0),
         v.TENSOR,
+        extent=_rows_kept(call) if call.name == "argmax" else SOME,
         graph=graph.DETACHED if call.name == "argmax" else call.subject.graph,
         dtype="int64" * (call.name == "argmax"),
     )
