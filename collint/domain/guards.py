@@ -107,13 +107,14 @@ class Condition(NamedTuple):
     """The outcome that one operand can give it on all ranks, as `sharded or rank == 0` has True."""
     is_overridden: bool = False
     """Whether that operand is an option, which may give this outcome for a whole job."""
+    is_by_data: bool = False
+    """Whether some operand may differ for another reason than the rank."""
 
     def negated(self) -> Condition:
         final = None if self.final is None else not self.final
         unanimous = None if self.unanimous is None else not self.unanimous
-        return Condition(
-            self.if_false, self.if_true, final, not self.sense, unanimous, self.is_overridden
-        )
+        kept = (self.is_overridden, self.is_by_data)
+        return Condition(self.if_false, self.if_true, final, not self.sense, unanimous, *kept)
 
 
 NO_CONDITION = Condition()

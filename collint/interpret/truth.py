@@ -84,7 +84,13 @@ def combined(left: Test, right: Test, *, is_and: bool, shields: bool = False) ->
     is_overridden = any(each.is_overridden and each.unanimous is False for each in (ours, theirs))
     is_overridden |= is_mixed and not shields and not _is_periodic(left, right)
     condition = Condition(if_true, if_false, final, _sense(left, right), unanimous, is_overridden)
-    return both._replace(condition=condition)
+    is_by_data = any(map(_is_by_data, (left, right)))
+    return both._replace(condition=condition._replace(is_by_data=is_by_data))
+
+
+def _is_by_data(operand: Test) -> bool:
+    local = operand.variation
+    return operand.condition.is_by_data or (local.level >= UNKNOWN and local.cause != "rank")
 
 
 def _is_periodic(left: Test, right: Test) -> bool:

@@ -130,7 +130,10 @@ class Judge:
         )
         for arm, other, guard, members in sides:
             if members is not None and members.bit_count() == 1 and "*" in choice.variation.axes:
-                continue  # One rank cannot disagree with itself.
+                # One rank cannot disagree with itself, but a fix must not let in the others.
+                if own and own.is_finding and _any_by_data(self._sequence(arm, ahead)):
+                    found[0] = own = _decided_by_data(own)
+                continue
             for each in self._sequence(arm, ahead):
                 inner = self._possible(each, guard) if guard else each
                 if inner is None or (
@@ -192,6 +195,16 @@ class Judge:
             own,
             *(e._replace(reached_by_all=False) if e.via and is_uneven else e for e in kept),
         ]
+
+
+def _any_by_data(partings: list[Parting]) -> bool:
+    return any(each.variation.varies and each.variation.cause != "rank" for each in partings)
+
+
+def _decided_by_data(guard: Parting) -> Parting:
+    assert guard.choice is not None
+    condition = guard.choice.condition._replace(is_by_data=True)
+    return guard._replace(choice=guard.choice._replace(condition=condition))
 
 
 def _only_pads(parting: Parting) -> bool:

@@ -52,6 +52,10 @@ class Scenes:
             reached_by_all=all(way.reached_by_all for way in ways),
             origins=tuple(sorted({(site.path, span(site)[0]) for site in steps})),
             is_by_rank_alone=any(way.choice and way.choice.ranks is not None for way in ways),
+            is_narrowed=any(
+                way.choice and way.choice.condition.unanimous == (not way.issued_if) for way in ways
+            ),
+            is_by_data=any(way.choice and way.choice.condition.is_by_data for way in ways),
             is_by_address=any(way.variation.traits & ADDRESS for way in ways),
         )
 

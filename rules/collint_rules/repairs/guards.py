@@ -67,6 +67,8 @@ def lift(scene: Scene) -> Fix:
     branch = region.owner
     if not isinstance(branch, ast.If) or any(walk([branch.test], ast.NamedExpr)):
         raise NoFix("the guard is not a plain `if`")
+    if scene.is_by_data:
+        raise NoFix("each rank would then go by its own data")
     inner = [
         each for each in others if any(source.holds(n, each.control.span) for n in region.nodes)
     ]
@@ -96,7 +98,7 @@ def _rank_tests(source: Source, test: ast.expr) -> set[str]:
 
 def _out_of_guard(scene: Scene, region: Region, branch: ast.If) -> Iterator[Rewrite]:
     source = scene.source
-    varying, uniform = _operands(source, region, ast.And)
+    varying, uniform = _operands(scene, region, ast.And)
     guard = _joined(source, varying, "and")
     plan = yield from _lifted(scene, branch.body, guard)
     if branch.orelse and (uniform or not plan.is_guarded(branch.body[-1])):
@@ -116,7 +118,7 @@ def _ahead_of_exit(scene: Scene, region: Region, branch: ast.If) -> Iterator[Rew
     is_plain = branch.body == [*region.exits] and not branch.orelse and not reads(branch.body)
     if not is_plain or len(scene.collectives_in(block)) != len(scene.collectives_in(region.nodes)):
         raise NoFix("the early exit cannot be moved")
-    varying, uniform = _operands(source, region, ast.Or)
+    varying, uniform = _operands(scene, region, ast.Or)
     leaves = _joined(source, varying, "or")
     yield from _lifted(scene, block, _negated(source, varying, leaves))
     if rest[last + 1 :]:
@@ -203,16 +205,17 @@ def _arguments(call: ast.AST, function: ast.AST) -> Iterator[tuple[str, ast.expr
 
 
 def _operands(
-    source: Source, region: Region, operator: type[ast.boolop]
+    scene: Scene, region: Region, operator: type[ast.boolop]
 ) -> tuple[list[ast.expr], list[ast.expr]]:
     """The parts of the test that differ by rank, and those that do not."""
-    test = region.test
+    source, test = scene.source, region.test
     assert test is not None
-    if not isinstance(test, ast.BoolOp) or not isinstance(test.op, operator):
-        return [test], []
-    varying = [each for each in test.values if RANK.search(source.text(each))]
-    uniform = [each for each in test.values if each not in varying]
-    if not varying:
+    varying, uniform = [test], []
+    if isinstance(test, ast.BoolOp) and isinstance(test.op, operator):
+        varying = [each for each in test.values if RANK.search(source.text(each))]
+        uniform = [each for each in test.values if each not in varying]
+    is_opaque = any(walk([test], ast.Call)) and not RANK.search(source.text(test))
+    if not varying or is_opaque or (scene.is_narrowed and not uniform):
         raise NoFix("it is not clear which part of the test depends on the rank")
     for name in lacking(source, reads(uniform), {source.statement(test)}):
         raise NoFix(f"the other ranks may not have `{name}`")

@@ -78,6 +78,10 @@ class Scene:
     """The path and line of each place that the cause passes through."""
     is_by_rank_alone: bool = False
     """The outcome of the test follows from the rank, and not from what it has computed."""
+    is_narrowed: bool = False
+    """Besides the rank, something that all ranks agree on can keep them from the collective."""
+    is_by_data: bool = False
+    """Part of the test, or a test inside it, may differ for another reason than the rank."""
     is_by_address: bool = False
     """The items are modules or tensors, whose text does not tell them apart."""
 
