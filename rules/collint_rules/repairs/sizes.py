@@ -33,12 +33,26 @@ class Origin:
         for call, name, argument, function in self._arguments:
             if self._variable(argument) in self.variables and call not in self.expressions:
                 self.variables.add((function, name))
+        for each in source.parents:
+            if isinstance(each, ast.Assign) and self._holds(_copied(each.value)):
+                self.variables.update(map(self._variable, filter(dotted, each.targets)))
+
+    def _holds(self, node: ast.AST) -> bool:
+        return bool(dotted(node)) and self._variable(node) in self.variables
+
+    def later_passes(self, loop: ast.AST) -> Iterator[ast.AST]:
+        """Each loop that goes through the same items afterwards, in the same function."""
+        source = self._source
+        for each in walk(ast.iter_child_nodes(source.scope(loop)), ast.For | ast.comprehension):
+            is_later = source.span(each.iter)[:2] > source.span(loop)[2:]
+            if is_later and any(map(self._holds, _carried(each.iter))):
+                yield each if isinstance(each, ast.For) else source.parents[each]
 
     def sizes(self) -> Iterator[ast.AST]:
         """Each use of the size of one of these, other than to show it or to build the iterable."""
         inside = {node for each in self.expressions for node in ast.walk(each)}
         for node in self._source.parents:
-            if dotted(node) and node not in inside and self._variable(node) in self.variables:
+            if node not in inside and self._holds(node):
                 use = self._source.parents[node]
                 if _is_size(self._source, use) or (
                     _is_divisor(self._source, node) and isinstance(use, ast.BinOp)
@@ -108,6 +122,13 @@ class Origin:
 _ARITHMETIC = ("", "len", "int", "ceil", "floor", "min", "max", "size")
 
 
+def _copied(node: ast.expr) -> ast.expr:
+    match node:
+        case ast.Call(ast.Name("list" | "tuple" | "sorted"), [items]):
+            return items
+    return node
+
+
 def _carried(node: ast.expr) -> Iterator[ast.expr]:
     """The variables whose items or number an expression passes on."""
     if dotted(node):
@@ -130,7 +151,14 @@ def _carried(node: ast.expr) -> Iterator[ast.expr]:
 
 
 def _is_size(source: Source, use: ast.AST) -> bool:
+    """Whether an expression round the items asks how many there are."""
+    if isinstance(use, ast.Subscript) and ast.unparse(use.slice) == "-1":
+        return True  # It asks for the last item.
     outer = source.parents.get(use)
+    if isinstance(use, ast.comprehension):  # As in `sum(1 for _ in items)`.
+        return isinstance(getattr(outer, "elt", None), ast.Constant)
+    if callee(outer) == "len" and isinstance(use, ast.expr) and _copied(use) is not use:
+        return True
     is_a_table = callee(outer) == "len" or isinstance(outer, ast.Attribute | ast.Subscript)
     is_a_number = not is_a_table or getattr(use, "attr", "") == "shape"
     return callee(use) == "len" or (getattr(use, "attr", "") in _SIZE_ATTRIBUTES and is_a_number)

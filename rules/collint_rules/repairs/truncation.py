@@ -55,7 +55,9 @@ def truncation(scene: Scene, region: Region) -> Fix:
     description = (
         f"stop all ranks with the first that runs out, by {rewrite.function} on the {what}"
     )
-    return fix_of(description, [rewrite], _caveats(scene, loop, rewrite, voters))
+    rereads = (each for each in origin.later_passes(loop) if not scene.collectives_in([each]))
+    caveats = [f"line {source.span(each)[0]} goes through all the items" for each in rereads]
+    return fix_of(description, [rewrite], [*_caveats(scene, loop, rewrite, voters), *caveats])
 
 
 def _rewrite(
