@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 
 from collint.report import Fix, Rewrite
-from collint_rules.repairs.names import assignments, callee, dotted
+from collint_rules.repairs.names import assignments, callee, calls, dotted
 from collint_rules.repairs.regions import region_of
 from collint_rules.repairs.scene import NoFix, Scene, fix_of
-from collint_rules.repairs.source import Source
+from collint_rules.repairs.source import Source, walk
 
 _KEEP_ORDER = ("enumerate", "tqdm", "list", "tuple", "reversed", "sorted")
+_IN_A_ROW = ("zip", "enumerate", "list", "tuple", "join")
 
 
 def ordering(scene: Scene) -> Fix:
@@ -22,12 +24,38 @@ def ordering(scene: Scene) -> Fix:
     items = _unordered(source, region.test)
     if callee(items) in ("zip", "values") or scene.collectives_in([items]):
         raise NoFix("the items have no name to sort by; loop over the sorted keys")
+    if _keeps_positions(region.owner):
+        for other in _other_passes(scene, items):
+            raise NoFix(f"line {source.span(other)[0]} would still get the items in the old order")
     if _are_strings(source, items):
         key = []
     else:  # A set may also hold None or numbers, which do not compare with strings.
         key = ["key=lambda item: str(item[0])" if callee(items) == "items" else "key=str"]
     rewrite = Rewrite("call", source.span(items), "sorted", tuple(key))
     return fix_of("wrap the iterable in sorted(...)", [rewrite])
+
+
+def _keeps_positions(loop: ast.AST) -> bool:
+    """Whether the order of the passes shows in what the loop leaves."""
+    is_listed = isinstance(loop, ast.ListComp | ast.GeneratorExp | ast.DictComp)
+    stores = (each for each in walk([loop], ast.Subscript) if isinstance(each.ctx, ast.Store))
+    return is_listed or bool(calls([loop], "append|extend|enumerate")) or any(stores)
+
+
+def _other_passes(scene: Scene, items: ast.expr) -> Iterator[ast.AST]:
+    """Where the same collection is put in a row, other than by a loop that gets its own fix."""
+    source = scene.source
+    name = dotted(items) or dotted(getattr(getattr(items, "func", None), "value", items))
+    for node in ast.walk(source.scope(items)) if name else ():
+        if dotted(node) != name or source.holds(items, source.span(node)):
+            continue
+        use = source.parents[node]
+        if getattr(use, "attr", "") in ("keys", "values", "items"):
+            use = source.parents[source.parents[use]]
+        whole = source.parents[use] if isinstance(use, ast.comprehension) else use
+        is_loop = isinstance(use, ast.For | ast.comprehension) and _keeps_positions(whole)
+        if (is_loop or callee(use) in _IN_A_ROW) and not scene.collectives_in([whole]):
+            yield node
 
 
 def _unordered(source: Source, node: ast.expr) -> ast.expr:
