@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from collint.report import Fix, Rewrite
 from collint_rules.repairs.decoding import end_of_sequence, tests_for_the_end
 from collint_rules.repairs.lockstep import refuse_if_made_up
-from collint_rules.repairs.names import assignments, callee, reads, root, writes
+from collint_rules.repairs.names import assignments, callee, calls, reads, root, writes
 from collint_rules.repairs.regions import (
     Region,
     leaving,
@@ -23,6 +23,7 @@ from collint_rules.repairs.truncation import truncation
 from collint_rules.repairs.voters import voters_for
 
 _OF_SOME_ITEMS = r"(arg|a|nan)?(max|min|mean|median|quantile)|std|var|topk|next|pop"
+_DISCARDS = "remove|unlink|rmtree|rename|move"
 
 
 def votes(scene: Scene) -> Fix:
@@ -91,7 +92,10 @@ def _settle(scene: Scene, region: Region) -> Fix:
         else:
             raise NoFix("the ranks that take the other arm may lack the data for this one")
         arguments = voters_for(scene, skipped, owner).arguments
-    refuse_if_unprepared(owner.test, owner.body if function == "any_rank" else owner.orelse)
+    forced = owner.body if function == "any_rank" else owner.orelse
+    refuse_if_unprepared(owner.test, forced)
+    for call in calls(forced, _DISCARDS) if cause != "signal" else ():
+        raise NoFix(f"ranks whose data is sound would run {callee(call)}() too")
     rewrite = Rewrite("call", scene.source.span(owner.test), function, arguments)
     return fix_of(f"wrap the test in {function}(...)", [rewrite], [caveat])
 
