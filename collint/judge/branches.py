@@ -24,7 +24,7 @@ _DEPTH = {"continue": 1, "break": 2, "return": 3, "exit": 3}
 
 
 def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
-    a, b = measure.arms(choice)
+    a, b = _with_last_exit(*measure.arms(choice), ahead.rest)
     variation = choice.variation
     if a.fails or b.fails or (choice.condition.final is not None and variation.cause != "rank"):
         return None
@@ -73,6 +73,15 @@ def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
         instead,
     )
     return capped(parting, (a, b), ahead)
+
+
+def _with_last_exit(a: Stretch, b: Stretch, rest: Stretch) -> tuple[Stretch, Stretch]:
+    """A `continue` that only skips a `break` or `return` decides who leaves the loop."""
+    only_leaves = not (rest.falls_through or rest.fails or rest.reaches)
+    goes_on = {each.kind for each in (*a.exits, *b.exits)} == {"continue"}
+    if not (only_leaves and goes_on) or any(each.kind == "continue" for each in rest.exits):
+        return a, b
+    return s.then(a, rest), s.then(b, rest)
 
 
 def _is_missed(reach: Reach, test: Variation, depth: int) -> bool:
