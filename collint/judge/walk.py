@@ -99,6 +99,8 @@ class Judge:
                     for p in found
                 ]
                 if any(leaves_one_rank(each, effect) and each.via is None for each in found):
+                    if _any_by_data([each for _, _, later in steps for each in later]):
+                        found = [_decided_by_data(p) if p.choice else p for p in found]
                     steps[:] = [(e, known, []) for e, known, _ in steps]
                 if found:
                     quiet = takewhile(lambda step: not step[1].reaches, reversed(steps))
@@ -198,7 +200,8 @@ class Judge:
 
 
 def _any_by_data(partings: list[Parting]) -> bool:
-    return any(each.variation.varies and each.variation.cause != "rank" for each in partings)
+    causes = (each.variation for each in partings)
+    return any(each.level >= UNKNOWN and each.cause != "rank" for each in causes)
 
 
 def _decided_by_data(guard: Parting) -> Parting:

@@ -28,7 +28,8 @@ def reach_barrier(scene: Scene) -> Fix:
     waits = [node for node in region.nodes if scene.collectives_in([node])]
     reached = region.nodes[1 : region.nodes.index(waits[-1])]
     if (
-        any(each.kind != "barrier" for each in skipped)
+        scene.is_by_data
+        or any(each.kind != "barrier" for each in skipped)
         or not all(map(_only_waits, waits))
         or any(len(each.calls) > 1 and not _only_waits_inside(scene, each) for each in skipped)
         or any(depends(name, writes(reached)) for name in reads(waits))
