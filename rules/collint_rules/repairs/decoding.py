@@ -48,6 +48,8 @@ def end_of_sequence(scene: Scene, region: Region, stays: bool, arguments: tuple[
         return fix_of(description, [vote], [untrimmed])
 
     token, eos = next(_comparisons(source, loop), ("", ""))
+    for name in () if _masks(loop, token) else _totals(source, loop, token, test):
+        raise NoFix(f"`{name}` would go on counting after this rank's end token")
     appends = [each for each in walk(loop.body, ast.Expr) if _appends(each.value, token)]
     rewrites = [*own_lines(source, [loop, *appends]), vote]
     if appends or not _is_sticky(loop, test):
@@ -89,6 +91,20 @@ def _comparisons(source: Source, loop: Loop) -> Iterator[tuple[str, str]]:
 
 def _appends(node: ast.expr, token: str) -> bool:
     return callee(node) == "append" and token in map(root, reads(getattr(node, "args", [])))
+
+
+def _totals(source: Source, loop: Loop, token: str, test: ast.expr) -> list[str]:
+    """The lengths and scores that each pass adds to, and that are read after the loop."""
+    totals = {dotted(each.target) for each in walk(loop.body, ast.AugAssign)}
+    totals |= writes([loop.target]) if isinstance(loop, ast.For) else set()
+    for each in walk(loop.body, ast.Assign):
+        if isinstance(each.value, ast.BinOp):
+            totals |= writes([each]) & set(reads([each.value]))
+    statements = walk(ast.iter_child_nodes(source.scope(loop)), ast.stmt)
+    after = (each for each in statements if each.lineno > (loop.end_lineno or 0))
+    later = reads([*after, *walk(loop.body, ast.Return)])
+    kept = {token, *reads([test])}
+    return [name for name in later if name in totals - kept]
 
 
 def _is_sticky(loop: Loop, test: ast.expr) -> bool:
