@@ -8,11 +8,13 @@ import re
 from collections.abc import Iterator, Sequence
 
 from collint.report import Fix, Rewrite
-from collint_rules.repairs.names import calls, depends, writes
+from collint_rules.repairs.names import callee, calls, depends, writes
 from collint_rules.repairs.regions import Region, loops_round, own_lines, region_of, tangled
 from collint_rules.repairs.scene import Collective, NoFix, Scene, fix_of
 from collint_rules.repairs.source import Source, walk
 from collint_rules.repairs.voters import is_usable, models_of
+
+_LAZY = ("map", "filter", "iter", "zip", "enumerate", "chain", "islice", "tqdm")
 
 
 def lockstep(scene: Scene) -> Fix:
@@ -82,9 +84,10 @@ def _statements_round(source: Source, nodes: Sequence[ast.AST]) -> list[ast.stmt
 
 def _suspends(source: Source, region: Region) -> bool:
     owner = region.owner
-    is_lazy = isinstance(owner, ast.GeneratorExp) and not isinstance(
-        source.parents[owner], ast.Call
-    )
+    while callee(source.parents[owner]) in _LAZY:
+        owner = source.parents[owner]
+    is_stream = isinstance(owner, ast.GeneratorExp) or callee(owner) in _LAZY
+    is_lazy = is_stream and not isinstance(source.parents[owner], ast.Call | ast.For)
     return is_lazy or any(isinstance(each, ast.Expr) for each in region.exits)
 
 
