@@ -161,18 +161,18 @@ def _balancing(flag: Value, a: Value, b: Value, site: Site) -> Value:
     """A local count that is held against an agreed one is being brought into line with it."""
     for local, agreed in ((a, b), (b, a)):
         is_agreed = not agreed.content.varies and ~agreed.content.traits & (SYNCED | SIZED) == 0
-        is_agreed = is_agreed or _is_fair_share(agreed.content, local.content)
+        is_agreed = is_agreed or _is_fair_share(agreed.content, local)
         if is_agreed and local.content.varies and local.content.traits & COUNT:
             gap = variation.unknown(site, "it makes up a count that may be agreed", GAP | FITTED)
             return flag._replace(content=gap, sample=None)
     return flag
 
 
-def _is_fair_share(bound: Variation, count: Variation) -> bool:
+def _is_fair_share(bound: Variation, count: Value) -> bool:
     """Whether something that is divided among the ranks stands beside a share as it was dealt."""
     is_divided = not bound.varies and bound.traits & (SIZED | MULTIPLE | PASS) == SIZED
-    is_rounded = bound.traits & (MOST | LEAST)
-    return is_divided and bool(is_rounded or not count.traits & (IMPLIED | RAGGED | PASS))
+    is_rounded = bound.traits & (MOST | LEAST) and "length" in count.notes
+    return is_divided and bool(is_rounded or not count.content.traits & (IMPLIED | RAGGED | PASS))
 
 
 def _decided(symbol: str, a: Value, b: Value) -> bool | None:
