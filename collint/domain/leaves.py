@@ -8,7 +8,7 @@ from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.constants import OTHER
 from collint.domain.values import Value
-from collint.domain.variation import GIVEN, SYNCED, UNIFORM, Variation
+from collint.domain.variation import FITTED, GIVEN, RAGGED, SYNCED, UNIFORM, Variation
 from collint.domain.witness import Site
 
 
@@ -42,6 +42,17 @@ def localised(value: Value, local: Variation) -> Value:
         return leaf._replace(content=content, refs=(), sample=None, extent=shape)
 
     return mapped(value, change)
+
+
+def own_sample(item: Value, local: Variation) -> Value:
+    """An item of the data that only this rank has. Unless its length is known, that differs too."""
+    shape = item.extent
+    is_even = shape.length.traits & FITTED and not shape.length.varies
+    if (shape.sample is None and not is_even) or item.kind == v.DICT:
+        ragged = local.assuming("its items differ in length").plus(RAGGED)
+        own = ragged if item.kind != v.DICT else shape.length
+        shape = shape._replace(length=variation.join(shape.length, own), inner=ragged)
+    return localised(item._replace(extent=shape, refs=(), sample=None).noted("raw"), local)
 
 
 def doubted(value: Value, site: Site, missing: str) -> Value:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collint.domain import samples, variation
 from collint.domain import values as v
 from collint.domain.extent import SOME, Extent
-from collint.domain.leaves import localised
+from collint.domain.leaves import localised, own_sample
 from collint.domain.samples import RANKS, Sample
 from collint.domain.values import Value
 from collint.domain.variation import (
@@ -57,6 +57,8 @@ def sliced(
         result = v.many(item, extent)._replace(notes=value.notes & {"loader"})
     if start.content.varies:
         own = start.content.through(site, "each rank takes its own part", "data")
+        if result.elem is not None and _is_a_record(result.elem):
+            return result._replace(elem=own_sample(result.elem, own.minus(FITTED)))
         return localised(result, own.minus(FITTED))._replace(extent=extent)
     if "size" in step.notes and start.content.traits & PASS and stop.is_none:
         # One of the parts that are dealt out, of which each rank may later pick its own.
@@ -67,6 +69,11 @@ def sliced(
     if is_window and not value.extent.length.traits & FITTED:
         return result.noted("share")  # The last one is shorter.
     return result
+
+
+def _is_a_record(item: Value) -> bool:
+    is_unknown = all(obj.cls is None and not obj.is_touched for obj in item.objects)
+    return item.kind == v.ANY and bool(item.objects) and is_unknown and not item.sharding
 
 
 def slice_extent(

@@ -8,7 +8,7 @@ from collint.domain.budgets import MAX_ITEMS
 from collint.domain.constants import OTHER, closed
 from collint.domain.extent import Extent
 from collint.domain.join import join_all
-from collint.domain.leaves import localised
+from collint.domain.leaves import localised, own_sample
 from collint.domain.objects import Object
 from collint.domain.samples import is_arbitrary
 from collint.domain.values import Value
@@ -164,13 +164,7 @@ def picked(item: Value, container: Value, key: Value, site: Site) -> Value:
     if shape.sample == 0 and item.kind == v.LIST and index.cause == "data":
         filled = local.assuming("the ranks fill these bins at different rates")
         return item._replace(items=None, extent=Extent(filled))
-    is_even = shape.length.traits & FITTED and not shape.length.varies
-    if (shape.sample is None and not is_even) or item.kind == v.DICT:
-        ragged = local.assuming("its items differ in length").plus(variation.RAGGED)
-        own = ragged if item.kind != v.DICT else shape.length
-        shape = shape._replace(length=variation.join(shape.length, own), inner=ragged)
-    item = item._replace(extent=shape, refs=(), sample=None).noted("raw")
-    return localised(item, local)
+    return own_sample(item, local)
 
 
 def masked(value: Value, mask: Value, site: Site) -> Value:

@@ -104,7 +104,9 @@ def do_read(call: Call) -> Value:
     content = v.contents(source)
     if content.varies:
         items = content.assuming("the files differ in length").plus(variation.RAGGED)
-        extent = Extent(items if call.name == "load" else UNIFORM)
+        extent = Extent(
+            items if call.name == "load" or call.spec.name.startswith("pandas") else UNIFORM
+        )
         return Value(content, extent=extent, notes=frozenset({"raw"}))
     return v.opaque(call.frame.new_object(call.site, call.name), content).noted("stored")
 
