@@ -11,6 +11,7 @@ from collint.domain.leaves import localised
 from collint.domain.merging import Test, holds_helpers
 from collint.domain.values import Value
 from collint.domain.variation import (
+    COUNT,
     EXHAUSTED,
     FITTED,
     GAP,
@@ -67,7 +68,9 @@ class Repeat:
         trips, extent = self.trips, new.extent
         if new.kind < v.TUPLE:
             if self.counts and trips.level >= UNKNOWN:
-                return new._replace(content=variation.join(new.content, trips))
+                is_counter = new.kind == v.NUMBER and new.content.level < UNKNOWN
+                count = trips.plus(COUNT) if is_counter else trips
+                return new._replace(content=variation.join(new.content, count))
             return new
         if new.kind == v.DICT and new.elem is None:
             return new  # Its keys are literals, however often they are set.

@@ -1,15 +1,16 @@
-"""What a test rules out inside its arms: None, and objects of other classes."""
+"""What a test rules out inside its arms: None, objects of other classes, and a short buffer."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
 
+from collint.domain import values as v
 from collint.domain.guards import NO_CONDITION
 from collint.domain.objects import Object
-from collint.domain.variation import UNIFORM
+from collint.domain.variation import FITTED, MULTIPLE, UNIFORM
 from collint.frontend import nodes as n
-from collint.frontend.names import access_path
+from collint.frontend.names import access_path, has_call
 from collint.index.program import Program
 from collint.index.symbols import Class, External
 from collint.interpret.aliases import mutate
@@ -23,6 +24,8 @@ def narrow(frame: Frame, node: n.Expression, *, holds: bool) -> None:
     if type(node) is n.Compare:
         if node.right == _NONE and (node.operator in ("is not", "!=")) == holds:
             _not_none(frame, node.left)
+        elif node.operator in (("==", ">=") if holds else ("!=", "<")):
+            _full(frame, node.left, node.right)
     elif type(node) is n.Not:
         narrow(frame, node.operand, holds=not holds)
     elif type(node) is n.BoolOp and node.is_and == holds:
@@ -32,6 +35,18 @@ def narrow(frame: Frame, node: n.Expression, *, holds: bool) -> None:
         _not_none(frame, node)
     elif type(node) is n.Call and node.function == _IS_INSTANCE and len(node.arguments) == 2:
         _by_class(frame, *node.arguments, holds=holds)
+
+
+def _full(frame: Frame, count: n.Expression, bound: n.Expression) -> None:
+    """A buffer that has reached a multiple of the number of ranks may divide among them."""
+    match count:
+        case n.Call(n.Name("len"), (n.Name(name),)) if not has_call(bound):
+            buffer = frame.variables.get(name)
+            if buffer is None or buffer.kind != v.LIST or buffer.extent.length.varies:
+                return
+            if frame.evaluate(bound).content.traits & MULTIPLE:
+                extent = buffer.extent._replace(length=buffer.extent.length.plus(FITTED))
+                mutate(frame, buffer, buffer._replace(extent=extent._replace(sample=None)))
 
 
 def _by_class(frame: Frame, subject: n.Expression, wanted: n.Expression, *, holds: bool) -> None:

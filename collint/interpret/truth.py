@@ -10,7 +10,7 @@ from collint.domain.constants import OTHER
 from collint.domain.guards import ALWAYS, NO_CONDITION, WORKED_OUT, Condition, condition_on, not_all
 from collint.domain.merging import Test
 from collint.domain.values import Value
-from collint.domain.variation import COUNT, GIVEN, PASS, UNIFORM, UNKNOWN, Variation
+from collint.domain.variation import COUNT, GIVEN, MULTIPLE, PASS, UNIFORM, UNKNOWN, Variation
 from collint.domain.witness import Site, extended
 from collint.frontend import nodes as n
 from collint.frontend.names import access_path, has_call, last_name, walk
@@ -70,6 +70,9 @@ def combined(left: Test, right: Test, *, is_and: bool, shields: bool = False) ->
     if right.outcome or left.outcome is False:
         return left
     both = left.and_then(right)
+    if _deals_up_to_a_limit(left, right):
+        missing = "the limit may be a multiple of the number of ranks"
+        both = both._replace(variation=both.variation.doubted(both.site, missing))
     ours, theirs = left.condition, right.condition
     is_mixed = left.variation.varies != right.variation.varies
     unanimous = False if is_mixed or False in (ours.unanimous, theirs.unanimous) else None
@@ -86,6 +89,13 @@ def combined(left: Test, right: Test, *, is_and: bool, shields: bool = False) ->
     condition = Condition(if_true, if_false, final, _sense(left, right), unanimous, is_overridden)
     is_by_data = any(map(_is_by_data, (left, right)))
     return both._replace(condition=condition._replace(is_by_data=is_by_data))
+
+
+def _deals_up_to_a_limit(left: Test, right: Test) -> bool:
+    """As in `index < usable and index % world == rank`."""
+    local, agreed = (left, right) if left.variation.varies else (right, left)
+    is_limit = not agreed.variation.varies and not ~agreed.variation.traits & (PASS | MULTIPLE)
+    return is_limit and local.variation.cause == "rank" and bool(local.variation.traits & PASS)
 
 
 def _is_by_data(operand: Test) -> bool:
