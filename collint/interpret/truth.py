@@ -95,7 +95,8 @@ def _deals_up_to_a_limit(left: Test, right: Test) -> bool:
     """As in `index < usable and index % world == rank`."""
     local, agreed = (left, right) if left.variation.varies else (right, left)
     is_limit = not agreed.variation.varies and not ~agreed.variation.traits & (PASS | MULTIPLE)
-    return is_limit and local.variation.cause == "rank" and bool(local.variation.traits & PASS)
+    is_dealt = local.variation.cause == "rank" and local.variation.traits & PASS
+    return is_limit and bool(is_dealt) and local.condition.unanimous is None
 
 
 def _is_by_data(operand: Test) -> bool:
