@@ -286,7 +286,10 @@ class Split(Choose):
         if test.variation.varies and a.dtype and b.dtype and a.dtype != b.dtype:
             note = f"it is {a.dtype} on one side of this test and {b.dtype} on the other"
             joined = joined._replace(dtype=test.variation.through(test.site, note))
-        if test.variation.varies and test.variation.cause == "data" and a.graph != b.graph:
+        is_by_data = test.variation.varies and test.variation.cause == "data"
+        is_positional = test.variation.traits & (PASS | OUTPUT) == PASS
+        picks_a_pass = is_positional and test.condition.unanimous is None
+        if is_by_data and not picks_a_pass and a.graph != b.graph:
             cut = graph.split(a.graph, b.graph, test.site, test.variation)
             if v.ANY not in (each.kind for each in (a, b) if not each.graph.modules):
                 joined = joined._replace(graph=cut)
