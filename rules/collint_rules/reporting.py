@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from collint.domain.witness import Site
 from collint.frontend.nodes import TOP_LEVEL
 from collint.judge.partings import Certainty, Parting
 from collint.report import Evidence, Finding, Fix, Span
@@ -86,10 +87,17 @@ def _follows_from(parting: Parting, cause: Parting) -> bool:
         and (only_pulls or parting.kind in ("branch", "exit", "graph", "handler"))
         and cause.certainty <= parting.certainty
         and (
-            any(step.site == cause.site for step in parting.variation.witness)
+            any(_is_on_the_way_out(step.site, cause) for step in parting.variation.witness)
             or _repeats_a_break(parting, cause)
         )
     )
+
+
+def _is_on_the_way_out(site: Site, cause: Parting) -> bool:
+    """Whether it is the test itself, or one between that and the exit which it leads to."""
+    if cause.exit is None:
+        return site == cause.site
+    return site == cause.site or (cause.site.precedes(site) and site.precedes(cause.exit.site))
 
 
 def _repeats_a_break(header: Parting, test: Parting) -> bool:
