@@ -296,7 +296,7 @@ def _contains(container: Value, item: Value, site: Site) -> Value:
     if is_key and held.cause == "data" and not held.traits & (OUTPUT | TOKEN):
         held = held.doubted(site, "this may look for a key that every batch has")
     sought = v.contents(item)
-    if item.kind == v.ANY and sought.traits & (OUTPUT | TOKEN) == OUTPUT:
+    if item.kind in (v.ANY, v.TEXT) and sought.traits & (OUTPUT | TOKEN) == OUTPUT:
         sought = sought.doubted(site, "this may be the name of one of a model's outputs")
     both = variation.join(sought, held)
     if sought.cause == "rank" and held.varies and container.kind == v.DICT:

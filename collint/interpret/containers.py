@@ -94,6 +94,8 @@ def length_of(value: Value) -> Value:
     ):
         site = value.content.witness[-1].site
         length = variation.unknown(site, "how much a model puts out may depend on its input")
+    elif "rows-or-heads" in value.notes and length.varies:
+        length = length.doubted(length.witness[-1].site, "the model may return a list of outputs")
     elif value.content.cause == "data" and any(map(_is_in_an_item, value.objects)):
         length = value.content.assuming("its items differ in length").plus(variation.RAGGED)
     counted = length.plus(COUNT) if length.level >= variation.UNKNOWN else length

@@ -109,7 +109,12 @@ def _is_batch(source: Value) -> bool:
 
 
 def _looks_up_its_items(_: Frame, node: n.For) -> bool:
-    """`for key in x`, with `x[key]`, `x.get(key)` or `x.items()` inside: `x` is a mapping."""
+    """`for key in x`, with `x[key]`, `x.get(key)` or `x.items()` inside: `x` is a mapping.
+
+    So is `samples[0]`, where its items are looked up in the other samples.
+    """
+    if isinstance(node.iterable, n.Subscript) and node.iterable.key == n.Const(0):
+        return any(isinstance(e, n.Subscript) and e.key == node.target for e in walk(node.body))
     path = access_path(node.iterable)
     return bool(path) and any(_mapping_in(each, node.target) == path for each in walk(node.body))
 

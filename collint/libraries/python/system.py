@@ -123,7 +123,7 @@ def do_lines(call: Call) -> Value:
 @handler
 def do_listing(call: Call) -> Value:
     folder = v.derived(call.operands).content
-    if not folder.varies:
+    if not folder.varies or folder.cause == "clock":  # One that is named by the time is new.
         return v.many(v.STRING)
     own = folder.through(call.site, "each rank lists its own files", "data").minus(FITTED)
     return v.many(

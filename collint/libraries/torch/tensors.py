@@ -26,9 +26,13 @@ _DTYPES = {
 
 
 def subject_of(call: Call) -> Value:
-    """An unknown array of NumPy's is as often a setting as it is data."""
-    value = call.subject
-    if call.spec.name.startswith("numpy") and value.content.level == GIVEN:
+    """An unknown array of NumPy's is as often a setting as it is data.
+
+    So is what a constructor works on, which comes before any batch.
+    """
+    value, function = call.subject, call.frame.function
+    is_set_up = function is not None and function.name == "__init__"
+    if (is_set_up or call.spec.name.startswith("numpy")) and value.content.level == GIVEN:
         return _perhaps_data(call, value)
     return as_tensor(value, call.site)
 
