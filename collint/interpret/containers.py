@@ -206,6 +206,9 @@ def concatenated(a: Value, b: Value, site: Site) -> Value:
     if a.items is not None and b.items is not None and len(a.items + b.items) <= MAX_ITEMS:
         return Value(kind=kind, extent=extent, items=a.items + b.items)
     elem = join_all(element(each) for each in (a, b) if each.extent.sample != 0)
+    if elem and a.extent.length.varies and b.items and b.items[-1].is_none:
+        ended = a.extent.length.through(site, "this marks the end of each rank's items")
+        elem = elem._replace(choice=ended.plus(variation.EXHAUSTED))
     return Value(kind=kind, extent=extent, elem=elem)
 
 

@@ -6,7 +6,9 @@ from collint.domain import values as v
 from collint.domain.effects import (
     Choice,
     Effects,
+    Exit,
     Invoke,
+    Loop,
     Suspend,
     around_yield,
     communicates,
@@ -17,7 +19,7 @@ from collint.domain.guards import Condition
 from collint.domain.join import join_all
 from collint.domain.merging import Test
 from collint.domain.values import Value
-from collint.domain.variation import UNKNOWN
+from collint.domain.variation import SYNCED, UNKNOWN
 from collint.frontend import nodes as n
 from collint.index.symbols import Function
 from collint.interpret import containers
@@ -48,6 +50,9 @@ def result_of(frame: Frame, function: Function, effects: Effects, modes: frozens
     extent = items.extent._replace(additions=0, sample=None)
     if not frame.alive or extent.is_endless:
         extent = ENDLESS._replace(inner=extent.inner)
+    elif extent.length.varies and _is_ended_by_all(effects):
+        length = extent.length.doubted(function.site, "the ranks may agree on when it ends")
+        extent = extent._replace(length=length)
     elif extent.length.level >= UNKNOWN:
         extent = extent._replace(
             length=extent.length.through(function.site, "so it yields unevenly")
@@ -58,6 +63,18 @@ def result_of(frame: Frame, function: Function, effects: Effects, modes: frozens
         effects = (first, *effects[start:])
     pull = (Invoke(function.site, function.name, effects, "pull"),) if communicates(effects) else ()
     return Value(kind=v.STREAM, extent=extent, elem=items.elem, pull=pull)
+
+
+def _is_ended_by_all(effects: Effects) -> bool:
+    """Whether one of its loops can be left on the result of a collective."""
+    tests = (each for loop in effects if isinstance(loop, Loop) for each in loop.body)
+    return any(
+        isinstance(each, Choice)
+        and each.variation.traits & SYNCED
+        and not each.variation.varies
+        and any(isinstance(e, Exit) and e.kind != "continue" for e in each.then + each.orelse)
+        for each in tests
+    )
 
 
 def _manager(frame: Frame, function: Function, effects: Effects, modes: frozenset[str]) -> Value:

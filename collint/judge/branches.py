@@ -28,9 +28,11 @@ def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
     variation = choice.variation
     if a.fails or b.fails or (choice.condition.final is not None and variation.cause != "rank"):
         return None
-    if variation.traits & EXHAUSTED and any("vote" in each.tags for each in ahead.passes.reaches):
-        return None
     ours, theirs = (max((_DEPTH[e.kind] for e in side.exits), default=0) for side in (a, b))
+    if variation.traits & EXHAUSTED and any("vote" in each.tags for each in ahead.passes.reaches):
+        if choice.role != "test" or max(ours, theirs) > _DEPTH["continue"]:
+            return None
+        variation = variation.assuming("the vote lets a rank go on after it has run out")
     skipped = NOTHING
     for part in ahead[:3][min(ours, theirs) : max(ours, theirs)]:
         assert isinstance(part, Stretch)

@@ -16,16 +16,20 @@ from collint.domain.effects import (
     Loop,
 )
 from collint.domain.variation import (
+    EXHAUSTED,
     FITTED,
     GIVEN,
     KEYS,
+    LEAST,
     PASS,
     PROVEN,
     SYNCED,
 )
 from collint.judge.measure import Measure, is_within_every_share
-from collint.judge.partings import Parting
+from collint.judge.partings import Certainty, Parting
 from collint.judge.stretches import Reach, Stretch
+
+_VOTES = ("all_reduce", "all_gather")
 
 
 def stops_together(measure: Measure, loop: Loop, after: Stretch) -> bool:
@@ -35,7 +39,8 @@ def stops_together(measure: Measure, loop: Loop, after: Stretch) -> bool:
         return True
     if _is_drained(body, after):
         return True
-    answers = any(each.operation.kind == "all_reduce" for each in after.reaches[:1])
+    answers = any(each.operation.kind in _VOTES for each in after.reaches[:1])
+    asks = any(each.operation.kind in _VOTES for each in body.reaches)
     for choice in _exit_tests(loop.body):
         traits = choice.variation.traits
         if is_within_every_share(choice.variation):
@@ -44,7 +49,7 @@ def stops_together(measure: Measure, loop: Loop, after: Stretch) -> bool:
             choice.variation.level <= GIVEN
             and traits & FITTED
             and traits & SYNCED
-            and (traits & PASS or answers)
+            and (traits & PASS or answers or (traits & LEAST and not asks))
         ):
             return True
     return False
@@ -56,7 +61,23 @@ def _is_drained(body: Stretch, after: Stretch) -> bool:
         return False
     issued = {each.key for each in body.reaches if each.operation.kind != UNSEEN}
     answered = {each.key for each in after.reaches if "draining" in each.tags}
-    return issued <= answered and any(kind in ("all_reduce", "all_gather") for kind, _ in issued)
+    return issued <= answered and any(kind in _VOTES for kind, _ in issued)
+
+
+def may_be_topped_up(body: Stretch, after: Stretch) -> bool:
+    """Whether the same collectives follow at once, in a loop that runs to an exchanged count."""
+    if not after.reaches or "to-a-count" not in after.reaches[0].tags:
+        return False
+    issued = {each.key for each in body.reaches if each.operation.kind != UNSEEN}
+    return issued <= {each.key for each in after.reaches if "to-a-count" in each.tags}
+
+
+def within_the_least(parting: Parting, loop: Loop) -> Parting:
+    """No rank runs out in a loop that is as long as the shortest has said that it is."""
+    is_least = not loop.trips.varies and not ~loop.trips.traits & (LEAST | SYNCED)
+    is_own = parting.via is None and parting.kind in ("exit", "branch", "handler")
+    is_spared = is_least and is_own and parting.variation.traits & EXHAUSTED
+    return parting._replace(floor=Certainty.UNPROVEN) if is_spared else parting
 
 
 def has_limit(loop: Loop) -> bool:

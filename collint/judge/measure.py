@@ -80,6 +80,8 @@ class Measure:
                 passes = s.repeated(body := self.stretch(effect.body))
                 if effect.role == "while" and _ends_by_agreement(effect):
                     passes = s.under(passes, ALWAYS, _DRAINING)
+                if _runs_to_a_count(effect):
+                    passes = s.under(passes, ALWAYS, frozenset({"to-a-count"}))
                 is_server = effect.role == "while" and (not body.exits or _listens(effect, body))
                 return s.under(passes, frozenset(), frozenset({"serving"})) if is_server else passes
             case Finally():
@@ -128,6 +130,13 @@ def _ends_by_agreement(loop: Loop) -> bool:
         and any(isinstance(last, Exit) for last in each.then[-1:] + each.orelse[-1:])
         for each in loop.body
     )
+
+
+def _runs_to_a_count(loop: Loop) -> bool:
+    """Whether it ends at a count that the ranks have exchanged, other than the least."""
+    header = [each.variation for each in loop.body[:1] if isinstance(each, Choice)]
+    limits = header if loop.role == "while" else [loop.trips]
+    return any(each.traits & (SYNCED | LEAST) == SYNCED for each in limits)
 
 
 def _listens(loop: Loop, body: Stretch) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from collint.domain.effects import FORWARD, UNSEEN, Choice, Effect, Invoke
+from collint.domain.effects import BACKWARD, FORWARD, UNSEEN, Choice, Effect, Invoke
 from collint.domain.samples import EVERYONE
 from collint.domain.variation import COUNT, FITTED, GAP
 from collint.judge.partings import Certainty, Parting
@@ -34,7 +34,8 @@ def settle(steps: Sequence[Step]) -> list[Parting]:
             ):
                 continue
             if second.variation.traits & GAP and first.kind in ("length", "exit"):
-                settled.add(i)
+                if _is_in_time(first, second, steps[start + 1 : end]):
+                    settled.add(i)
             elif _tops_up(second, first):
                 settled |= {i, j}
                 staggered.append(first._replace(floor=Certainty.UNPROVEN))
@@ -59,6 +60,15 @@ def settle(steps: Sequence[Step]) -> list[Parting]:
                 settled |= {i, j}
                 staggered += (each._replace(floor=Certainty.UNPROVEN) for each in (first, second))
     return [each for i, (_, each) in enumerate(found) if i not in settled] + staggered
+
+
+def _is_in_time(short: Parting, padding: Parting, between: Sequence[Step]) -> bool:
+    """Whether stand-in passes come before any other collective, and leave out no backward pass."""
+    plain = (each for _, stretch, partings in between if not partings for each in stretch.reaches)
+    if any(each.always and each.operation.kind != UNSEEN for each in plain):
+        return False
+    learns = [any(r.operation.kind == BACKWARD for r in each.reaches) for each in (short, padding)]
+    return learns != [True, False]
 
 
 def _has_left(parting: Parting, effect: Effect) -> bool:

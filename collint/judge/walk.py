@@ -34,7 +34,14 @@ from collint.judge.branches import of_choice
 from collint.judge.causes import fewest, follows_from, is_within, leaves_one_rank, only_guards
 from collint.judge.comparison import at_risk, ranked
 from collint.judge.floors import in_caller, unless_they_fail
-from collint.judge.loops import has_limit, is_data, spans_epochs, stops_together
+from collint.judge.loops import (
+    has_limit,
+    is_data,
+    may_be_topped_up,
+    spans_epochs,
+    stops_together,
+    within_the_least,
+)
 from collint.judge.measure import Ahead, Measure
 from collint.judge.partings import Certainty, Control, Kind, Parting
 from collint.judge.protocols import Step, settle
@@ -165,6 +172,7 @@ class Judge:
             ahead.rest._replace(exits=(), falls_through=True), s.then(ahead.passes, ahead.beyond)
         )
         found = self._sequence(loop.body, Ahead(NOTHING, passes, beyond, plain))
+        found = [within_the_least(each, loop) for each in found]
         if "endless" in loop.tags:
             found = [each for each in found if not spans_epochs(self._measure, each, loop)]
         counted = s.only(passes, lambda each: each.operation.kind != UNSEEN)
@@ -186,6 +194,8 @@ class Judge:
             best, floor = ranked(reaches, variation)
             if kind == "length" and "layers" in loop.tags and variation.traits & KEYS:
                 floor = Certainty.UNPROVEN  # The stages of a pipeline each keep their own.
+            if kind == "length" and may_be_topped_up(body, ahead.rest):
+                floor = Certainty.UNPROVEN
             detail = "limited" if kind == "length" and has_limit(loop) else ""
             ways.append(Parting(kind, loop.site, variation, best, floor, loop=plain, detail=detail))
         own = next((each for each in ways if each.is_finding), None)

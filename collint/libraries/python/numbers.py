@@ -47,7 +47,7 @@ def do_number(call: Call) -> Value:
     if isinstance(given.constant, int) and call.name in ("int", "float", "item"):
         return v.literal(int(given.constant))
     sample = samples.apply(_ROUNDINGS.get(call.name, lambda each: each), given.sample)
-    notes = given.notes & {"rank", "size", "world", "instant", "greatest"}
+    notes = given.notes & {"rank", "size", "world", "instant", "length", "greatest"}
     content = v.contents(given).minus(variation.NAMED)
     return Value(content, v.NUMBER, sample=sample, condition=given.condition, notes=notes)
 
