@@ -21,7 +21,7 @@ class Extent(NamedTuple):
     is_endless: bool = False
     has_items: bool = False
     additions: int = 0
-    """How often it has been added to. Two paths that disagree on this give different lengths."""
+    """How often it has grown or shrunk. Two paths that disagree on this give different lengths."""
 
     def grown(self, count: Sample | None = 1) -> Extent:
         sample = samples.apply(samples.OPERATORS["+"], self.sample, count)

@@ -31,6 +31,7 @@ from collint.frontend.records import quickly_replaced
 _ONE_SIDED = "it is agreed only on one side of this test"
 _EVENED = "this may even out the ranks' shares"
 _SENT = "one side of this test sends it to the other"
+_FLAGS = {"True", "False"}
 
 
 @quickly_replaced
@@ -258,7 +259,7 @@ class Split(Choose):
             )
             joined = joined._replace(entries=tuple(entries))
         if joined.kind >= v.TUPLE:
-            return joined._replace(extent=self._length(a, b, joined))
+            return self._flagged(a, b, joined)._replace(extent=self._length(a, b, joined))
         ours, theirs = _classes(a), _classes(b)
         if ours and theirs and ours.isdisjoint(theirs):
             return joined._replace(choice=variation.join(joined.choice, self.assigned))
@@ -294,6 +295,17 @@ class Split(Choose):
             if v.ANY not in (each.kind for each in (a, b) if not each.graph.modules):
                 joined = joined._replace(graph=cut)
         return joined
+
+    def _flagged(self, a: Value, b: Value, joined: Value) -> Value:
+        """One side sets a flag in a list of flags, at a place that is not known."""
+        flags = joined.elem
+        if joined.kind != v.LIST or flags is None or set(map(repr, flags.literals)) != _FLAGS:
+            return joined
+        ours, theirs = ({x for each in side.parts() for x in each.literals} for side in (a, b))
+        if ours == theirs or a.extent.additions != b.extent.additions:
+            return joined
+        content = variation.join(flags.content, self.implied)
+        return joined._replace(elem=flags._replace(content=content))
 
     def _padded(self, a: Value, b: Value, joined: Value) -> Value:
         """A size is tested, and one side gives the same data another, as `if short: pad` does."""

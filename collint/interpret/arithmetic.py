@@ -41,6 +41,8 @@ def as_tensor(value: Value, site: Site) -> Value:
     """A tensor from outside the visible program holds this rank's data."""
     if value.content.level != GIVEN:
         return value
+    if value.kind == v.MASK and value.content.traits & variation.SYNCED:
+        return value  # What an agreed tensor is held against, such as an end token, is a setting.
     note = "this tensor comes from outside the visible program"
     local = variation.source("data", site, note, variation.LOCAL_BY_DEFAULT)
     return value._replace(content=local.plus(value.content.traits & ~FITTED))

@@ -171,7 +171,7 @@ def do_remove(call: Call) -> Value:
     owner = call.subject
     if owner.kind < v.LIST:
         return v.NONE
-    extent = owner.extent._replace(sample=None, has_items=False)
+    extent = owner.extent.grown(None)._replace(has_items=False)
     return _change(call, containers.loosened(owner)._replace(extent=extent))
 
 
