@@ -8,7 +8,8 @@ from collint.domain.effects import Loop
 from collint.domain.extent import SOME
 from collint.domain.join import join_all
 from collint.domain.leaves import localised
-from collint.domain.merging import Test, holds_helpers
+from collint.domain.merging import Test
+from collint.domain.splitting import holds_helpers
 from collint.domain.values import Value
 from collint.domain.variation import (
     COUNT,

@@ -9,8 +9,9 @@ from collint.domain import values as v
 from collint.domain.effects import Choice, Effect, Effects, broadcasts
 from collint.domain.guards import ALWAYS, Condition, Guard
 from collint.domain.join import Join
-from collint.domain.merging import Shared, Split, Test, merger
+from collint.domain.merging import Test
 from collint.domain.objects import Object
+from collint.domain.splitting import Shared, Split, merger
 from collint.domain.values import Value
 from collint.domain.variation import UNKNOWN
 from collint.index.symbols import Class

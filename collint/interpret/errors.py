@@ -8,7 +8,8 @@ from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.effects import Choice, Effects, Finally, suspends
 from collint.domain.join import PLAIN_JOIN
-from collint.domain.merging import Test, merger
+from collint.domain.merging import Test
+from collint.domain.splitting import merger
 from collint.domain.variation import UNIFORM, UNKNOWN, Variation
 from collint.frontend import nodes as n
 from collint.frontend.names import has_call, last_name

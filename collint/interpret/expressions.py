@@ -10,7 +10,7 @@ from collint.domain.budgets import MAX_ITEMS
 from collint.domain.constants import OTHER
 from collint.domain.groups import Group
 from collint.domain.join import join, join_all
-from collint.domain.merging import merger
+from collint.domain.splitting import merger
 from collint.domain.values import Value
 from collint.domain.variation import UNIFORM
 from collint.domain.witness import Site

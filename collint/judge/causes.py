@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collint.domain.budgets import MAX_CONTEXTS_OF_A_FINDING
 from collint.domain.effects import Effect, Loop
+from collint.domain.variation import UNKNOWN
 from collint.judge.partings import Parting
 
 
@@ -35,6 +36,18 @@ def is_within(inner: Parting, outer: Parting) -> bool:
     if any(step.site == inner.site for step in outer.variation.witness):
         return False
     return any(x.operation.site == y.operation.site for x in inner.reaches for y in outer.reaches)
+
+
+def any_by_data(partings: list[Parting]) -> bool:
+    causes = (each.variation for each in partings)
+    return any(each.level >= UNKNOWN and each.cause != "rank" for each in causes)
+
+
+def decided_by_data(guard: Parting) -> Parting:
+    """A rank guard that hides a test of local data, which would matter once it is lifted."""
+    assert guard.choice is not None
+    condition = guard.choice.condition._replace(is_by_data=True)
+    return guard._replace(choice=guard.choice._replace(condition=condition))
 
 
 def fewest(partings: list[Parting]) -> list[Parting]:

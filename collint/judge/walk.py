@@ -31,7 +31,15 @@ from collint.domain.variation import (
 )
 from collint.judge import stretches as s
 from collint.judge.branches import of_choice
-from collint.judge.causes import fewest, follows_from, is_within, leaves_one_rank, only_guards
+from collint.judge.causes import (
+    any_by_data,
+    decided_by_data,
+    fewest,
+    follows_from,
+    is_within,
+    leaves_one_rank,
+    only_guards,
+)
 from collint.judge.comparison import at_risk, ranked
 from collint.judge.floors import in_caller, unless_they_fail
 from collint.judge.loops import (
@@ -106,8 +114,8 @@ class Judge:
                     for p in found
                 ]
                 if any(leaves_one_rank(each, effect) and each.via is None for each in found):
-                    if _any_by_data([each for _, _, later in steps for each in later]):
-                        found = [_decided_by_data(p) if p.choice else p for p in found]
+                    if any_by_data([each for _, _, later in steps for each in later]):
+                        found = [decided_by_data(p) if p.choice else p for p in found]
                     steps[:] = [(e, known, []) for e, known, _ in steps]
                 if found:
                     quiet = takewhile(lambda step: not step[1].reaches, reversed(steps))
@@ -140,8 +148,8 @@ class Judge:
         for arm, other, guard, members in sides:
             if members is not None and members.bit_count() == 1 and "*" in choice.variation.axes:
                 # One rank cannot disagree with itself, but a fix must not let in the others.
-                if own and own.is_finding and _any_by_data(self._sequence(arm, ahead)):
-                    found[0] = own = _decided_by_data(own)
+                if own and own.is_finding and any_by_data(self._sequence(arm, ahead)):
+                    found[0] = own = decided_by_data(own)
                 continue
             for each in self._sequence(arm, ahead):
                 inner = self._possible(each, guard) if guard else each
@@ -207,17 +215,6 @@ class Judge:
             own,
             *(e._replace(reached_by_all=False) if e.via and is_uneven else e for e in kept),
         ]
-
-
-def _any_by_data(partings: list[Parting]) -> bool:
-    causes = (each.variation for each in partings)
-    return any(each.level >= UNKNOWN and each.cause != "rank" for each in causes)
-
-
-def _decided_by_data(guard: Parting) -> Parting:
-    assert guard.choice is not None
-    condition = guard.choice.condition._replace(is_by_data=True)
-    return guard._replace(choice=guard.choice._replace(condition=condition))
 
 
 def _only_pads(parting: Parting) -> bool:

@@ -10,7 +10,8 @@ from collint.domain.constants import OTHER
 from collint.domain.extent import EMPTY, SOME, Extent
 from collint.domain.join import join
 from collint.domain.leaves import doubted
-from collint.domain.merging import Split, Test
+from collint.domain.merging import Test
+from collint.domain.splitting import Split
 from collint.domain.values import Value
 from collint.domain.variation import UNIFORM, UNKNOWN
 from collint.frontend import nodes as n

@@ -7,8 +7,9 @@ from collint.domain import variation
 from collint.domain.budgets import MAX_OVERRIDES
 from collint.domain.constants import closed
 from collint.domain.join import join, join_all
-from collint.domain.merging import Split, Test
+from collint.domain.merging import Test
 from collint.domain.sharding import wrapped_with
+from collint.domain.splitting import Split
 from collint.domain.values import Value
 from collint.frontend.nodes import Import
 from collint.index.symbols import Class, External, Module, Symbol

@@ -1,0 +1,259 @@
+"""Puts together what the sides of a test leave, where the ranks take different sides."""
+
+from __future__ import annotations
+
+from collint.domain import extent, graph, samples, variation
+from collint.domain import values as v
+from collint.domain.constants import OTHER
+from collint.domain.leaves import doubted
+from collint.domain.merging import Choose, Test, classes_of
+from collint.domain.values import Value
+from collint.domain.variation import (
+    COUNT,
+    FITTED,
+    GAP,
+    IMPLIED,
+    OUTPUT,
+    PASS,
+    SYNCED,
+    UNKNOWN,
+    Variation,
+)
+
+_EVENED = "this may even out the ranks' shares"
+_SENT = "one side of this test sends it to the other"
+_FLAGS = {"True", "False"}
+
+
+class Split(Choose):
+    """Ranks take different sides, so what the sides disagree on differs between them."""
+
+    def __init__(self, test: Test) -> None:
+        super().__init__(test)
+        self.implied = test.variation.through(
+            test.site, "the ranks take different sides here"
+        ).plus(IMPLIED)
+        self.doubt = test.variation.doubted(test.site, "each side of this test sets it")
+        is_repeated = test.ranks is None or test.variation.traits & PASS
+        is_membership = test.variation.cause == "rank" and is_repeated
+        self.assigned = self.doubt if is_membership else self.implied
+        """Code that sets up groups runs such a test for each, and every rank passes one of them."""
+        self.before: Value | None = None
+        """The value ahead of the test, where that is known."""
+
+    def values(self, a: Value, b: Value, depth: int = 0) -> Value:
+        if (kept := self._only_doubted(a, b)) is not None:
+            return kept
+        if self.test.variation.cause == "rank" and self._receives(a, b):
+            return doubted(Shared(self.test).values(a, b, depth), self.test.site, _SENT)
+        joined = super().values(a, b, depth)
+        if a.extent.length.varies and self._evens_out(a, b):
+            length = joined.extent.length.doubted(self.test.site, _EVENED)
+            return joined._replace(extent=joined.extent._replace(length=length, sample=None))
+        return joined
+
+    def _only_doubted(self, a: Value, b: Value) -> Value | None:
+        """A local tensor that one side has merely shown to an unknown call, as to a logger."""
+        kept, other = (a, b) if a is self.before else (b, a)
+        is_lost = kept.content.varies and other.content.level == UNKNOWN
+        is_shown = is_lost and kept is self.before and not other.content.traits & SYNCED
+        return kept if is_shown and other._replace(content=kept.content) == kept else None
+
+    def _evens_out(self, a: Value, b: Value) -> bool:
+        """Whether a share is changed on just the ranks whose count is off, or may be."""
+        if a is b or a.kind == v.DICT or not b.extent.length.varies:
+            return False
+        traits = self.test.variation.traits
+        is_by_remainder = traits & FITTED and (
+            self.test.variation.cause == "rank" or traits & COUNT
+        )
+        return bool(traits & GAP or (is_by_remainder and not traits & PASS))
+
+    def _receives(self, a: Value, b: Value) -> bool:
+        """One side takes what another rank has sent, and the sender keeps its own."""
+        if self.before is None:
+            return False
+        ours, theirs = (not x.varies and bool(x.traits & SYNCED) for x in map(v.contents, (a, b)))
+        if v.contents(self.before).varies:
+            return ours or theirs
+        # In a loop, what the sender keeps may have been agreed too, in the pass before.
+        sides = ((self.test, ours, theirs, b), (self.test.negated(), theirs, ours, a))
+        return variation.EVERY_AXIS in self.test.variation.axes and any(
+            takes
+            and (kept is self.before or not both)
+            and (side.ranks or 0).bit_count() == samples.RANKS - 1
+            for side, takes, both, kept in sides
+        )
+
+    def variations(self, a: Variation, b: Variation) -> Variation:
+        if self.test.variation.varies:
+            return variation.join(a, b)
+        return super().variations(a, b)
+
+    def absent(self, value: Value, side: bool) -> Value:
+        test, traced = self.test, value.graph
+        if test.variation.varies and test.variation.cause == "data":
+            traced = graph.split(traced, graph.DETACHED, test.site, test.variation)
+        choice = variation.join(value.choice, self.implied)
+        return value._replace(choice=choice, graph=traced).noted("absent")
+
+    def finish(self, a: Value, b: Value, joined: Value) -> Value:
+        test = self.test
+        if test.condition.final is not None and a.refs != b.refs:
+            return joined.noted("by-pass")
+        if a.is_none or b.is_none:
+            return self._nullable(a, b, joined)
+        joined = self._padded(a, b, joined)
+        if joined.entries and {a.kind, b.kind} == {v.ANY, v.DICT} and not (a.entries and b.entries):
+            missing = "the table on the other side of this test may have the same keys"
+            entries = (
+                (name, item._replace(choice=item.choice.doubted(test.site, missing)))
+                for name, item in joined.entries
+            )
+            joined = joined._replace(entries=tuple(entries))
+        if joined.kind >= v.TUPLE:
+            return self._flagged(a, b, joined)._replace(extent=self._length(a, b, joined))
+        ours, theirs = classes_of(a), classes_of(b)
+        if ours and theirs and ours.isdisjoint(theirs):
+            return joined._replace(choice=variation.join(joined.choice, self.assigned))
+        if not joined.literals:
+            return joined
+        is_set = OTHER not in (a.literals[:1] or (OTHER,)) or OTHER not in b.literals
+        is_counted = self._is_counted(a, b)
+        is_kept = any(each is self.before and each.kind != v.ANY for each in (a, b))
+        is_flag = all(isinstance(each.constant, bool) for each in (a, b))
+        differs = (
+            self.implied
+            if is_flag or is_counted
+            else self.assigned
+            if is_set or is_kept
+            else self.doubt
+        )
+        if a.extent.length.varies != b.extent.length.varies and test.variation.cause == "rank":
+            length = joined.extent.length.doubted(test.site, "the other ranks may know its size")
+            joined = joined._replace(extent=joined.extent._replace(length=length))
+        sample = None
+        if test.ranks is not None:
+            table = samples.table_of(test.ranks)
+            sample = samples.apply(lambda t, x, y: x if t else y, table, a.sample, b.sample)
+        joined = joined._replace(content=variation.join(joined.content, differs), sample=sample)
+        if test.variation.varies and a.dtype and b.dtype and a.dtype != b.dtype:
+            note = f"it is {a.dtype} on one side of this test and {b.dtype} on the other"
+            joined = joined._replace(dtype=test.variation.through(test.site, note))
+        is_by_data = test.variation.varies and test.variation.cause == "data"
+        is_positional = test.variation.traits & (PASS | OUTPUT) == PASS
+        picks_a_pass = is_positional and test.condition.unanimous is None
+        if is_by_data and not picks_a_pass and a.graph != b.graph:
+            cut = graph.split(a.graph, b.graph, test.site, test.variation)
+            if v.ANY not in (each.kind for each in (a, b) if not each.graph.modules):
+                joined = joined._replace(graph=cut)
+        return joined
+
+    def _flagged(self, a: Value, b: Value, joined: Value) -> Value:
+        """One side sets a flag in a list of flags, at a place that is not known."""
+        flags = joined.elem
+        if joined.kind != v.LIST or flags is None or set(map(repr, flags.literals)) != _FLAGS:
+            return joined
+        ours, theirs = ({x for each in side.parts() for x in each.literals} for side in (a, b))
+        if ours == theirs or a.extent.additions != b.extent.additions:
+            return joined
+        content = variation.join(flags.content, self.implied)
+        return joined._replace(elem=flags._replace(content=content))
+
+    def _padded(self, a: Value, b: Value, joined: Value) -> Value:
+        """A size is tested, and one side gives the same data another, as `if short: pad` does."""
+        test, merged = self.test, joined.extent
+        if joined.kind >= v.TUPLE or not (merged.length.varies or merged.inner.varies):
+            return joined
+        asked = {step.site for step in test.variation.witness}
+
+        def size(ours: Variation, theirs: Variation, both: Variation) -> Variation:
+            local, other = (ours, b) if ours.varies else (theirs, a)
+            is_remade = ours.varies != theirs.varies and other.content.level >= UNKNOWN
+            if is_remade and local.witness[-1].site in asked:
+                return both.doubted(test.site, "the other side of this test may pad it to match")
+            return both
+
+        length = size(a.extent.length, b.extent.length, merged.length)
+        inner = size(a.extent.inner, b.extent.inner, merged.inner)
+        return joined._replace(extent=merged._replace(length=length, inner=inner))
+
+    def _is_counted(self, a: Value, b: Value) -> bool:
+        """One side adds more than the other, which does not work out a total of its own."""
+        fewer, more = sorted((a, b), key=lambda each: each.extent.additions)
+        if fewer.extent.additions == more.extent.additions:
+            return False
+        if self.before is None or fewer is self.before or fewer.constant is not OTHER:
+            return True
+        return fewer.extent.additions > self.before.extent.additions
+
+    def _nullable(self, a: Value, b: Value, joined: Value) -> Value:
+        ranks = self.test.ranks
+        if ranks is not None and a.is_none:
+            ranks ^= samples.EVERYONE
+        joined = joined._replace(choice=variation.join(joined.choice, self.assigned))
+        return joined._replace(sample=None if ranks is None else samples.table_of(ranks))
+
+    def _length(self, a: Value, b: Value, joined: Value) -> extent.Extent:
+        ours, theirs, merged = a.extent, b.extent, joined.extent
+        if merged.is_endless or (a.kind == v.TUPLE and joined.items is not None):
+            return merged
+        is_known = ours.sample is not None and theirs.sample is not None
+        if is_known:
+            differs = ours.sample != theirs.sample or _keys(a) != _keys(b)
+        else:
+            is_kept = a is self.before or b is self.before
+            differs = (is_kept and ours.additions != theirs.additions) or 0 in (
+                ours.sample,
+                theirs.sample,
+            )
+        if not differs:
+            return self._with_new_keys(a, b, merged)
+        if self.test.variation.traits & GAP:
+            return merged._replace(length=self.test.variation)
+        is_replaced = a.kind == v.DICT and not is_known and ours.has_items and theirs.has_items
+        is_unsure = is_replaced or (self.implied.cause == "rank" and holds_helpers(joined))
+        is_unsure &= "defaulting" not in joined.notes  # One factory makes all its values.
+        return merged._replace(
+            length=variation.join(merged.length, self.doubt if is_unsure else self.implied)
+        )
+
+    def _with_new_keys(self, a: Value, b: Value, merged: extent.Extent) -> extent.Extent:
+        """One side sets a key that is no literal, and so may be there already or come later.
+
+        A test of each item of a loop, as of each class, decides for that item's key alone.
+        """
+        if not (a.kind == b.kind == v.DICT and a.key != b.key and self.test.variation.varies):
+            return merged
+        is_own_test = self.test.variation.traits & (PASS | OUTPUT) == PASS
+        is_first = None in (a.key, b.key) and self.test.condition.unanimous is None
+        keys = self.implied if is_own_test and is_first else self.doubt
+        return merged._replace(length=variation.join(merged.length, keys))
+
+
+def holds_helpers(value: Value) -> bool:
+    """Hooks, meters and the like. Those that only some ranks have seldom communicate."""
+    return any(obj.is_built for part in value.parts() for obj in part.objects)
+
+
+def _keys(value: Value) -> set[object]:
+    return {name for name, _ in value.entries or ()}
+
+
+class Shared(Choose):
+    """One side of a rank test sends and the other receives, so what they set is probably equal."""
+
+    def values(self, a: Value, b: Value, depth: int = 0) -> Value:
+        if a is b:
+            return a
+        joined = super().values(a, b, depth)
+        site, missing = self.test.site, _SENT
+        extent = joined.extent._replace(length=joined.extent.length.doubted(site, missing))
+        content, choice = (each.doubted(site, missing) for each in (joined.content, joined.choice))
+        if a.content.cause == b.content.cause == "data":
+            content = joined.content  # What both sides go on to split is each rank's own.
+        return joined._replace(content=content, choice=choice, extent=extent, sample=None)
+
+
+def merger(test: Test) -> Choose:
+    return Split(test) if test.variation.level >= UNKNOWN else Choose(test)
