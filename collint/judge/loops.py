@@ -65,11 +65,12 @@ def _is_drained(body: Stretch, after: Stretch) -> bool:
 
 
 def may_be_topped_up(body: Stretch, after: Stretch) -> bool:
-    """Whether the same collectives follow at once, in a loop that runs to an exchanged count."""
+    """Whether just the same collectives follow at once, in a loop to an exchanged count."""
     if not after.reaches or "to-a-count" not in after.reaches[0].tags:
         return False
     issued = {each.key for each in body.reaches if each.operation.kind != UNSEEN}
-    return issued <= {each.key for each in after.reaches if "to-a-count" in each.tags}
+    seen = (each for each in after.reaches if each.operation.kind != UNSEEN)
+    return issued == {each.key for each in seen if "to-a-count" in each.tags}
 
 
 def within_the_least(parting: Parting, loop: Loop) -> Parting:
