@@ -229,13 +229,13 @@ class Imports:
         inner = (each for each in module.tree.imports if each.name == node.name)
         if found is None and (statement := next(inner, None)):
             return self.imported(module, statement)
-        return found or self.unbound(node.name)
+        return found or self.unbound(module, node.name)
 
-    def unbound(self, name: str) -> External:
-        """A name that the module is not seen to bind: a built-in, or one from out of sight."""
+    def unbound(self, module: Module, name: str) -> Symbol:
+        """A name that no statement binds: a built-in, a package's own module, or an unknown one."""
         built_in = self.external(f"builtins.{name}")
         is_built_in = built_in.spec or hasattr(builtins, name) or name.startswith("__")
-        return built_in if is_built_in else self.external(name)
+        return built_in if is_built_in else self._submodule(module, name) or self.external(name)
 
 
 def home_of(symbol: Symbol | None) -> Module | None:

@@ -30,7 +30,7 @@ def load(frame: Frame, name: str) -> Value:
         return v.PLAIN
     if name == "__name__":
         return v.literal("__main__" if machine.script is module else module.name)
-    symbol = machine.program.lookup(module, name) or machine.program.unbound(name)
+    symbol = machine.program.lookup(module, name) or machine.program.unbound(module, name)
     return of_symbol(frame, symbol, frame.site(0))
 
 
