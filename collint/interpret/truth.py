@@ -70,8 +70,7 @@ def combined(left: Test, right: Test, *, is_and: bool, shields: bool = False) ->
     if right.outcome or left.outcome is False:
         return left
     both = left.and_then(right)
-    if _deals_up_to_a_limit(left, right):
-        missing = "the limit may be a multiple of the number of ranks"
+    if missing := _why_all_may_agree(left, right):
         both = both._replace(variation=both.variation.doubted(both.site, missing))
     ours, theirs = left.condition, right.condition
     is_mixed = left.variation.varies != right.variation.varies
@@ -89,6 +88,14 @@ def combined(left: Test, right: Test, *, is_and: bool, shields: bool = False) ->
     condition = Condition(if_true, if_false, final, _sense(left, right), unanimous, is_overridden)
     is_by_data = any(map(_is_by_data, (left, right)))
     return both._replace(condition=condition._replace(is_by_data=is_by_data))
+
+
+def _why_all_may_agree(left: Test, right: Test) -> str:
+    is_apart = left.ranks and right.ranks and not left.ranks & right.ranks
+    if is_apart and left.variation.axes == right.variation.axes:
+        return "only a rank that is alone in its group may pass both tests"
+    is_limited = _deals_up_to_a_limit(left, right)
+    return "the limit may be a multiple of the number of ranks" if is_limited else ""
 
 
 def _deals_up_to_a_limit(left: Test, right: Test) -> bool:
