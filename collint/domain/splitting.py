@@ -157,7 +157,8 @@ class Split(Choose):
         ours, theirs = ({x for each in side.parts() for x in each.literals} for side in (a, b))
         if ours == theirs or a.extent.additions != b.extent.additions:
             return joined
-        content = variation.join(flags.content, self.implied)
+        is_of_rows = self.implied.traits & OUTPUT  # Other flags are often handed on to the rest.
+        content = variation.join(flags.content, self.implied if is_of_rows else self.doubt)
         return joined._replace(elem=flags._replace(content=content))
 
     def _padded(self, a: Value, b: Value, joined: Value) -> Value:
