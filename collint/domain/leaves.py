@@ -8,7 +8,7 @@ from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.constants import OTHER
 from collint.domain.values import Value
-from collint.domain.variation import FITTED, GIVEN, RAGGED, SYNCED, UNIFORM, Variation
+from collint.domain.variation import FITTED, GIVEN, RAGGED, UNIFORM, Variation
 from collint.domain.witness import Site
 
 
@@ -73,6 +73,5 @@ def doubted(value: Value, site: Site, missing: str) -> Value:
 
 def overwritten(old: Value, new: Value, site: Site) -> Value:
     """What is known of an item that an agreed one may have replaced."""
-    if old.content.varies and new.content.traits & SYNCED and not new.content.varies:
-        return old._replace(content=old.content.doubted(site, "it may have been replaced by this"))
-    return old
+    content = old.content.overwritten(new.content, site)
+    return old if content is old.content else old._replace(content=content)

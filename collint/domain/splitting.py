@@ -141,13 +141,16 @@ class Split(Choose):
             note = f"it is {a.dtype} on one side of this test and {b.dtype} on the other"
             joined = joined._replace(dtype=test.variation.through(test.site, note))
         is_by_data = test.variation.varies and test.variation.cause == "data"
-        is_positional = test.variation.traits & (PASS | OUTPUT) == PASS
-        picks_a_pass = is_positional and test.condition.unanimous is None
-        if is_by_data and not picks_a_pass and a.graph != b.graph:
+        if is_by_data and not self._picks_a_pass() and a.graph != b.graph:
             cut = graph.split(a.graph, b.graph, test.site, test.variation)
             if v.ANY not in (each.kind for each in (a, b) if not each.graph.modules):
                 joined = joined._replace(graph=cut)
         return joined
+
+    def _picks_a_pass(self) -> bool:
+        """Whether the whole test is of where a loop stands, and not of a model's output."""
+        is_positional = self.test.variation.traits & (PASS | OUTPUT) == PASS
+        return is_positional and self.test.condition.unanimous is None
 
     def _flagged(self, a: Value, b: Value, joined: Value) -> Value:
         """One side sets a flag in a list of flags, at a place that is not known."""
@@ -226,9 +229,7 @@ class Split(Choose):
         """
         if not (a.kind == b.kind == v.DICT and a.key != b.key and self.test.variation.varies):
             return merged
-        is_own_test = self.test.variation.traits & (PASS | OUTPUT) == PASS
-        is_first = None in (a.key, b.key) and self.test.condition.unanimous is None
-        keys = self.implied if is_own_test and is_first else self.doubt
+        keys = self.implied if self._picks_a_pass() and None in (a.key, b.key) else self.doubt
         return merged._replace(length=variation.join(merged.length, keys))
 
 

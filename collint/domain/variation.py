@@ -73,6 +73,11 @@ class Variation(NamedTuple):
         """Whether it tells how far a loop has come. A model's output does not, whatever went in."""
         return bool(self.traits & (COUNT | PASS | EXHAUSTED)) and not self.traits & OUTPUT
 
+    @property
+    def may_be_by_data(self) -> bool:
+        """Whether it may differ for another reason than the rank."""
+        return self.level >= UNKNOWN and self.cause != "rank"
+
     def plus(self, traits: int) -> Variation:
         if self.traits | traits == self.traits:
             return self
@@ -102,6 +107,11 @@ class Variation(NamedTuple):
         if self.level < ASSUMED:
             return self
         return Variation(UNKNOWN, self.traits & ~SYNCED, witness=(Step(site, missing),))
+
+    def overwritten(self, new: Variation, site: Site) -> Variation:
+        """What is left of it where something agreed may have been written in its place."""
+        is_agreed = new.traits & SYNCED and not new.varies
+        return self.doubted(site, "it may have been replaced by this") if is_agreed else self
 
     def as_control(self, site: Site) -> Variation:
         """What is known of it where it controls a collective, and so must be proved."""

@@ -6,7 +6,7 @@ from collint.domain import graph
 from collint.domain.budgets import MAX_NESTING
 from collint.domain.objects import ELEMENT
 from collint.domain.values import Value
-from collint.domain.variation import GIVEN, SYNCED, Variation
+from collint.domain.variation import GIVEN, Variation
 from collint.domain.witness import Site
 from collint.interpret.frame import Frame
 
@@ -52,11 +52,8 @@ def write_in_place(frame: Frame, old: Value, new: Value, site: Site) -> Value:
 
 def partly_written(tensor: Value, written: Variation, site: Site) -> Value:
     """A tensor, of which a part that may be all of it has been written."""
-    content = tensor.content
-    if content.varies and written.traits & SYNCED and not written.varies:
-        content = content.doubted(site, "it may have been replaced by this")
-    elif written.level > max(content.level, GIVEN):
-        content = written
+    is_less_sure = written.level > max(tensor.content.level, GIVEN)
+    content = written if is_less_sure else tensor.content.overwritten(written, site)
     return tensor if content is tensor.content else tensor._replace(content=content, sample=None)
 
 

@@ -138,9 +138,7 @@ def hold(owner: Object, value: Value) -> None:
 
 def _either(old: Value, new: Value, site: Site) -> Value:
     """One of several places gets the new value. If that is agreed, the old one may be gone."""
-    if new.content.traits & SYNCED and not new.content.varies:
-        old = old._replace(content=old.content.doubted(site, "it may have been replaced by this"))
-    return join(old, new)
+    return join(overwritten(old, new, site), new)
 
 
 def set_item(frame: Frame, owner: Value, key: Value, item: Value, site: Site) -> None:

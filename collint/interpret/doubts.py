@@ -57,10 +57,10 @@ def doubt_arguments(call: Call, receiver: Value | None = None) -> None:
 
     One that is named like an exchange may have reached into containers and objects too.
     """
+    if not call.is_statement and not (_asks_for_a_handle(call) and is_named_like_an_exchange(call)):
+        return
     frame, missing = call.frame, f"{call.name}() may have changed it"
     is_exchange = is_named_like_an_exchange(call)
-    if not call.is_statement and not (is_exchange and _asks_for_a_handle(call)):
-        return
     for argument in call.operands:
         if argument.kind in v.TENSORS and argument.content.varies:
             unsure = argument.content.doubted(call.site, missing)

@@ -85,9 +85,10 @@ def combined(left: Test, right: Test, *, is_and: bool, shields: bool = False) ->
     if_false = not_all(if_true) if is_exact and not both.variation.varies else ALWAYS
     is_overridden = any(each.is_overridden and each.unanimous is False for each in (ours, theirs))
     is_overridden |= is_mixed and not shields and not _is_periodic(left, right)
-    condition = Condition(if_true, if_false, final, _sense(left, right), unanimous, is_overridden)
-    is_by_data = any(map(_is_by_data, (left, right)))
-    return both._replace(condition=condition._replace(is_by_data=is_by_data))
+    is_by_data = any(e.condition.is_by_data or e.variation.may_be_by_data for e in (left, right))
+    sense = _sense(left, right)
+    condition = Condition(if_true, if_false, final, sense, unanimous, is_overridden, is_by_data)
+    return both._replace(condition=condition)
 
 
 def _why_all_may_agree(left: Test, right: Test) -> str:
@@ -104,11 +105,6 @@ def _deals_up_to_a_limit(left: Test, right: Test) -> bool:
     is_limit = not agreed.variation.varies and not ~agreed.variation.traits & (PASS | MULTIPLE)
     is_dealt = local.variation.cause == "rank" and local.variation.traits & PASS
     return is_limit and bool(is_dealt) and local.condition.unanimous is None
-
-
-def _is_by_data(operand: Test) -> bool:
-    local = operand.variation
-    return operand.condition.is_by_data or (local.level >= UNKNOWN and local.cause != "rank")
 
 
 def _is_periodic(left: Test, right: Test) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collint.domain.budgets import MAX_CONTEXTS_OF_A_FINDING
 from collint.domain.effects import Effect, Loop
-from collint.domain.variation import UNKNOWN
 from collint.judge.partings import Parting
 
 
@@ -39,8 +38,7 @@ def is_within(inner: Parting, outer: Parting) -> bool:
 
 
 def any_by_data(partings: list[Parting]) -> bool:
-    causes = (each.variation for each in partings)
-    return any(each.level >= UNKNOWN and each.cause != "rank" for each in causes)
+    return any(each.variation.may_be_by_data for each in partings)
 
 
 def decided_by_data(guard: Parting) -> Parting:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from collint.domain.effects import (
     BACKWARD,
@@ -27,7 +27,7 @@ from collint.domain.variation import (
 )
 from collint.judge.measure import Measure, is_within_every_share
 from collint.judge.partings import Certainty, Parting
-from collint.judge.stretches import Reach, Stretch
+from collint.judge.stretches import Key, Reach, Stretch
 
 _VOTES = ("all_reduce", "all_gather")
 
@@ -59,7 +59,7 @@ def _is_drained(body: Stretch, after: Stretch) -> bool:
     """Whether a rank that has run out goes on at once to stand-in passes, until all have."""
     if not after.reaches or "draining" not in after.reaches[0].tags:
         return False
-    issued = {each.key for each in body.reaches if each.operation.kind != UNSEEN}
+    issued = _seen(body.reaches)
     answered = {each.key for each in after.reaches if "draining" in each.tags}
     return issued <= answered and any(kind in _VOTES for kind, _ in issued)
 
@@ -68,9 +68,11 @@ def may_be_topped_up(body: Stretch, after: Stretch) -> bool:
     """Whether just the same collectives follow at once, in a loop to an exchanged count."""
     if not after.reaches or "to-a-count" not in after.reaches[0].tags:
         return False
-    issued = {each.key for each in body.reaches if each.operation.kind != UNSEEN}
-    seen = (each for each in after.reaches if each.operation.kind != UNSEEN)
-    return issued == {each.key for each in seen if "to-a-count" in each.tags}
+    return _seen(body.reaches) == _seen(each for each in after.reaches if "to-a-count" in each.tags)
+
+
+def _seen(reaches: Iterable[Reach]) -> set[Key]:
+    return {each.key for each in reaches if each.operation.kind != UNSEEN}
 
 
 def within_the_least(parting: Parting, loop: Loop) -> Parting:
