@@ -10,7 +10,7 @@ import ast
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from types import UnionType
 from typing import Any
 
@@ -19,6 +19,7 @@ from collint.report import Span
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Scope = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.Module
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+_DEFINITIONS = Function | ast.Lambda | ast.ClassDef
 
 
 class Source:
@@ -143,8 +144,14 @@ def _is_near(node: Any, span: Span) -> bool:
 
 def walk(nodes: Iterable[ast.AST], kind: type | UnionType) -> Iterator[Any]:
     """The nodes of a kind in `nodes`, in order, without looking into the functions they define."""
-    for node in nodes:
-        if isinstance(node, kind):
-            yield node
-        if not isinstance(node, Function | ast.Lambda | ast.ClassDef):
-            yield from walk(ast.iter_child_nodes(node), kind)
+    return (each for node in nodes for each in _within(node) if isinstance(each, kind))
+
+
+@lru_cache(maxsize=4096)
+def _within(top: ast.AST) -> list[ast.AST]:
+    found, stack = [], [top]
+    while stack:
+        found.append(node := stack.pop())
+        if not isinstance(node, _DEFINITIONS):
+            stack += reversed([*ast.iter_child_nodes(node)])
+    return found
