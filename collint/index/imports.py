@@ -141,8 +141,10 @@ class Imports:
         return found
 
     def source_of(self, importer: Module, statement: nodes.Import) -> Symbol | None:
-        """The module that an import statement reads. Files of one folder mostly share it."""
-        key = (importer.path.rpartition("/")[0], importer.tree.extends_path, *statement[1:])
+        """The module that an import statement reads. That of a library is the same for all."""
+        key: tuple[object, ...] = statement[1:]
+        if statement.level or statement.module.partition(".")[0] in self._bases:
+            key += (importer.path.rpartition("/")[0], importer.tree.extends_path)
         if key not in self._sources:
             self._sources[key] = self._source_of(importer, statement)
         return self._sources[key]
