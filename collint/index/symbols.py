@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from collint.domain.witness import Site
 from collint.frontend import nodes
 from collint.index.spec_format import Spec
+
+T = TypeVar("T")
 
 
 class Log:
@@ -19,12 +20,11 @@ class Log:
     def __init__(self) -> None:
         self.read: set[Function] = set()
 
-    @contextmanager
-    def watch(self) -> Iterator[set[Function]]:
-        """Gather what is read within the block, and keep that from any watch round it."""
+    def watch(self, work: Callable[[], T]) -> tuple[T, set[Function]]:
+        """What `work` returns and what it reads, which is kept from any watch round it."""
         outer, self.read = self.read, set()
         try:
-            yield self.read
+            return work(), self.read
         finally:
             self.read = outer
 

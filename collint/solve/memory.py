@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import marshal
 from array import array
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from collint.solve.packing import unpack
-from collint.solve.questions import FUNCTION, LAUNCHES, Question, Recorder
+from collint.solve.questions import ANY_FILE, ANY_SHAPE, LAUNCHES, Question, Recorder, Triggers
 
-_ALWAYS_ASKED = ("may_seed", "raiser", "is_left_over")
-"""These read functions through a table of the whole project, so their sources are not known."""
+_SLACK = 1.1
+"""Finding the questions that no record needs takes a while, so a few are left to lie."""
 
 
 class Record:
@@ -47,60 +47,46 @@ class Memory:
 
     def __init__(self, packed: bytes | None = None) -> None:
         self.inputs = Inputs(b"", b"", {})
-        self.questions: dict[int, Question] = {}
+        self._questions: dict[Triggers, dict[int, bytes]] = {}
+        self._needed = 0
+        """How many questions were left when the spare ones were last dropped."""
         self._records: dict[bytes, list[Record]] = {}
         self._used: dict[bytes, list[Record]] = {}
         if packed is not None:
-            inputs, self.questions, records = marshal.loads(packed)
+            inputs, self._questions, self._needed, records = marshal.loads(packed)
             self.inputs = Inputs(*inputs)
             self._records = {key: [Record(*each) for each in row] for key, row in records.items()}
 
     def pack(self) -> bytes:
         records = {k: [(r.clues, r.packed) for r in row] for k, row in self._records.items()}
-        everything: Any = (tuple(self.inputs), self.questions, records)
+        everything: Any = (tuple(self.inputs), self._questions, self._needed, records)
         return marshal.dumps(everything)
 
     def bring_up_to(self, inputs: Inputs, recorder: Recorder) -> None:
         """Forget each record that rests on an answer which has changed."""
         if inputs.settings != self.inputs.settings:
-            self.questions, self._records = {}, {}
+            self._questions, self._needed, self._records = {}, 0, {}
+        changes = _changes(self.inputs, inputs)
+        doubted = [each for each in self._questions if not changes.isdisjoint(each)]
         stale = {
-            clue for clue, question in self._doubted(inputs) if recorder.ask_again(question) != clue
+            clue
+            for triggers in doubted
+            for clue, text in self._questions[triggers].items()
+            if recorder.ask_again(text) != clue
         }
-        self.questions.update(recorder.questions)
         for row in self._records.values() if stale else ():
             row[:] = (each for each in row if stale.isdisjoint(array("Q", each.clues)))
-        for clue in stale:
-            del self.questions[clue]
+        for triggers in doubted:
+            del self._questions[triggers]
+        self._file(recorder.questions)
         self.inputs, self._used = inputs, {}
-
-    def _doubted(self, new: Inputs) -> Iterator[tuple[int, Question]]:
-        old = self.inputs
-        paths = old.files.keys() | new.files.keys()
-        edited = {path for path in paths if old.files.get(path) != new.files.get(path)}
-        is_reshaped = any(
-            path not in old.files
-            or path not in new.files
-            or old.files[path][1] != new.files[path][1]
-            for path in edited
-        )
-        for clue, question in self.questions.items():
-            whom, method, _, _, sources = question
-            if whom == LAUNCHES:
-                is_doubted = old.launches != new.launches
-            elif is_reshaped and whom != FUNCTION:
-                is_doubted = True
-            else:
-                is_doubted = method in _ALWAYS_ASKED or not edited.isdisjoint(sources)
-            if is_doubted:
-                yield clue, question
 
     def recall(self, key: bytes) -> list[Record]:
         return self._records.get(key, [])
 
     def keep(self, key: bytes, record: Record, questions: Mapping[int, Question]) -> None:
         """Take note that this run has made or used a record."""
-        self.questions.update(questions)
+        self._file(questions)
         for rows in (self._records, self._used):
             if record not in (row := rows.setdefault(key, [])):
                 row.append(record)
@@ -108,8 +94,32 @@ class Memory:
     def finish(self) -> None:
         """Forget what the run had no use for, so that the memory does not grow."""
         self._records = self._used
+        if sum(map(len, self._questions.values())) <= self._needed * _SLACK:
+            return
         needed: set[int] = set()
         for row in self._records.values():
             for record in row:
                 needed.update(array("Q", record.clues))
-        self.questions = {clue: self.questions[clue] for clue in needed}
+        self._questions = {
+            triggers: {clue: texts[clue] for clue in kept}
+            for triggers, texts in self._questions.items()
+            if (kept := texts.keys() & needed)
+        }
+        self._needed = sum(map(len, self._questions.values()))
+
+    def _file(self, questions: Mapping[int, Question]) -> None:
+        for clue, (text, triggers) in questions.items():
+            self._questions.setdefault(triggers, {})[clue] = text
+
+
+def _changes(old: Inputs, new: Inputs) -> set[str]:
+    """The triggers that have been pulled."""
+    paths = old.files.keys() | new.files.keys()
+    edited = {path for path in paths if old.files.get(path) != new.files.get(path)}
+    shapes = ({path: shape for path, (_, shape) in each.files.items()} for each in (old, new))
+    broad = {
+        ANY_FILE: bool(edited),
+        ANY_SHAPE: next(shapes) != next(shapes),
+        LAUNCHES: old.launches != new.launches,
+    }
+    return edited | {trigger for trigger, is_pulled in broad.items() if is_pulled}

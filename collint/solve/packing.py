@@ -34,6 +34,7 @@ def _constant(module: str, name: str) -> object:
     return found
 
 
+@cache
 def _member(module: str, name: str) -> object:
     return vars(import_module(module)).get(name) if module.startswith(_HOMES) else None
 

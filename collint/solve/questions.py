@@ -7,8 +7,9 @@ Each is a *question*. A *clue* is a number that stands for a question together w
 
 from __future__ import annotations
 
+import marshal
 import pickle
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import fields, is_dataclass
 from hashlib import blake2b
 from typing import Any, NamedTuple, TypeVar, cast
@@ -20,14 +21,20 @@ from collint.index.symbols import Class, External, Function, Module, Variable
 
 T = TypeVar("T")
 
-Question = tuple[str, str, tuple[Any, ...], tuple[Any, ...], tuple[str, ...]]
-"""Whom it asks, the method, the arguments, the keywords, and the files whose functions the answer
-was read from. It holds only what `marshal` can write."""
-PROGRAM, LAUNCHES, MODULE, FUNCTION = "program", "launches", "module", "function"
+Triggers = tuple[str, ...]
+"""What must change for an answer to change: the files at some paths, or any of the next three."""
+ANY_FILE, ANY_SHAPE, LAUNCHES = "/any file", "/any shape", "/launches"
+Question = tuple[bytes, Triggers]
+"""The bytes say whom it asks, the method, the arguments and the keywords."""
+PROGRAM, MODULE, FUNCTION = "program", "module", "function"
+_OF_ALL_FILES = ("may_seed", "raiser", "is_left_over")
+"""These read functions through a table of the whole project, so their sources are not known."""
+_CANONICAL = 2
+"""The last version of `marshal` whose bytes do not depend on which objects are shared."""
 _SETTINGS = ("specs", "declared", "is_strict")
 """Parts of the program that work may use freely, as all memory is dropped when they change."""
 _UNASKED = object()
-_SCALARS = (str, int, float, bool, bytes, type(None))
+_SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
 
 
 class _Answer(NamedTuple):
@@ -45,31 +52,31 @@ class Recorder:
         self._files = files
         self._answers: dict[tuple[str, str], dict[object, _Answer]] = {}
         self._symbols: dict[Module | Function, int] = {}
+        self._parties: dict[str, object] = {PROGRAM: program, LAUNCHES: program.launches}
 
     def record(self, work: Callable[[Program], T], home: str | None) -> tuple[T, set[int]]:
         """What work that starts in the file `home` returns, and all that this depends on."""
         clues = set() if home is None else {self.clue_of(self.program.modules[home])}
-        with self.program.log.watch() as read:
-            result = work(cast("Program", _ProgramStandIn(self, clues)))
+        stand_in = cast("Program", _ProgramStandIn(self, clues))
+        result, read = self.program.log.watch(lambda: work(stand_in))
         for function in read:
             clues.update((self.clue_of(function), self.clue_of(function.module)))
         return result, clues
 
-    def ask_again(self, question: Question) -> int | None:
+    def ask_again(self, text: bytes) -> int | None:
         """The clue that a question gives now, or None if its subject has gone."""
-        whom, method, arguments, keywords, _ = question
+        whom, method, arguments, keywords = marshal.loads(text)
         try:
             given = self._revived(arguments)
-            named = dict(self._revived(keywords))
             if whom in (MODULE, FUNCTION):
                 return self.clue_of(given[0])
-            return self._answer(whom, method, given, named).clues[0]
+            value, triggers = self._call(whom, method, given, dict(self._revived(keywords)))
         except (LookupError, AttributeError):
             return None
+        return self._clue(text, triggers, _described(value, set()))
 
     def clue_of(self, symbol: Module | Function) -> int:
         if symbol not in self._symbols:
-            name = _described(symbol, set())
             answer: object
             if isinstance(symbol, Function):
                 whom, path = FUNCTION, symbol.module.path
@@ -77,7 +84,9 @@ class Recorder:
             else:
                 whom, path = MODULE, symbol.path
                 answer = (symbol.name, path in self._files and self._files[path].shape)
-            self._symbols[symbol] = self._clue((whom, "", (name,), (), (path,)), answer)
+            text = marshal.dumps((whom, "", (_described(symbol, set()),), ()), _CANONICAL)
+            triggers = (path,) if whom == FUNCTION else (ANY_SHAPE,)
+            self._symbols[symbol] = self._clue(text, triggers, answer)
         return self._symbols[symbol]
 
     def method(self, whom: str, name: str, clues: set[int]) -> Callable[..., Any]:
@@ -106,30 +115,41 @@ class Recorder:
     def _answer(
         self, whom: str, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]
     ) -> _Answer:
-        with self.program.log.watch() as read:
-            value = getattr(self._asked(whom), name)(*arguments, **keywords)
-            value = _Drained(value) if isinstance(value, Iterator) else value
-        sources = tuple({function.module.path for function in read})
+        value, triggers = self._call(whom, name, arguments, keywords)
         handed: set[Module] = set()
-        spelt = _described((arguments, tuple(keywords.items())), handed, is_argument=True)
-        clue = self._clue((whom, name, spelt[0], spelt[1], sources), _described(value, handed))
+        given = _described(arguments, handed, True)
+        named = _described(keywords, handed, True) if keywords else ()
+        text = marshal.dumps((whom, name, given, named), _CANONICAL)
+        clue = self._clue(text, triggers, _described(value, handed))
         return _Answer(value, (clue, *map(self.clue_of, handed)))
 
-    def _asked(self, whom: str) -> object:
-        if whom in (PROGRAM, LAUNCHES):
-            return self.program if whom == PROGRAM else self.program.launches
-        kinds = {kind.__name__: kind for kind in Service.__subclasses__()}
-        return self.program.service(kinds[whom])
+    def _call(
+        self, whom: str, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> tuple[Any, Triggers]:
+        def call() -> Any:
+            value = getattr(self._asked(whom), name)(*arguments, **keywords)
+            return _Drained(value) if hasattr(value, "__next__") else value
 
-    def _clue(self, question: Question, answer: object) -> int:
-        text = ascii((question[:4], answer)).encode()
-        clue = int.from_bytes(blake2b(text, digest_size=8).digest())
-        self.questions[clue] = question
+        value, read = self.program.log.watch(call)
+        if whom == LAUNCHES or name in _OF_ALL_FILES:
+            return value, (LAUNCHES if whom == LAUNCHES else ANY_FILE,)
+        return value, (ANY_SHAPE, *sorted({function.module.path for function in read}))
+
+    def _asked(self, whom: str) -> object:
+        if whom not in self._parties:
+            kinds = {kind.__name__: kind for kind in Service.__subclasses__()}
+            self._parties[whom] = self.program.service(kinds[whom])
+        return self._parties[whom]
+
+    def _clue(self, text: bytes, triggers: Triggers, answer: Any) -> int:
+        whole = text + marshal.dumps(answer, _CANONICAL)
+        clue = int.from_bytes(blake2b(whole, digest_size=8).digest())
+        self.questions[clue] = (text, triggers)
         return clue
 
     def _revived(self, described: Any) -> Any:
         if type(described) is tuple:
-            return tuple(map(self._revived, described))
+            return tuple([each if type(each) is str else self._revived(each) for each in described])
         if type(described) is not list:
             return described
         kind, name, *rest = described
@@ -147,11 +167,13 @@ class Recorder:
         )
 
 
-def _described(value: Any, handed: set[Module], *, is_argument: bool = False) -> Any:
+def _described(value: Any, handed: set[Module], is_argument: bool = False) -> Any:
     """Plain data that is the same in every process. It adds the modules that it meets."""
     kind = type(value)
     if kind in _SCALARS:
         return value
+    if kind is tuple:
+        return tuple([e if type(e) is str else _described(e, handed, is_argument) for e in value])
     if kind is External or kind is Spec:
         return ["external", value.name, kind is Spec]
     if kind is Module:
@@ -161,7 +183,7 @@ def _described(value: Any, handed: set[Module], *, is_argument: bool = False) ->
         handed.add(value.module)
         key = value.name if kind is Variable else value.key
         return [kind.__name__.lower(), value.module.path, key]
-    if is_argument and kind is not tuple and isinstance(value, tuple):
+    if is_argument and isinstance(value, tuple):
         return ["node", pickle.dumps(value)]
     if isinstance(value, Mapping):
         value = tuple(value.items())
@@ -169,7 +191,7 @@ def _described(value: Any, handed: set[Module], *, is_argument: bool = False) ->
         value = (kind.__name__, *(getattr(value, each.name) for each in fields(value)))
     elif not isinstance(value, Collection):
         raise TypeError(f"{kind.__name__} is neither a symbol nor plain data")
-    parts = tuple(_described(each, handed, is_argument=is_argument) for each in value)
+    parts = _described(tuple(value), handed, is_argument)
     return ["set", tuple(sorted(parts, key=repr))] if isinstance(value, set | frozenset) else parts
 
 
