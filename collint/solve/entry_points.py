@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Container, Iterable, Mapping
+from functools import partial
 
 from collint.domain.budgets import MAX_OVERRIDES
 from collint.frontend.nodes import TOP_LEVEL
 from collint.index.layout import is_test_file
 from collint.index.program import Program
 from collint.index.symbols import Class, Function, Module
-from collint.solve.relevance import can_matter
+from collint.solve.relevance import can_matter, needs_of
 from collint.solve.runner import Runner
-from collint.solve.units import Name, Unit, name_of
+from collint.solve.units import Entry, Name, Unit, name_of
 
 _IMPLICIT = ("forward",)
 """Methods that are called without being named, as those with two underscores are."""
@@ -30,7 +31,7 @@ def first_round(runner: Runner) -> list[Unit]:
             return False
         return name not in mentioned
 
-    return [_unit(runner, module, is_root, with_top=True) for module in program.sources]
+    return _units(runner, program.sources, is_root, lambda _: True)
 
 
 def second_round(runner: Runner, modules: Iterable[Module], done: Container[Name]) -> list[Unit]:
@@ -39,55 +40,56 @@ def second_round(runner: Runner, modules: Iterable[Module], done: Container[Name
     def is_left(function: Function) -> bool:
         return name_of(function) not in done
 
-    units = (_unit(runner, each, is_left, with_top=is_test_file(each.path)) for each in modules)
-    return [unit for unit in units if unit.entries]
+    return _units(runner, modules, is_left, is_test_file)
 
 
 def last_round(runner: Runner, dropped: Collection[Name]) -> list[Unit]:
     """The functions that a unit reached in its first run, and nothing reaches after its second."""
     modules = (runner.program.modules[path] for path in sorted({path for path, _ in dropped}))
-    units = (
-        _unit(runner, each, lambda f: name_of(f) in dropped, with_top=False) for each in modules
-    )
+    return _units(runner, modules, lambda each: name_of(each) in dropped, lambda _: False)
+
+
+def _units(
+    runner: Runner,
+    modules: Iterable[Module],
+    is_wanted: Callable[[Function], bool],
+    has_top: Callable[[str], bool],
+) -> list[Unit]:
+    units = []
+    for module in modules:
+        path = module.path
+        keys = [TOP_LEVEL] if has_top(path) else []
+        keys += (k for k, each in module.functions.items() if k != TOP_LEVEL and is_wanted(each))
+        if keys:
+            units.append(runner.answer((path, *keys), partial(_unit, path, {*keys}), path))
     return [unit for unit in units if unit.entries]
 
 
-def _unit(
-    runner: Runner, module: Module, is_wanted: Callable[[Function], bool], *, with_top: bool
-) -> Unit:
+def _unit(path: str, wanted: Container[str], program: Program) -> Unit:
+    module = program.modules[path]
     plain = [
         each
-        for each in module.functions.values()
-        if each.parent == TOP_LEVEL
-        and not each.outline.owner
-        and each.name != "<lambda>"
-        and is_wanted(each)
+        for key, each in module.functions.items()
+        if key in wanted and each.parent == TOP_LEVEL and not each.owner and each.name != "<lambda>"
     ]
-    entries: list[tuple[str, tuple[Name, ...]]] = (
-        [("", ((module.path, TOP_LEVEL),))] if with_top else []
-    )
+    entries: list[Entry] = [("", ((path, TOP_LEVEL),))] if TOP_LEVEL in wanted else []
     for cls in module.classes.values():
-        if methods := _methods(runner, cls, is_wanted):
-            entries.append(
-                (cls.key, tuple(map(name_of, _makers_first(runner.program, cls, methods))))
-            )
+        if methods := _methods(program, cls, wanted):
+            entries.append((cls.key, tuple(map(name_of, _makers_first(program, cls, methods)))))
     entries += (("", (name_of(each),)) for each in _callers_first(plain))
-    return Unit(module.path, tuple(entries))
+    return Unit(path, tuple(entries), needs_of(program, module, entries))
 
 
-def _methods(runner: Runner, cls: Class, is_wanted: Callable[[Function], bool]) -> list[Function]:
+def _methods(program: Program, cls: Class, wanted: Container[str]) -> list[Function]:
     """Its own, and then the inherited ones that run those, as a base class's `train` does."""
-    own = [each for each in cls.methods.values() if is_wanted(each) and not each.name.endswith("=")]
+    own = [e for e in cls.methods.values() if e.key in wanted and not e.name.endswith("=")]
     if not own:
         return []
-    program = runner.program
     bases = [base for base in program.lineage(cls)[1:] if isinstance(base, Class)]
     # Running a large family's shared loop for each member would take minutes.
     is_crowded = any(len(program.subclasses(base)) > MAX_OVERRIDES for base in bases)
     overrides = tuple(each for each in own if each.name != "__init__")
-    if is_crowded and not runner.answer(
-        ("matters", overrides), lambda asked: can_matter(asked, overrides), cls.module.path
-    ):
+    if is_crowded and not can_matter(program, overrides):
         return _callers_first(own)
     inherited = {
         name: each

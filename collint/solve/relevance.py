@@ -19,10 +19,7 @@ from collint.index.program import Program, Service
 from collint.index.symbols import Class, External, Function, Module, Symbol, Variable
 from collint.interpret.exports import Key
 from collint.interpret.frame import SHARDING
-from collint.solve.units import Unit
-
-Needs = tuple[tuple[Key, ...] | None, ...]
-"""For each entry point, None if it matters, or else the facts whose sharding would make it so."""
+from collint.solve.units import Entry, Needs
 
 _COMMUNICATING = frozenset({"backward", "generate", "reveal_type", "SyncBatchNorm"})
 _OF_RANKS = re.compile(
@@ -135,14 +132,13 @@ def _only_loads(symbol: External) -> bool:
     return symbol.spec is not None and symbol.spec.object.startswith("transformers.PreTrained")
 
 
-def needs_of(program: Program, unit: Unit) -> Needs:
-    module = program.modules[unit.path]
-    relevance, is_test = program.service(Relevance), is_test_file(unit.path)
+def needs_of(program: Program, module: Module, entries: Collection[Entry]) -> Needs:
+    relevance, is_test = program.service(Relevance), is_test_file(module.path)
     if is_test and not relevance.starts_ranks(module):
-        return ((),) * len(unit.entries)
+        return ((),) * len(entries)
     classes = module.classes
     needs: list[tuple[Key, ...] | None] = []
-    for owner, names in unit.entries:
+    for owner, names in entries:
         functions, cls = (
             [program.modules[path].functions[key] for path, key in names],
             classes.get(owner),

@@ -19,7 +19,6 @@ from collint.libraries.registry import handlers
 from collint.solve.memory import Inputs, Memory, Record, pack_clues
 from collint.solve.packing import pack
 from collint.solve.questions import Question, Recorder
-from collint.solve.relevance import needs_of
 from collint.solve.units import IDLE, Result, Unit, run_unit
 
 T = TypeVar("T")
@@ -69,7 +68,7 @@ class Runner:
         self, units: Sequence[Unit], table: Table, on_step: Callable[[], None]
     ) -> dict[Unit, Result]:
         """`on_step` is called as each unit is done with, and may raise to cancel."""
-        chosen = {unit: self._choose(unit, table) for unit in units}
+        chosen = {unit: _choose(unit, table) for unit in units}
         results: dict[Unit, Result] = {}
         todo = deque[Unit]()
         for unit, _ in chosen.values():
@@ -114,17 +113,6 @@ class Runner:
             return self._crew.share(todo, table, self.interpret)
         return (self.interpret(unit, table) for unit in todo)
 
-    def _choose(self, unit: Unit, table: Table) -> tuple[Unit, frozenset[Key]]:
-        """The entry points that matter, and the facts that could have made the others matter."""
-        needs = self.answer(("needs", unit), lambda program: needs_of(program, unit), unit.path)
-        entries, missing = [], set[Key]()
-        for entry, keys in zip(unit.entries, needs, strict=True):
-            if keys is None or any(key in table and table[key].sharding for key in keys):
-                entries.append(entry)
-            else:
-                missing.update(keys)
-        return unit._replace(entries=tuple(entries)), frozenset(missing)
-
     def _recall(self, unit: Unit, table: Table) -> Result | None:
         key = _digest("run", unit)
         for record in self._memory.recall(key):
@@ -140,6 +128,17 @@ class Runner:
         value, clues = self._recorder.record(work, home)
         questions = {clue: self._recorder.questions[clue] for clue in clues}
         return Record(pack_clues(clues), pack(value), value), questions
+
+
+def _choose(unit: Unit, table: Table) -> tuple[Unit, frozenset[Key]]:
+    """The entry points that matter, and the facts that could have made the others matter."""
+    entries, missing = [], set[Key]()
+    for entry, keys in zip(unit.entries, unit.needs, strict=True):
+        if keys is None or any(key in table and table[key].sharding for key in keys):
+            entries.append(entry)
+        else:
+            missing.update(keys)
+    return Unit(unit.path, tuple(entries)), frozenset(missing)
 
 
 def _facts(read: Iterable[Key], table: Table) -> dict[Key, Value]:

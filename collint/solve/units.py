@@ -18,13 +18,16 @@ from collint.judge.walk import Judge
 
 Name = tuple[str, str]
 """The path of a function or class, and its key."""
+Entry = tuple[str, tuple[Name, ...]]
+"""The key of a class with the methods to call on one instance, or else no key and one function."""
+Needs = tuple[tuple[Key, ...] | None, ...]
+"""For each entry point, None if it matters, or else the facts whose sharding would make it so."""
 
 
 class Unit(NamedTuple):
     path: str
-    entries: tuple[tuple[str, tuple[Name, ...]], ...]
-    """Each is the key of a class with the methods to call on one instance, or else no key and one
-    function."""
+    entries: tuple[Entry, ...]
+    needs: Needs = ()
 
 
 class Outcome(NamedTuple):
