@@ -20,9 +20,7 @@ from collint.api.progress import Progress
 from collint.api.project import Project, Request, load_projects
 from collint.api.roots import group_by_root
 from collint.api.selection import Selection
-from collint.api.solutions import Solutions
-from collint.api.trees import Trees
-from collint.api.verdict import Verdict, reach_verdict
+from collint.api.verdict import Verdict, Verdicts
 from collint.errors import CollintError
 from collint.frontend.limits import run_with_deep_stack
 from collint.report import Report
@@ -96,8 +94,7 @@ class Session:
         except FileNotFoundError:
             raise CollintError("the working directory no longer exists") from None
         self._cache = Cache(default_folder() if cache else None)
-        self._trees = Trees(self._cache, jobs)
-        self._solutions = Solutions(self._cache, jobs)
+        self._verdicts = Verdicts(self._cache, jobs)
 
     def run(
         self,
@@ -151,9 +148,7 @@ class Session:
                 # These two can fail, which is better done before the analysis than after it.
                 selection = Selection(project, selected, ignored, pedantic)
                 collector.open_baseline(project)
-                verdict = reach_verdict(
-                    project, self._trees, self._solutions, self._cache, progress
-                )
+                verdict = self._verdicts.reach(project, progress)
                 seen = self._locate(project, verdict) if inventory else ()
                 collector.add(project, verdict, selection, seen)
         if not (collector.files or force_exclude or tracked_only):

@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 import marshal
-from dataclasses import astuple, dataclass, replace
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple, dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from collint.api.cache import Cache, checker_stamp, digest
 from collint.api.codes import NAMES, UNREADABLE
+from collint.api.explanations import Explanation, Explanations
 from collint.api.files import Files
 from collint.api.inventory import BLIND_SPOT, UNFINISHED, Recognised
 from collint.api.progress import Progress
 from collint.api.project import Project, Unreadable
+from collint.api.rows import finding_of
 from collint.api.solutions import Solutions
-from collint.api.trees import CRASHED, Tree, Trees
+from collint.api.trees import CRASHED, Trees
 from collint.domain.witness import Note, Site
+from collint.frontend.codec import Packed
 from collint.frontend.limits import run_with_deep_stack
 from collint.index.layout import is_test_file
-from collint.report import Evidence, Finding, Fix, Rewrite
+from collint.report import Finding
+
+if TYPE_CHECKING:
+    from collint.solve.solution import Solution
 
 
 @dataclass(frozen=True)
@@ -34,22 +42,34 @@ class Verdict:
     faults: tuple[tuple[str, int, str], ...]
 
 
-def reach_verdict(
-    project: Project, trees: Trees, solutions: Solutions, cache: Cache, progress: Progress | None
-) -> Verdict:
-    key = _key(project)
-    if packed := cache.get(key):
-        return _unpack(packed)
+class Verdicts:
+    """Each stage keeps its own results, so an edit stops at the first that it does not change."""
 
-    def work() -> Verdict:
-        loaded = trees.load(project, progress)
-        verdict = _analyse(project, loaded, solutions, Files(project, cache), progress)
-        is_whole = not any(tree is CRASHED for tree in loaded.values())
-        if is_whole and not project.unsaved:
-            cache.put(key, _pack(verdict))
-        return verdict
+    def __init__(self, cache: Cache, jobs: int | None) -> None:
+        self._cache = cache
+        self._trees = Trees(cache, jobs)
+        self._solutions = Solutions(cache, jobs)
+        self._explanations = Explanations(cache)
 
-    return run_with_deep_stack(work)
+    def reach(self, project: Project, progress: Progress | None) -> Verdict:
+        key = _key(project)
+        if packed := self._cache.get(key):
+            return _unpack(packed)
+
+        def work() -> Verdict:
+            trees = self._trees.load(project, progress)
+            modules = {path: each for path, each in trees.items() if isinstance(each, Packed)}
+            broken = {path: each for path, each in trees.items() if isinstance(each, Unreadable)}
+            steps = progress and partial(progress, "analysing")
+            solution = self._solutions.solve(project, modules, steps)
+            files = Files(project, self._cache)
+            explanation = self._explanations.of(project, solution, files)
+            verdict = _assemble(solution, explanation, modules, broken, files)
+            if not project.unsaved and not any(each is CRASHED for each in broken.values()):
+                self._cache.put(key, _pack(verdict))
+            return verdict
+
+        return run_with_deep_stack(work)
 
 
 def _key(project: Project) -> bytes:
@@ -65,24 +85,15 @@ def _key(project: Project) -> bytes:
     )
 
 
-def _analyse(
-    project: Project,
-    trees: dict[str, Tree],
-    solutions: Solutions,
+def _assemble(
+    solution: Solution,
+    explanation: Explanation,
+    modules: Iterable[str],
+    broken: Mapping[str, Unreadable],
     files: Files,
-    progress: Progress | None,
 ) -> Verdict:
-    import collint_rules
     from collint.api.suppressions import Suppressions
 
-    modules = {path: tree for path, tree in trees.items() if not isinstance(tree, Unreadable)}
-    broken = {path: tree for path, tree in trees.items() if isinstance(tree, Unreadable)}
-    steps = None if progress is None else lambda done, total: progress("analysing", done, total)
-    solution = solutions.solve(project, modules, steps)
-    choices = collint_rules.FixChoices(
-        uneven_data=project.config.uneven_data, generate_strategy=project.config.generate_strategy
-    )
-    found = collint_rules.findings(solution, files, choices)
     comments = {path: each for path in modules if (each := Suppressions(path, files))}
 
     def is_settled(path: str, line: int) -> bool:
@@ -90,11 +101,10 @@ def _analyse(
 
     findings = [_unreadable(path, reason) for path, reason in broken.items()]
     suppressed: list[Finding] = []
-    for finding in found:
+    for finding in explanation.findings:
         is_hidden = finding.path in comments and comments[finding.path].hides(finding)
         (suppressed if is_hidden else findings).append(finding)
-    listed = (Recognised(*each) for each in collint_rules.unproven(solution, files, found))
-    unproven = tuple(each for each in listed if not is_settled(each.path, each.line))
+    unproven = tuple(each for each in explanation.unproven if not is_settled(each.path, each.line))
     sightings, unfinished = [], set[tuple[str, str]]()
     for kind, site, description in solution.notes:
         if kind in (BLIND_SPOT, "unfinished"):
@@ -145,22 +155,9 @@ def _pack(verdict: Verdict) -> bytes:
 def _unpack(packed: bytes) -> Verdict:
     findings, suppressed, unproven, sightings, *rest = marshal.loads(packed)
     return Verdict(
-        tuple(map(_finding, findings)),
-        tuple(map(_finding, suppressed)),
+        tuple(map(finding_of, findings)),
+        tuple(map(finding_of, suppressed)),
         tuple(Recognised(*each) for each in unproven),
         tuple(Note(kind, Site(*site), description) for kind, site, description in sightings),
         *rest,
     )
-
-
-def _finding(fields: tuple[Any, ...]) -> Finding:
-    """The inverse of `astuple`, which turns the nested dataclasses into tuples too."""
-    flat: Any = Finding(*fields)
-    fix: Any = flat.fix and Fix(*flat.fix)
-    finding: Finding = replace(
-        flat,
-        evidence=tuple(Evidence(*link) for link in flat.evidence),
-        related=tuple(Evidence(*link) for link in flat.related),
-        fix=fix and replace(fix, rewrites=tuple(Rewrite(*each) for each in fix.rewrites)),
-    )
-    return finding

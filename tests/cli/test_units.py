@@ -6,6 +6,7 @@ import random
 
 import pytest
 
+import collint_rules
 from collint.api import Session, crew
 from collint.frontend import codec
 from collint.solve import packing, runner
@@ -186,6 +187,28 @@ def test_an_edit_reruns_only_the_units_that_read_it(app, interpreted, name, text
     app.write({name: text})
     app.report()
     assert set(interpreted) - {name} == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "line", "is_asked"),
+    [
+        ("app/__init__.py", "# A comment.\n", False),
+        ("other.py", "def unrelated(): ...\n", False),
+        ("app/trainer.py", "# This moves a finding.\n", True),
+        ("data.py", "# This moves its evidence.\n", True),
+        ("collint.toml", 'uneven-data = "finish"\n', True),
+    ],
+)
+def test_the_rules_are_asked_again_only_if_what_they_read_has_changed(
+    app, monkeypatch, name, line, is_asked
+):
+    Session().run()
+    app.write({name: line + VERSIONS.get(name, [""])[0]})
+    cold, asked, findings = Session(cache=False).run(), [], collint_rules.findings
+    monkeypatch.setattr(
+        collint_rules, "findings", lambda *given: asked.append(1) or findings(*given)
+    )
+    assert Session().run() == cold and bool(asked) == is_asked
 
 
 def test_a_cancelled_check_keeps_what_it_had_done(app, interpreted):
