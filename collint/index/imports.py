@@ -140,10 +140,14 @@ class Imports:
             found = found and self.member(found, part)
         return found
 
+    def may_be_local(self, statement: nodes.Import) -> bool:
+        """Whether the project has anything that an import statement could name."""
+        return bool(statement.level) or statement.module.partition(".")[0] in self._bases
+
     def source_of(self, importer: Module, statement: nodes.Import) -> Symbol | None:
         """The module that an import statement reads. That of a library is the same for all."""
         key: tuple[object, ...] = statement[1:]
-        if statement.level or statement.module.partition(".")[0] in self._bases:
+        if self.may_be_local(statement):
             key += (importer.path.rpartition("/")[0], importer.tree.extends_path)
         if key not in self._sources:
             self._sources[key] = self._source_of(importer, statement)

@@ -204,7 +204,7 @@ class Program(Imports):
         if module in self._neighbours:
             return self._neighbours[module]
         found = []
-        for statement in module.tree.imports:
+        for statement in filter(self.may_be_local, module.tree.imports):
             source = self.source_of(module, statement)
             if isinstance(source, Module):
                 inner = statement.member and self.member(source, statement.member)

@@ -71,5 +71,8 @@ class Scripts(Service):
         return Counter(
             symbol
             for module in program.sources
-            for symbol in {program.imported(module, each) for each in module.tree.imports}
+            for symbol in {
+                program.imported(module, each)
+                for each in filter(program.may_be_local, module.tree.imports)
+            }
         )
