@@ -91,6 +91,11 @@ class Function:
         return self._outline.parent
 
     @property
+    def is_closure(self) -> bool:
+        """It is defined inside another function, and is no method."""
+        return self._outline.parent not in ("", nodes.TOP_LEVEL) and not self._outline.owner
+
+    @property
     def decorators(self) -> tuple[str, ...]:
         return self._outline.decorators
 

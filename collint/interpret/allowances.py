@@ -17,7 +17,11 @@ from collint.interpret.references import Closure
 def allowance(caller: Frame, callee: Closure) -> int:
     """The statements that this call may take."""
     machine, function = caller.machine, callee.function
-    if caller.module is not machine.home or function.module is machine.home:
+    if function.module is machine.home:
+        return MAX_STATEMENTS
+    if not machine.is_judged:
+        return LEAST_SHARE
+    if caller.module is not machine.home:
         return MAX_STATEMENTS
     if is_test_file(machine.home.path):
         return LEAST_SHARE

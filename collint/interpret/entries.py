@@ -113,11 +113,11 @@ def run_methods(machine: Machine, cls: Class, methods: Sequence[Function]) -> li
         run_constructor(frame, obj, initialiser)
         machine.initialising.remove(obj)
         machine.base.update(frame.cells)
-        runs += [Run(initialiser, tuple(frame.effects))] if initialiser in methods else []
+        runs.append(Run(initialiser, tuple(frame.effects)))
     stored: dict[Cell, Value] = {}
     first = []
     for method in methods:
-        if method is not initialiser and method not in machine.reached - earlier:
+        if method is not initialiser and (method in earlier or method not in machine.reached):
             frame, run = _run_method(machine, obj, method, stored)
             is_cheap = MAX_STATEMENTS - machine.fuel < MAX_STATEMENTS_TO_REPEAT
             after = _with_stores(stored, frame)

@@ -110,8 +110,8 @@ class Machine:
     producers: set[Producer] = field(default_factory=set)
     evened: set[Site] = field(default_factory=set)
     """The producers that another wraps, whose own length is not seen to vary."""
-    reached: set[Function] = field(default_factory=set)
-    """The functions that have been called, other than as an entry point."""
+    reached: dict[Function, Function | None] = field(default_factory=dict)
+    """The functions that have been called, each with the first entry point that led to it."""
     inherited: set[tuple[Class, Function]] = field(default_factory=set)
     """Those of them that are methods, with each subclass on which they have been called."""
     entry: Function | None = None
@@ -126,6 +126,8 @@ class Machine:
     """A module's top level is running, so that no other code has changed a global yet."""
     is_registering: bool = False
     """The decorators of a class are running, whose result is taken to be the class."""
+    is_judged: bool = True
+    """The effects of what is running will be judged."""
     fuel: int = 0
     reserve: int = 0
     """The fuel that the call in progress must leave."""

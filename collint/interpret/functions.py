@@ -62,9 +62,9 @@ def call_function(call: Call, closure: Closure) -> Value:
         ):
             return _not_followed(call, function)
         summary, is_whole = _within_budget(frame, closure, key, context)
-    is_called_in_full = is_whole and function is not machine.entry
+    is_called_in_full = is_whole and machine.is_judged and function is not machine.entry
     if is_called_in_full and not _is_lone_process(call, key) and not _stands_in(call, closure):
-        machine.reached.add(function)
+        machine.reached.setdefault(function, machine.entry)
         for obj in closure.receiver.objects if closure.receiver else ():
             if obj.cls is not function.owner and isinstance(obj.cls, Class):
                 machine.inherited.add((obj.cls, function))

@@ -166,7 +166,10 @@ def _default(call: Call, owner: Class, node: n.Expression) -> Value:
 
 
 def initialise_outside(frame: Frame, obj: Object) -> None:
-    """Run the constructor of an object that was made out of sight, with unknown arguments."""
+    """Run the constructor of an object that was made out of sight, with unknown arguments.
+
+    Only its fields are wanted. Nothing judges this run, so it does not count as a call.
+    """
     machine, cls = frame.machine, obj.cls
     if not isinstance(cls, Class) or obj in machine.prepared:
         return
@@ -174,7 +177,9 @@ def initialise_outside(frame: Frame, obj: Object) -> None:
     initialiser = machine.program.method(cls, "__init__")
     if initialiser is not None:
         machine.initialising.add(obj)
+        outer, machine.is_judged = machine.is_judged, False
         once(machine, obj, initialiser, lambda inner: run_constructor(inner, obj, initialiser))
+        machine.is_judged = outer
         machine.initialising.remove(obj)
 
 

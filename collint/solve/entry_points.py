@@ -27,6 +27,8 @@ def first_round(runner: Runner) -> list[Unit]:
 
     def is_root(function: Function) -> bool:
         name, owner = function.name, function.owner
+        if function.is_closure:
+            return False
         if owner is not None and (owner.name in mentioned or name in _IMPLICIT or name[:2] == "__"):
             return False
         return name not in mentioned
@@ -38,13 +40,13 @@ def second_round(runner: Runner, modules: Iterable[Module], done: Container[Name
     """What earlier units did not get to. For a test file that includes its top level."""
 
     def is_left(function: Function) -> bool:
-        return name_of(function) not in done
+        return name_of(function) not in done and not function.is_closure
 
     return _units(runner, modules, is_left, is_test_file)
 
 
 def last_round(runner: Runner, dropped: Collection[Name]) -> list[Unit]:
-    """The functions that a unit reached in its first run, and nothing reaches after its second."""
+    """The functions that nothing has turned out to reach."""
     modules = (runner.program.modules[path] for path in sorted({path for path, _ in dropped}))
     return _units(runner, modules, lambda each: name_of(each) in dropped, lambda _: False)
 
@@ -70,7 +72,7 @@ def _unit(path: str, wanted: Container[str], program: Program) -> Unit:
     plain = [
         each
         for key, each in module.functions.items()
-        if key in wanted and each.parent == TOP_LEVEL and not each.owner and each.name != "<lambda>"
+        if key in wanted and key != TOP_LEVEL and not each.owner and each.name != "<lambda>"
     ]
     entries: list[Entry] = [("", ((path, TOP_LEVEL),))] if TOP_LEVEL in wanted else []
     for cls in module.classes.values():

@@ -3,7 +3,7 @@
 The first round starts from top levels and from functions that nothing names, and the second from
 what is left, importers first. Each publishes facts about classes and globals. A unit that asked for
 a fact which it did not get is then run once more, against the frozen table of all of them. What
-that run no longer reaches becomes an entry point.
+that run no longer reaches becomes an entry point, and so does a closure that nothing has called.
 """
 
 from __future__ import annotations
@@ -65,7 +65,9 @@ def solve_with(runner: Runner, progress: Callable[[int, int], None] | None) -> S
     last = runner.run_all([*stale, *second_round(runner, tests, seen)], table, step)
     results = earlier | last
     dropped = _called(earlier) - _called(results)
-    results |= runner.run_all(last_round(runner, dropped), table, step)
+    results |= runner.run_all(
+        last_round(runner, dropped | _closures(program, results)), table, step
+    )
     unread = runner.answer("launches", lambda each: tuple(of_launches(each)))
     runner.finish()
     return _gather(program, results, unread)
@@ -77,6 +79,17 @@ def _of_sources(results: Mapping[Unit, Result]) -> list[Result]:
 
 def _called(results: Mapping[Unit, Result]) -> frozenset[Name]:
     return frozenset[Name]().union(*(each.reached for each in _of_sources(results)))
+
+
+def _closures(program: Program, results: Mapping[Unit, Result]) -> set[Name]:
+    """The functions that were defined inside one that ran, and did not run themselves."""
+    ran = _called(results).union(*(each.started for each in _of_sources(results)))
+    return {
+        (module.path, key)
+        for module in program.sources
+        for key, each in module.functions.items()
+        if each.is_closure and (module.path, each.parent) in ran and (module.path, key) not in ran
+    }
 
 
 def _is_hook(function: Name) -> bool:
@@ -136,15 +149,22 @@ def _faults_of_test(outcome: Outcome) -> Iterator[Parting]:
 
 
 def _gather(program: Program, results: Mapping[Unit, Result], unread: Iterable[Note]) -> Solution:
-    """A function that has been seen with its callers is not judged without them."""
-    called = _called(results)
+    """A function that has been seen with its callers is not judged without them.
+
+    What it leads to only without them is judged nowhere else, and so still counts.
+    """
+    alone = {name for name in _called(results) if not _is_hook(name)}
+    started = (pair for each in _of_sources(results) for pair in each.started.items())
+    judged = {name for entry, names in started if entry not in alone for name in (entry, *names)}
     partings: list[Parting] = []
     notes = {*unread, *of_classes(program)}
     for unit, result in results.items():
         is_test = is_test_file(unit.path)
         for outcome in result.outcomes:
-            if outcome.function not in called or _is_hook(outcome.function):
+            if outcome.function not in alone:
                 partings += _faults_of_test(outcome) if is_test else outcome.partings
+            elif not is_test:
+                partings += (each for each in outcome.partings if each.site[:2] not in judged)
         notes.update(each for each in result.notes if not is_test or is_test_file(each.site.path))
     produced = {one for each in _of_sources(results) for one in each.producers}
     producers = unclaimed(produced, partings)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from collint.domain.values import Value
@@ -43,6 +44,8 @@ class Result(NamedTuple):
     outcomes: tuple[Outcome, ...]
     reached: frozenset[Name]
     """The functions that were called from its entry points."""
+    started: dict[Name, tuple[Name, ...]]
+    """Each entry point that ran, with those of them that it was the first to call."""
     published: dict[Key, Value]
     read: frozenset[Key]
     awaited: dict[Key, bool]
@@ -53,7 +56,7 @@ class Result(NamedTuple):
     """The entry points on which collint itself failed, and the errors."""
 
 
-IDLE = Result((), frozenset(), {}, frozenset(), {}, frozenset(), frozenset(), ())
+IDLE = Result((), frozenset(), {}, {}, frozenset(), {}, frozenset(), frozenset(), ())
 """That of a unit with no entry points."""
 
 
@@ -83,17 +86,19 @@ def run_unit(program: Program, semantics: Semantics, unit: Unit, table: Table) -
     module = program.modules[unit.path]
     machine = Machine(program, semantics, Exports(table), module)
     runs: list[tuple[Name, entries.Run]] = []
+    started: dict[Name, tuple[Name, ...]] = {}
     faults = []
     for owner, names in unit.entries:
         functions = [program.modules[path].functions[key] for path, key in names]
         machine.context_counts.clear()  # What one entry point spends costs no other anything.
         machine.costs.clear()
         try:
-            cls = module.classes.get(owner)
+            cls, known = module.classes.get(owner), len(machine.reached)
             for run in _run(machine, cls, functions):
-                runs.append(
-                    (_name_in(cls if run.function in functions else None, run.function), run)
-                )
+                name = _name_in(cls if run.function in functions else None, run.function)
+                calls = islice(machine.reached.items(), known, None)
+                started[name] = tuple(name_of(f) for f, entry in calls if entry is run.function)
+                runs.append((name, run))
         except MemoryError:
             raise
         except Exception as error:  # A fault on one odd function must not cost the whole check.
@@ -101,6 +106,7 @@ def run_unit(program: Program, semantics: Semantics, unit: Unit, table: Table) -
                 raise
             faults.append((functions[0].site, repr(error)))
             machine.script, machine.is_importing, machine.is_registering = None, False, False
+            machine.is_judged = True
             machine.running.clear()
         machine.exports.finish_entry()
     judge = Judge(machine.excluded)
@@ -110,6 +116,7 @@ def run_unit(program: Program, semantics: Semantics, unit: Unit, table: Table) -
     return Result(
         tuple(each for each in outcomes if each.partings),
         frozenset(_reached(machine)),
+        started,
         machine.exports.published,
         frozenset(machine.exports.read),
         machine.exports.awaited,
