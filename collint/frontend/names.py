@@ -55,6 +55,20 @@ def has_call(node: object) -> bool:
     )
 
 
+def controls(block: n.Block) -> Iterator[int]:
+    """The number of each branch and loop in a block, other than those that only raise."""
+    for each in block:
+        if isinstance(each, n.If) and not each.orelse and n.Raise in map(type, each.body):
+            continue
+        if isinstance(each, n.If | n.For | n.While):
+            yield each.at
+            yield from controls(each.body + each.orelse)
+        elif isinstance(each, n.With):
+            yield from controls(each.body)
+        elif isinstance(each, n.Try):
+            yield from controls(each.body + each.orelse + each.final)
+
+
 def set_before_use(loop: n.For | n.While) -> frozenset[str]:
     """The names whose old value no pass reads: it sets them first, or only adds to them."""
     first: dict[str, bool] = {}

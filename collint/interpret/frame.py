@@ -114,6 +114,8 @@ class Machine:
     """The functions that have been called, each with the first entry point that led to it."""
     inherited: set[tuple[Class, Function]] = field(default_factory=set)
     """Those of them that are methods, with each subclass on which they have been called."""
+    controls: set[tuple[Function | None, int]] = field(default_factory=set)
+    """The branches and loops that those calls have got to."""
     entry: Function | None = None
     callbacks: list[tuple[Value, Mapping[Cell, Value]]] = field(default_factory=list)
     """Functions that were handed to code which cannot be followed, and the state at that time."""
@@ -214,6 +216,12 @@ class Frame:
 
     def site(self, node: int) -> Site:
         return tuple.__new__(Site, (self.module.path, self.scope_key, node))
+
+    def control(self, node: int) -> Site:
+        """The site of a branch or loop that is about to run."""
+        if self.machine.is_judged and self.function is not self.machine.entry:
+            self.machine.controls.add((self.function, node))
+        return self.site(node)
 
     def shape_of(self, node: N, question: Callable[[Frame, N], T]) -> T:
         """The answer to a question about syntax alone, which is worked out once."""

@@ -63,7 +63,7 @@ def _ragged(source: Value) -> variation.Variation:
 
 
 def run_for(frame: Frame, node: n.For) -> None:
-    site = frame.site(node.at)
+    site = frame.control(node.at)
     source = iterable(frame, frame.evaluate(node.iterable), site)
     if _is_batch(source) and frame.shape_of(node, _looks_up_its_items):
         source = containers.as_list(source._replace(kind=v.DICT, extent=SOME))
@@ -175,7 +175,7 @@ def _run_else(frame: Frame, block: n.Block, broken: Test) -> None:
 
 
 def run_while(frame: Frame, node: n.While) -> None:
-    site = frame.site(node.at)
+    site = frame.control(node.at)
     unread, names = frame.shape_of(node, _facts)
     header = None if node.info.header is None else frame.site(node.info.header)
     is_literal = isinstance(node.test, n.Const)

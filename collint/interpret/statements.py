@@ -115,7 +115,7 @@ def _jump(frame: Frame, node: n.Jump) -> None:
 
 
 def _if(frame: Frame, node: n.If) -> None:
-    site = frame.site(node.at)
+    site = frame.control(node.at)
     test = test_of(frame, node.test, site)
     taken = node.body if test.outcome else node.orelse
     if test.outcome is not None and not frame.arms and taken and isinstance(taken[-1], n.Raise):

@@ -45,10 +45,10 @@ def second_round(runner: Runner, modules: Iterable[Module], done: Container[Name
     return _units(runner, modules, is_left, is_test_file)
 
 
-def last_round(runner: Runner, dropped: Collection[Name]) -> list[Unit]:
-    """The functions that nothing has turned out to reach."""
-    modules = (runner.program.modules[path] for path in sorted({path for path, _ in dropped}))
-    return _units(runner, modules, lambda each: name_of(each) in dropped, lambda _: False)
+def last_round(runner: Runner, left: Collection[Name]) -> list[Unit]:
+    """The functions that nothing has turned out to reach, or not all of."""
+    modules = (runner.program.modules[path] for path in sorted({path for path, _ in left}))
+    return _units(runner, modules, lambda each: name_of(each) in left, lambda _: False)
 
 
 def _units(

@@ -3,7 +3,7 @@
 The first round starts from top levels and from functions that nothing names, and the second from
 what is left, importers first. Each publishes facts about classes and globals. A unit that asked for
 a fact which it did not get is then run once more, against the frozen table of all of them. What
-that run no longer reaches becomes an entry point, and so does a closure that nothing has called.
+has still not run then becomes an entry point.
 """
 
 from __future__ import annotations
@@ -23,11 +23,20 @@ from collint.interpret.exports import ANY_GATHERING, ANY_WRAPPING, WRAPS, Key, T
 from collint.judge.followers import excusing_leaders
 from collint.judge.partings import Certainty, Parting
 from collint.solve.blind_spots import of_classes, of_launches
+from collint.solve.coverage import (
+    Coverage,
+    Results,
+    called,
+    idle_closures,
+    is_hook,
+    missed,
+    of_sources,
+)
 from collint.solve.entry_points import first_round, last_round, second_round
 from collint.solve.producers import unclaimed, with_candidates
 from collint.solve.runner import Runner
 from collint.solve.solution import Solution
-from collint.solve.units import Name, Outcome, Result, Unit
+from collint.solve.units import Outcome, Result, Unit
 from collint.solve.waves import waves
 
 
@@ -56,7 +65,7 @@ def solve_with(runner: Runner, progress: Callable[[int, int], None] | None) -> S
     second: dict[Unit, Result] = {}
     for wave in waves(program):
         latest = runner.run_all(second_round(runner, wave, seen), early, step)
-        seen |= {name for each in latest.values() for name in each.reached if not _is_hook(name)}
+        seen |= {name for each in latest.values() for name in each.reached if not is_hook(name)}
         second |= latest
     earlier = first | second
     table = _table(earlier)
@@ -64,40 +73,15 @@ def solve_with(runner: Runner, progress: Callable[[int, int], None] | None) -> S
     tests = [each for each in program.modules.values() if is_test_file(each.path)]
     last = runner.run_all([*stale, *second_round(runner, tests, seen)], table, step)
     results = earlier | last
-    dropped = _called(earlier) - _called(results)
-    results |= runner.run_all(
-        last_round(runner, dropped | _closures(program, results)), table, step
-    )
+    unseen = missed(results)
+    left = (called(earlier) - called(results)).union(idle_closures(program, results), unseen)
+    results |= runner.run_all(last_round(runner, left), table, step)
     unread = runner.answer("launches", lambda each: tuple(of_launches(each)))
     runner.finish()
-    return _gather(program, results, unread)
+    return _gather(program, results, Coverage(results, unseen), unread)
 
 
-def _of_sources(results: Mapping[Unit, Result]) -> list[Result]:
-    return [each for unit, each in results.items() if not is_test_file(unit.path)]
-
-
-def _called(results: Mapping[Unit, Result]) -> frozenset[Name]:
-    return frozenset[Name]().union(*(each.reached for each in _of_sources(results)))
-
-
-def _closures(program: Program, results: Mapping[Unit, Result]) -> set[Name]:
-    """The functions that were defined inside one that ran, and did not run themselves."""
-    ran = _called(results).union(*(each.started for each in _of_sources(results)))
-    return {
-        (module.path, key)
-        for module in program.sources
-        for key, each in module.functions.items()
-        if each.is_closure and (module.path, each.parent) in ran and (module.path, key) not in ran
-    }
-
-
-def _is_hook(function: Name) -> bool:
-    """A trainer calls `forward` whoever else does, and with more of its inputs."""
-    return function[1].endswith(".forward")
-
-
-def _table(results: Mapping[Unit, Result]) -> dict[Key, Value]:
+def _table(results: Results) -> dict[Key, Value]:
     table: dict[Key, Value] = {}
     for result in results.values():
         for key, fact in result.published.items():
@@ -105,7 +89,7 @@ def _table(results: Mapping[Unit, Result]) -> dict[Key, Value]:
     return table
 
 
-def _stale(results: Mapping[Unit, Result], known: Table, table: Table) -> list[Unit]:
+def _stale(results: Results, known: Table, table: Table) -> list[Unit]:
     """The units that ran against `known`, and would learn something from `table`."""
     ways = _ways_of_wrapping(table) - _ways_of_wrapping(known)
     return [unit for unit, result in results.items() if _is_stale(result, known, table, ways)]
@@ -136,37 +120,30 @@ def _ways_of_wrapping(table: Table) -> set[bool]:
     }
 
 
-def _faults_of_test(outcome: Outcome) -> Iterator[Parting]:
+def _faults_of_test(outcome: Outcome, partings: Iterable[Parting]) -> Iterator[Parting]:
     """A test that passes refutes what is only assumed. A script may just be named like one.
 
     It catches errors in order to report them, and has failed by then.
     """
     is_script = outcome.function[1] == nodes.TOP_LEVEL
-    for each in outcome.partings:
+    for each in partings:
         if is_test_file(each.site.path) and each.kind != "handler":
             is_refuted = each.certainty == Certainty.ASSUMED and not is_script
             yield each._replace(floor=Certainty.WEAK) if is_refuted else each
 
 
-def _gather(program: Program, results: Mapping[Unit, Result], unread: Iterable[Note]) -> Solution:
-    """A function that has been seen with its callers is not judged without them.
-
-    What it leads to only without them is judged nowhere else, and so still counts.
-    """
-    alone = {name for name in _called(results) if not _is_hook(name)}
-    started = (pair for each in _of_sources(results) for pair in each.started.items())
-    judged = {name for entry, names in started if entry not in alone for name in (entry, *names)}
+def _gather(
+    program: Program, results: Results, coverage: Coverage, unread: Iterable[Note]
+) -> Solution:
     partings: list[Parting] = []
     notes = {*unread, *of_classes(program)}
     for unit, result in results.items():
         is_test = is_test_file(unit.path)
         for outcome in result.outcomes:
-            if outcome.function not in alone:
-                partings += _faults_of_test(outcome) if is_test else outcome.partings
-            elif not is_test:
-                partings += (each for each in outcome.partings if each.site[:2] not in judged)
+            counted = coverage.counted(outcome)
+            partings += _faults_of_test(outcome, counted) if is_test else counted
         notes.update(each for each in result.notes if not is_test or is_test_file(each.site.path))
-    produced = {one for each in _of_sources(results) for one in each.producers}
+    produced = {one for each in of_sources(results) for one in each.producers}
     producers = unclaimed(produced, partings)
     return Solution(
         tuple(with_candidates(program, each, producers) for each in excusing_leaders(partings)),

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from collint.domain.values import Value
 from collint.domain.witness import Note, Site
+from collint.frontend.names import controls
 from collint.frontend.nodes import TOP_LEVEL
 from collint.index.program import Program
 from collint.index.symbols import Class, Function
@@ -46,6 +47,8 @@ class Result(NamedTuple):
     """The functions that were called from its entry points."""
     started: dict[Name, tuple[Name, ...]]
     """Each entry point that ran, with those of them that it was the first to call."""
+    missed: dict[Name, frozenset[int]]
+    """The branches and loops in those which no call got to."""
     published: dict[Key, Value]
     read: frozenset[Key]
     awaited: dict[Key, bool]
@@ -56,7 +59,7 @@ class Result(NamedTuple):
     """The entry points on which collint itself failed, and the errors."""
 
 
-IDLE = Result((), frozenset(), {}, {}, frozenset(), {}, frozenset(), frozenset(), ())
+IDLE = Result((), frozenset(), {}, {}, {}, frozenset(), {}, frozenset(), frozenset(), ())
 """That of a unit with no entry points."""
 
 
@@ -80,6 +83,13 @@ def _reached(machine: Machine) -> Iterator[Name]:
             # One that overrides it has only called `super()`, which says nothing of its own method.
             if isinstance(heir, Class) and machine.program.method(heir, method.name) is method:
                 yield _name_in(heir, method)
+
+
+def _missed(machine: Machine, function: Function) -> frozenset[int]:
+    shapes = machine.semantics.shapes
+    if function not in shapes:
+        shapes[function] = frozenset(controls(function.code.body))
+    return frozenset(at for at in shapes[function] if (function, at) not in machine.controls)
 
 
 def run_unit(program: Program, semantics: Semantics, unit: Unit, table: Table) -> Result:
@@ -117,6 +127,7 @@ def run_unit(program: Program, semantics: Semantics, unit: Unit, table: Table) -
         tuple(each for each in outcomes if each.partings),
         frozenset(_reached(machine)),
         started,
+        {name_of(each): nodes for each in machine.reached if (nodes := _missed(machine, each))},
         machine.exports.published,
         frozenset(machine.exports.read),
         machine.exports.awaited,
