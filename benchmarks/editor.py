@@ -1,11 +1,10 @@
 """Measures how long the language server takes from an edit to the file's diagnostics.
 
-    python benchmarks/editor.py FOLDER FILE [--edits N] [--line N]
+    python benchmarks/editor.py FOLDER [FILE [--line N]] [--edits N] [--seed N]
 
-It starts `collint server` on an empty cache, opens FILE, and then adds one more statement to the
-buffer with each edit, so that no earlier result can answer. The times are wall-clock, as a user
-feels them, and include the server's wait for a pause in the typing. Nothing is
-written to FOLDER.
+It starts `collint server` on an empty cache. Each edit adds a statement to FILE's longest function
+or, with no FILE, to one that is drawn at random. The times are wall-clock, as a user feels them,
+and include the server's wait for a pause in the typing. Nothing is written to FOLDER.
 """
 
 from __future__ import annotations
@@ -14,6 +13,7 @@ import argparse
 import ast
 import asyncio
 import os
+import random
 import resource
 import statistics
 import sys
@@ -24,30 +24,36 @@ from pathlib import Path
 
 from lsprotocol import types
 from pygls.lsp.client import LanguageClient
+from speed import function_ends
 
 from collint.lsp.scheduler import DEBOUNCE_SECONDS
 
+Place = tuple[Path, int, str]
+"""A file, and the line and indentation of a statement in it."""
 
-def place_to_edit(text: str, line: int | None) -> tuple[int, int]:
-    """The line and indentation of the statement at `line`, or of the longest function's last."""
-    nodes = list(ast.walk(ast.parse(text)))
+
+def drawn_places(folder: Path, count: int, seed: int) -> list[Place]:
+    files = (path for path in sorted(folder.rglob("*.py")) if not path.name.startswith("test_"))
+    ends = [(file, line, margin.decode()) for file in files for line, margin in function_ends(file)]
+    if not ends:
+        raise SystemExit("there is no function to edit")
+    return random.Random(seed).choices(ends, k=count)
+
+
+def place_to_edit(file: Path, line: int | None) -> Place:
+    """The statement at `line`, or the longest function's last."""
+    nodes = list(ast.walk(ast.parse(file.read_bytes())))
     if line is None:
         functions = [node for node in nodes if isinstance(node, ast.FunctionDef)] or nodes[:1]
         last = max(functions, key=lambda node: node.body[-1].end_lineno - node.body[0].lineno)
         line = last.body[-1].lineno
     for node in nodes:
         if isinstance(node, ast.stmt) and node.lineno == line:
-            return line, node.col_offset
+            return file, line, " " * node.col_offset
     raise SystemExit(f"no statement starts on line {line}")
 
 
-async def measure(folder: Path, file: Path, edits: int, line: int | None, cache: str) -> None:
-    with tokenize.open(file) as stream:
-        text = stream.read()
-    line, indent = place_to_edit(text, line)
-    lines = text.split("\n")
-    uri = file.as_uri()
-
+async def measure(folder: Path, places: list[Place], cache: str) -> None:
     client = LanguageClient("benchmark", "1")
     complaints: list[str] = []
     client.feature(types.WINDOW_SHOW_MESSAGE)(lambda params: complaints.append(params.message))
@@ -55,7 +61,7 @@ async def measure(folder: Path, file: Path, edits: int, line: int | None, cache:
 
     client.feature(types.WORKSPACE_DIAGNOSTIC_REFRESH)(lambda params: None)
 
-    async def diagnostics() -> list[str]:
+    async def diagnostics(uri: str) -> list[str]:
         params = types.DocumentDiagnosticParams(types.TextDocumentIdentifier(uri))
         report = await client.text_document_diagnostic_async(params)
         return [f"{item.code} at line {item.range.start.line + 1}" for item in report.items]
@@ -69,23 +75,28 @@ async def measure(folder: Path, file: Path, edits: int, line: int | None, cache:
     capabilities = types.ClientCapabilities(text_document=pulls, workspace=workspace)
     await client.initialize_async(types.InitializeParams(capabilities, root_uri=folder.as_uri()))
     client.initialized(types.InitializedParams())
-    item = types.TextDocumentItem(uri, "python", 0, text)
-    client.text_document_did_open(types.DidOpenTextDocumentParams(item))
-    found = await diagnostics()
-    first = time.perf_counter() - started
 
-    seconds = []
-    for version in range(1, edits + 1):
-        lines.insert(line - 1, f"{' ' * indent}edit_{version} = {version}")
+    buffers: dict[str, list[str]] = {}
+    found: dict[str, list[str]] = {}
+    first, seconds = 0.0, []
+    for version, (file, line, margin) in enumerate(places, 1):
+        if (uri := file.as_uri()) not in buffers:
+            with tokenize.open(file) as stream:
+                item = types.TextDocumentItem(uri, "python", 0, stream.read())
+            client.text_document_did_open(types.DidOpenTextDocumentParams(item))
+            buffers[uri], found[uri] = item.text.split("\n"), await diagnostics(uri)
+            first = first or time.perf_counter() - started
+        lines = buffers[uri]
+        lines[line - 1] = f"{margin}edit_{version} = {version}\n{lines[line - 1]}"
         change = types.DidChangeTextDocumentParams(
             types.VersionedTextDocumentIdentifier(version, uri),
             [types.TextDocumentContentChangeWholeDocument("\n".join(lines))],
         )
         started = time.perf_counter()
         client.text_document_did_change(change)
-        now = await diagnostics()
+        now = await diagnostics(uri)
         seconds.append(time.perf_counter() - started)
-        if len(now) != len(found):
+        if len(now) != len(found[uri]):
             complaints.append(f"edit {version} changed the diagnostics to {now}")
 
     await client.shutdown_async(None)
@@ -95,11 +106,11 @@ async def measure(folder: Path, file: Path, edits: int, line: int | None, cache:
         raise SystemExit("\n".join(complaints))
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     megabytes = usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10)
-    print(f"diagnostics           {', '.join(found) or 'none'}")
+    print(f"diagnostics           {sum(map(len, found.values()))} in {len(found)} open files")
     print(f"start to diagnostics  {first:.2f} s, on an empty cache")
     print(
         f"edit to diagnostics   median {statistics.median(seconds):.2f} s, "
-        f"slowest {max(seconds):.2f} s, of {edits} edits at line {line}; "
+        f"slowest {max(seconds):.2f} s, of {len(places)} edits; "
         f"{DEBOUNCE_SECONDS} s of each is the wait for more typing"
     )
     print(
@@ -110,17 +121,24 @@ async def measure(folder: Path, file: Path, edits: int, line: int | None, cache:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folder", type=Path, help="the folder that the editor has open")
-    parser.add_argument("file", type=Path, help="the file to edit, relative to the folder")
-    parser.add_argument("--edits", type=int, default=10)
+    parser.add_argument(
+        "file", type=Path, nargs="?", help="the file to edit, relative to the folder"
+    )
+    parser.add_argument("--edits", type=int, default=15)
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--line", type=int, help="add the statements above this line")
     args = parser.parse_args()
-    file = (args.folder / args.file).resolve()
-    if not file.is_file():
-        parser.error(f"no such file: {file}")
+    folder = args.folder.resolve()
     if args.edits < 1:
         parser.error("--edits must be at least 1")
+    if args.file is None:
+        places = drawn_places(folder, args.edits, args.seed)
+    elif (file := (folder / args.file).resolve()).is_file():
+        places = [place_to_edit(file, args.line)] * args.edits
+    else:
+        parser.error(f"no such file: {file}")
     with tempfile.TemporaryDirectory() as cache:
-        asyncio.run(measure(args.folder.resolve(), file, args.edits, args.line, cache))
+        asyncio.run(measure(folder, places, cache))
 
 
 if __name__ == "__main__":
