@@ -156,7 +156,7 @@ def _summarise(caller: Frame, closure: Closure, arguments: Arguments, context: i
     finally:
         machine.running.pop()
     ending = _ending(frame, function)
-    result = _finish(frame)
+    result = v.EXTERNAL if _is_left_to_heirs(closure) else _finish(frame)
     effects = tuple(frame.effects)
     machine.excluded.update(refused(effects))
     if broadcasts(effects):
@@ -192,6 +192,12 @@ def _summarise(caller: Frame, closure: Closure, arguments: Arguments, context: i
         modes,
         ending,
     )
+
+
+def _is_left_to_heirs(closure: Closure) -> bool:
+    """An empty method, on an object whose exact class is not known. Its None says nothing."""
+    receivers = closure.receiver.objects if closure.receiver else ()
+    return not closure.function.code.body and not all(obj.is_built for obj in receivers)
 
 
 def _ending(frame: Frame, function: Function) -> ExitKind | None:
