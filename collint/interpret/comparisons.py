@@ -53,9 +53,13 @@ def setting_of(value: Value) -> str:
     if (external := foreign_setting(value)) is not None:
         return external.name
     objects = value.objects
-    if len(objects) != 1 or objects[0].is_built or value.content.varies:
+    if not objects or objects[0].is_built or value.content.varies:
         return ""
-    return objects[0].setting
+    name = objects[0].setting
+    for other in objects[1:]:  # One of a default config stands beside that of the given one.
+        if other.is_built or other.setting != name:
+            return ""
+    return name
 
 
 def foreign_setting(value: Value) -> External | None:
