@@ -33,6 +33,7 @@ class Premise(RecursiveTuple):
 
 Guard = frozenset[Premise]
 ALWAYS: Guard = frozenset()
+NEVER: Guard = frozenset(Premise("<never>", "", holds) for holds in (True, False))
 WORKED_OUT = "<flag>"
 """Starts the subject of a flag that has no name but the place that works it out."""
 _BOUNDS = (">", ">=")
@@ -123,3 +124,8 @@ NO_CONDITION = Condition()
 def condition_on(subject: str, test: str = "") -> Condition:
     premise = Premise(subject, test, True)
     return Condition(frozenset({premise}), frozenset({premise.negated()}))
+
+
+def after_a_failure(handler: object) -> Condition:
+    """What a flag tells that the handler at this place sets."""
+    return condition_on(f"{WORKED_OUT}{handler}")

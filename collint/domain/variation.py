@@ -38,6 +38,7 @@ WIDTH = 1 << 16  # from the width of a batch, which is taken to be the same but 
 NAMED = 1 << 17  # from a string with the rank or the time in it, such as a file's name
 DEALT = 1 << 18  # from a share that the rank, if only by its name, has picked
 GRADIENT = 1 << 19  # from a gradient that no wrapper is known to have reduced
+PLURAL = 1 << 20  # from the job having more than one rank
 FITTED = SIZED | MULTIPLE
 """It may have been made to suit the number of ranks. Test for either bit."""
 

@@ -16,6 +16,7 @@ from collint.interpret.aliases import mutate
 from collint.interpret.arithmetic import sample_of
 from collint.interpret.frame import PROCESS, Frame
 from collint.interpret.narrowing import narrow
+from collint.interpret.refusals import reopened
 from collint.interpret.slices import DIVIDES
 from collint.interpret.truth import test_of
 
@@ -26,6 +27,8 @@ def run_assert(frame: Frame, node: n.Assert) -> None:
     if test.outcome is False and isinstance(node.test, n.Const):
         frame.leave("raise", site)
         return
+    if test.outcome is False:
+        test = reopened(test)
     if test.variation.varies:
         frame.may_raise(frozenset({"AssertionError"}), test.variation, site)
     elif test.condition.if_true:

@@ -21,6 +21,7 @@ from collint.domain.variation import (
     MULTIPLE,
     OUTPUT,
     PASS,
+    PLURAL,
     RAGGED,
     SIZED,
     SYNCED,
@@ -37,13 +38,15 @@ _OPPOSITE = {"!=": "==", "is not": "is", "not in": "in"}
 _MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<=", "==": "=="}
 
 
-def boolean(outcome: bool) -> Value:
-    return v.TRUE if outcome else v.FALSE
+def boolean(outcome: bool, traits: int = 0) -> Value:
+    """Of the `traits` of what settles it, it keeps only whether that is the number of ranks."""
+    flag = v.TRUE if outcome else v.FALSE
+    return flag._replace(content=UNIFORM.plus(PLURAL)) if traits & PLURAL else flag
 
 
 def negated(flag: Value) -> Value:
     if flag.constant is not OTHER:
-        return boolean(not flag.constant)
+        return boolean(not flag.constant, flag.content.traits)
     sample = samples.apply(lambda each: int(not each), flag.sample)
     return flag._replace(sample=sample, condition=flag.condition.negated())
 
@@ -95,7 +98,7 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
     if "size" in a.notes and b.constant is OTHER and "rank" in b.notes:
         symbol, a, b = _MIRRORED[symbol], b, a
     if (outcome := _decided(symbol, a, b)) is not None:
-        return boolean(outcome)
+        return boolean(outcome, PLURAL if "world" in a.notes and b.constant in (1, 2) else 0)
     is_output = a.content.traits & (OUTPUT | TOKEN | IMPLIED) == OUTPUT and a.kind != v.TEXT
     if is_output and isinstance(b.constant, str):
         missing = "this may be the name of one of a model's outputs"

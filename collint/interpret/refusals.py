@@ -5,7 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from collint.domain.effects import Choice, Effects, Exit, Finally, Loop
-from collint.domain.guards import ALWAYS, Guard
+from collint.domain.guards import ALWAYS, NEVER, Condition, Guard
+from collint.domain.merging import Test
+from collint.domain.variation import PLURAL
+
+
+def reopened(test: Test) -> Test:
+    """A settled test that would always end the job, with its other side let through.
+
+    Mostly it has been misunderstood. But code that refuses several ranks means it, and then
+    nothing on that side communicates.
+    """
+    if not test.variation.traits & PLURAL:
+        return Test(test.site)
+    condition = Condition(if_false=NEVER)
+    return Test(test.site, condition=condition if test.outcome else condition.negated())
 
 
 def refused(effects: Effects, given: Guard = ALWAYS) -> Iterator[Guard]:

@@ -8,7 +8,6 @@ from typing import Any
 from collint.domain import constants
 from collint.domain import values as v
 from collint.domain.effects import Choice
-from collint.domain.merging import Test
 from collint.domain.variation import UNKNOWN
 from collint.frontend import nodes as n
 from collint.frontend.names import access_path, first_name, last_name, mentioned, walk
@@ -28,6 +27,7 @@ from collint.interpret.managers import run_with
 from collint.interpret.narrowing import narrow
 from collint.interpret.outside import guessed, is_opaque, typed
 from collint.interpret.references import Closure
+from collint.interpret.refusals import reopened
 from collint.interpret.special_methods import OPERATORS, special
 from collint.interpret.truth import named_flag, test_of
 
@@ -119,7 +119,7 @@ def _if(frame: Frame, node: n.If) -> None:
     test = test_of(frame, node.test, site)
     taken = node.body if test.outcome else node.orelse
     if test.outcome is not None and not frame.arms and taken and isinstance(taken[-1], n.Raise):
-        test = Test(site)  # A job that always fails here has been misunderstood.
+        test = reopened(test)
 
     is_lazy = False
 

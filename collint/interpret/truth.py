@@ -10,7 +10,16 @@ from collint.domain.constants import OTHER
 from collint.domain.guards import ALWAYS, NO_CONDITION, WORKED_OUT, Condition, condition_on, not_all
 from collint.domain.merging import Test
 from collint.domain.values import Value
-from collint.domain.variation import COUNT, GIVEN, MULTIPLE, PASS, UNIFORM, UNKNOWN, Variation
+from collint.domain.variation import (
+    COUNT,
+    GIVEN,
+    MULTIPLE,
+    PASS,
+    PLURAL,
+    UNIFORM,
+    UNKNOWN,
+    Variation,
+)
 from collint.domain.witness import Site, extended
 from collint.frontend import nodes as n
 from collint.frontend.names import access_path, has_call, last_name, walk
@@ -121,7 +130,7 @@ def _sense(left: Test, right: Test) -> bool:
 
 def flag_of(test: Test) -> Value:
     if test.outcome is not None:
-        return boolean(test.outcome)
+        return boolean(test.outcome, test.variation.traits)
     sample = None if test.ranks is None else samples.table_of(test.ranks)
     return Value(test.variation, v.NUMBER, sample=sample, condition=test.condition)
 
@@ -148,7 +157,7 @@ def truth(frame: Frame, value: Value, site: Site) -> Test:
             result = call_method(frame, value, "__bool__", site)
             return truth(frame, result._replace(refs=()), site)
     if (outcome := _outcome(value)) is not None:
-        return Test(site, outcome=outcome)
+        return Test(site, UNIFORM.plus(value.content.traits & PLURAL), outcome)
     varied = variation.join(value.choice, _of_content(value, site))
     condition = value.condition
     if condition is NO_CONDITION and (subject := setting_of(value)):
