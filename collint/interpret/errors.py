@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator
 from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.effects import Choice, Effects, Finally, suspends
+from collint.domain.guards import NO_CONDITION, after_a_failure
 from collint.domain.join import PLAIN_JOIN
 from collint.domain.merging import Test
 from collint.domain.splitting import merger
 from collint.domain.variation import UNIFORM, UNKNOWN, Variation
+from collint.domain.witness import Site
 from collint.frontend import nodes as n
 from collint.frontend.names import has_call, last_name
 from collint.interpret import names
@@ -27,6 +29,7 @@ _IMPLIED = {
     DATA: _BROAD | {"RuntimeError", "ValueError", "IndexError", "KeyError", "OSError", "IOError"},
     MEMORY: _BROAD | {"RuntimeError", "OutOfMemoryError", "MemoryError"},
 }
+_DEBUGGERS = ("breakpoint", "set_trace", "post_mortem")
 _UNUSUAL = frozenset({"SystemExit", "KeyboardInterrupt"})
 
 
@@ -157,16 +160,25 @@ def _handle(
     if YIELDED in frame.variables and _drops_an_item(handler, skipped):
         explicit.append(varied.doubted(site, "only some ranks may drop an item here"))
     test = Test(site, variation.join_all(*explicit).through(site, "this catches it"))
+    test = test._replace(condition=after_a_failure(site) if varied.varies else NO_CONDITION)
     frame.restore(failed)
     if handler.name:
-        names.store(frame, handler.name, v.PLAIN.fresh())
-    _, handled, effects = run_arm(frame, test, lambda: frame.run(handler.body))
+        names.store(frame, handler.name, v.reference(frame.new_object(site, handler.name)))
+    _, handled, effects = run_arm(frame, test, lambda: _run_handler(frame, handler, site))
     if effects or skipped:
         choice = Choice(
             site, effects, skipped, varied, role="handler", names=frozenset(handler.exceptions)
         )
         skipped = (choice._replace(holders=holders(frame)) if varied.level >= UNKNOWN else choice,)
     return merge_states(frame, merger(test), handled, state, failed), skipped
+
+
+def _run_handler(frame: Frame, handler: n.Handler, site: Site) -> None:
+    """A rank that opens a debugger stops in plain sight, as one that fails does."""
+    if any(type(e) is n.Evaluate and last_name(e.value) in _DEBUGGERS for e in handler.body):
+        frame.leave("raise", site)
+    else:
+        frame.run(handler.body)
 
 
 def _drops_an_item(handler: n.Handler, skipped: Effects) -> bool:

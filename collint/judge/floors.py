@@ -9,8 +9,11 @@ from collint.domain.effects import (
     FORWARD,
     Choice,
     Effect,
+    Invoke,
+    Loop,
 )
 from collint.domain.groups import MESH
+from collint.domain.guards import Guard, after_a_failure
 from collint.domain.variation import (
     EXHAUSTED,
     IMPLIED,
@@ -87,18 +90,26 @@ def in_caller(parting: Parting, ahead: Ahead) -> Parting:
 
 
 def unless_they_fail(
-    measure: Measure, partings: Iterable[Parting], later: Iterable[Effect]
+    measure: Measure, partings: Iterable[Parting], effect: Effect, later: Iterable[Effect]
 ) -> Iterator[Parting]:
-    """Ranks that leave with a flag set, and then raise for that flag, end the job."""
-    causes = {
-        step.site
-        for each in later
-        if isinstance(each, Choice) and each.variation.varies and each.variation.traits & IMPLIED
-        if any(arm.fails for arm in measure.arms(each))
-        for step in each.variation.witness
-    }
+    """Ranks that part in `effect` with a flag set, and then raise for that flag, end the job."""
+    causes: set[Site] = set()
+    guards: set[Guard] = set()
+    for test in (each for each in later if isinstance(each, Choice)):
+        for arm, guard in zip(measure.arms(test), test.condition[:2], strict=True):
+            if arm.fails:
+                guards.add(guard)
+                if test.variation.varies and test.variation.traits & IMPLIED:
+                    causes.update(step.site for step in test.variation.witness)
     for each in partings:
-        fails = each.kind == "exit" and each.site in causes and each.variation.cause != "rank"
+        if each.kind == "handler":
+            leaves = each.exit is not None and each.exit.kind != "continue"
+            is_last = leaves or (each.via is None and not isinstance(effect, Loop))
+            is_last |= isinstance(effect, Invoke) and each.loop is None
+            is_flagged = each.site in causes or after_a_failure(each.site).if_true in guards
+            fails = is_last and is_flagged
+        else:
+            fails = each.kind == "exit" and each.site in causes and each.variation.cause != "rank"
         yield each._replace(floor=Certainty.UNPROVEN) if fails else each
 
 
