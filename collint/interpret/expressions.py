@@ -22,6 +22,7 @@ from collint.interpret.aliases import mutate
 from collint.interpret.arithmetic import binary, elementwise, joined_text
 from collint.interpret.branches import branch
 from collint.interpret.calls import Call, call_method
+from collint.interpret.cancellation import without_cancelled_terms
 from collint.interpret.comparisons import compare
 from collint.interpret.frame import BASE, Frame
 from collint.interpret.generators import evaluate_yield
@@ -148,7 +149,10 @@ def _binary(frame: Frame, node: n.Binary) -> Value:
         return special(frame, left, (name,), site, right) or binary(
             node.operator, left, right, site
         )
-    return binary(node.operator, left, right, site)
+    result = binary(node.operator, left, right, site)
+    if result.graph.modules and node.operator in ("+", "-") and result.content.varies:
+        return without_cancelled_terms(frame, node, result)
+    return result
 
 
 def _unary(frame: Frame, node: n.Unary) -> Value:
