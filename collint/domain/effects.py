@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from collint.domain.graph import Cut
 from collint.domain.groups import Group
 from collint.domain.guards import ALWAYS, NO_CONDITION, Condition, Guard
-from collint.domain.samples import EVERYONE
+from collint.domain.samples import EVERYONE, Table
 from collint.domain.sharding import Sharding
 from collint.domain.variation import UNIFORM, Variation
 from collint.domain.witness import Site
@@ -54,6 +54,7 @@ class Operation(NamedTuple):
     tags: frozenset[str] = frozenset()
     """Any of: `weak` (it may well not communicate), `once` (only in one pass of a loop), `no-grad`,
     `generate`, `decoder`, `joined` (it copes with uneven loops), `vote` (it tells who has data),
+    `countdown` (it tells who is at its last item),
     `starts` (it sets up the job's group), `partly-used` (some of its results are thrown away),
     `sooner-or-later` (any one of many batches is enough for a rank to take part)."""
     mismatch: Mismatch | None = None
@@ -107,6 +108,8 @@ class Loop(RecursiveTuple):
     holders: Holders = ()
     retries: frozenset[Site] = frozenset()
     """The `continue`s that leave a rank where it was: nothing is counted or sent before them."""
+    passes: Table | None = None
+    """The passes of each rank of the sample job, where arithmetic on the rank gives them."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,7 +20,7 @@ from collint.interpret.aliases import mutate, write_in_place
 from collint.interpret.branches import branch
 from collint.interpret.calls import Call
 from collint.interpret.comparisons import boolean
-from collint.interpret.doubts import doubt_storage
+from collint.interpret.doubts import doubt_original, doubt_storage
 from collint.interpret.facets import with_facets
 from collint.interpret.references import Closure, Guarded, Managed, Manager, Member
 from collint.interpret.truth import truth
@@ -85,9 +85,7 @@ def _communicate(call: Call, group: Group, assumption: str) -> None:
         is_weak |= bool(subject.dtype) and not subject.refs  # It was seen being made.
         group = SOME_MODEL_GROUP
     payload = call.get(spec.payload) if spec.payload else None
-    tags = frozenset({"weak"} if is_weak else ()) | (
-        {"vote"} if collectives.is_vote(payload) else set()
-    )
+    tags = frozenset({"weak"} if is_weak else ()) | collectives.vote_tags(payload)
     mismatch = collectives.mismatch_in(call, group)
 
     def emit() -> None:
@@ -191,6 +189,7 @@ def _overwrite(call: Call, group: Group) -> None:
                 mutate(call.frame, part, agreed)
         for each in (old, *old.parts()):
             doubt_storage(call.frame, each, call.site)
+        doubt_original(call, name, old)
     for name in spec.scatters.split():
         if (old := call.get(name, 0)) is not None:
             mutate(call.frame, old, collectives.scattered(call, old))

@@ -14,7 +14,18 @@ from collint.domain.leaves import mapped
 from collint.domain.objects import Object
 from collint.domain.sharding import Sharding
 from collint.domain.values import Value
-from collint.domain.variation import COUNT, EXHAUSTED, FITTED, GRADIENT, UNIFORM, UNKNOWN, Variation
+from collint.domain.variation import (
+    COUNT,
+    EXHAUSTED,
+    FITTED,
+    GRADIENT,
+    OUTPUT,
+    PASS,
+    RAGGED,
+    UNIFORM,
+    UNKNOWN,
+    Variation,
+)
 from collint.frontend.names import last_name
 from collint.interpret.calls import Call
 from collint.interpret.doubts import doubt_fields
@@ -94,9 +105,13 @@ def traced_back(call: Call, name: str, value: Value | None) -> Payload | None:
     return Payload(frozenset({last_name(call.written(name))}), content)
 
 
-def is_vote(value: Value | None) -> bool:
-    """Whether a payload tells the others that this rank has run out of data."""
-    return value is not None and bool(v.contents(value).traits & EXHAUSTED)
+def vote_tags(value: Value | None) -> frozenset[str]:
+    """Whether a payload tells the others that this rank has run out of data, or is about to."""
+    content = v.contents(value or v.PLAIN)
+    if content.traits & EXHAUSTED:
+        return frozenset({"vote"})
+    is_countdown = content.traits & (PASS | COUNT | OUTPUT | RAGGED) == PASS | COUNT
+    return frozenset({"countdown"} if is_countdown and content.level >= UNKNOWN else ())
 
 
 def agreed(call: Call, value: Value, group: Group = WORLD) -> Value:

@@ -8,10 +8,15 @@ from collint.domain.objects import ELEMENT
 from collint.domain.values import Value
 from collint.domain.variation import SYNCED
 from collint.domain.witness import Site
+from collint.frontend import nodes as n
+from collint.frontend.names import access_path
 from collint.interpret.aliases import mutate
 from collint.interpret.calls import Call
 from collint.interpret.frame import Frame
 from collint.interpret.wrapping import SOME_PART
+
+_CONVERSIONS = ("to", "cuda", "cpu", "type", "type_as", "float", "double", "half", "long", "int")
+"""These return the tensor itself if there is nothing to change."""
 
 
 def doubt_fields(frame: Frame, value: Value, site: Site) -> None:
@@ -41,6 +46,22 @@ def doubt_storage(frame: Frame, tensor: Value, site: Site) -> None:
         if each is not tensor and each.content.varies:
             content = each.content.doubted(site, "its storage is made equal here").plus(SYNCED)
             mutate(frame, each, each._replace(content=content, sample=None))
+
+
+def doubt_original(call: Call, name: str, converted: Value) -> None:
+    """`all_reduce(x.to(device))` reduces `x` itself, unless that is seen to be somewhere else."""
+    frame, node = call.frame, call.written(name)
+    written = node
+    while type(node) is n.Call and type(method := node.function) is n.Attribute:
+        if method.name not in _CONVERSIONS:
+            return
+        node = method.value
+    if node is None or node is written or not access_path(node):
+        return
+    original = frame.evaluate(node)
+    if original.content.varies and "host" not in original.notes - converted.notes:
+        content = original.content.doubted(call.site, "this reduces it, or else a copy of it")
+        mutate(frame, original, original._replace(content=content.plus(SYNCED), sample=None))
 
 
 def is_named_like_an_exchange(call: Call) -> bool:

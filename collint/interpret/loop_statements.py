@@ -45,6 +45,7 @@ def loop_over(source: Value, template: Loop) -> Loop:
     return template._replace(
         trips=variation.join(extent.length, _ragged(source)),
         order=extent.order,
+        passes=extent.sample if isinstance(extent.sample, tuple) else None,
         tags=template.tags | {tag for tag, holds in tags.items() if holds},
         names=template.names | names,
     )

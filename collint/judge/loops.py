@@ -32,18 +32,18 @@ from collint.judge.stretches import Key, Reach, Stretch
 _VOTES = ("all_reduce", "all_gather")
 
 
-def stops_together(measure: Measure, loop: Loop, after: Stretch) -> bool:
+def stops_together(loop: Loop, body: Stretch, after: Stretch) -> bool:
     """Whether the ranks tell each other that one has run out, or stop at a shared count."""
-    body = measure.stretch(loop.body)
     if any("vote" in each.tags and not _is_optional(each, loop) for each in body.reaches):
         return True
     if _is_drained(body, after):
         return True
     answers = any(each.operation.kind in _VOTES for each in after.reaches[:1])
     asks = any(each.operation.kind in _VOTES for each in body.reaches)
+    counts_down = any("countdown" in each.tags for each in body.reaches)
     for choice in _exit_tests(loop.body):
         traits = choice.variation.traits
-        if is_within_every_share(choice.variation):
+        if is_within_every_share(choice.variation) or (counts_down and traits & SYNCED):
             return True
         if (
             choice.variation.level <= GIVEN

@@ -97,7 +97,7 @@ class Measure:
         tags = _WEAK if choice.role == "cache" else _ONCE if condition.final else frozenset()
         if is_within_every_share(choice.variation):
             tags |= {"joined"}
-        both = _GATED if _is_unexplained(choice) else frozenset()
+        both = _GATED if is_unexplained(choice) else frozenset()
         return (
             s.under(self.stretch(choice.then), condition.if_true, tags | both),
             s.under(
@@ -126,7 +126,7 @@ def _ends_by_agreement(loop: Loop) -> bool:
     """Whether a collective's result may end it, so that it can go on while others have work."""
     return "counted" not in loop.tags and any(
         isinstance(each, Choice)
-        and (each.variation.traits & SYNCED or _is_unexplained(each))
+        and (each.variation.traits & SYNCED or is_unexplained(each))
         and any(isinstance(last, Exit) for last in each.then[-1:] + each.orelse[-1:])
         for each in loop.body
     )
@@ -145,7 +145,7 @@ def _listens(loop: Loop, body: Stretch) -> bool:
     return is_open and any(r.always and r.operation.kind == "broadcast" for r in body.reaches[:1])
 
 
-def _is_unexplained(choice: Choice) -> bool:
+def is_unexplained(choice: Choice) -> bool:
     """Whether nothing shows that a test can go either way, as one of an option or a pass can."""
     variation, condition = choice.variation, choice.condition
     is_option = condition.if_true or condition.if_false

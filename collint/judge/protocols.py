@@ -36,6 +36,9 @@ def settle(steps: Sequence[Step]) -> list[Parting]:
             if second.variation.traits & GAP and first.kind in ("length", "exit"):
                 if _is_in_time(first, second, steps[start + 1 : end]):
                     settled.add(i)
+            elif _add_up(first, second):
+                settled |= {i, j}
+                staggered += _in_turn(first, second, steps[start][0], steps[start + 1 : end])
             elif _tops_up(second, first):
                 settled |= {i, j}
                 staggered.append(first._replace(floor=Certainty.UNPROVEN))
@@ -108,6 +111,14 @@ def _in_part(stand_in: Parting, partner: Parting) -> Parting | None:
 def issuers(parting: Parting) -> int | None:
     """The ranks of the sample job that issue the collectives."""
     return parting.choice.ranks_on(parting.issued_if) if parting.choice else None
+
+
+def _add_up(a: Parting, b: Parting) -> bool:
+    """Loops over barriers before and after a rank's turn, which make as many on every rank."""
+    ours, theirs = (e.loop.passes if e.loop and e.kind == "length" else None for e in (a, b))
+    if not (ours and theirs) or a.reach.operation.kind != "barrier":
+        return False
+    return len({x + y for x, y in zip(ours, theirs, strict=True)}) == 1
 
 
 def _tops_up(branch: Parting, loop: Parting) -> bool:

@@ -54,6 +54,7 @@ from collint.judge.measure import Ahead, Measure
 from collint.judge.partings import Certainty, Control, Kind, Parting
 from collint.judge.protocols import Step, settle
 from collint.judge.stretches import NOTHING, Stretch
+from collint.judge.votes import heeded
 
 Judged = tuple[Stretch, list[Parting]]
 
@@ -119,7 +120,8 @@ class Judge:
                     steps[:] = [(e, known, []) for e, known, _ in steps]
                 if found:
                     quiet = takewhile(lambda step: not step[1].reaches, reversed(steps))
-                    found = list(unless_they_fail(self._measure, found, (e for e, _, _ in quiet)))
+                    after = (each for each, _, _ in quiet)
+                    found = list(unless_they_fail(self._measure, found, effect, after))
                 steps.append((effect, stretch, found))
             ahead = ahead._replace(rest=s.then(stretch, ahead.rest))
 
@@ -174,7 +176,9 @@ class Judge:
         return found
 
     def _loop(self, loop: Loop, ahead: Ahead) -> list[Parting]:
-        body, plain = self._measure.stretch(loop.body), loop._replace(body=())
+        body, plain = heeded(self._measure.stretch(loop.body), loop), loop._replace(body=())
+        if loop.passes and (body.exits or len(body.order or ()) != 1):
+            plain = plain._replace(passes=None)  # They do not count its collectives.
         passes = s.only(s.repeated(body), lambda each: "once" not in each.tags)
         beyond = s.then(
             ahead.rest._replace(exits=(), falls_through=True), s.then(ahead.passes, ahead.beyond)
@@ -194,7 +198,7 @@ class Judge:
             if (
                 not reaches
                 or variation.level < GIVEN
-                or (kind == "length" and stops_together(self._measure, loop, ahead.rest))
+                or (kind == "length" and stops_together(loop, body, ahead.rest))
             ):
                 continue
             if variation.level == GIVEN and not is_data(loop, reaches):

@@ -62,6 +62,12 @@ def do_ddp(call: Call) -> Value:
 
 
 @handler
+def do_join(call: Call) -> Value:
+    is_off = call.flag("enable", default=True) is False
+    return v.reference(Manager(frozenset(() if is_off else {"joined"})))
+
+
+@handler
 def do_replicate(call: Call) -> Value:
     return wrap_in_place(call.frame, call.get("module", 0) or v.PLAIN, _ddp(call, ""))
 
