@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collint.domain import values as v
+from collint.domain import variation
+from collint.domain.extent import Extent
+from collint.domain.samples import RANK, table_of
 from collint.domain.sharding import Sharding, Shardings, wrapped_with
 from collint.domain.values import Value
 from collint.domain.variation import UNIFORM
@@ -15,6 +18,7 @@ from collint.libraries.accelerate.backends import CONTRADICTIONS, RUNS_ENGINE
 from collint.libraries.accelerate.plans import ENGINE, PLAN
 from collint.libraries.deepspeed.configs import SYNCS
 from collint.libraries.registry import handler
+from collint.libraries.torch.modules import device_with
 
 _SETTINGS = (
     "even_batches", "dispatch_batches", "automatic_checkpoint_naming", "broadcast_buffers",
@@ -187,3 +191,17 @@ def do_clip(call: Call) -> Value:
 def do_runs_with(call: Call) -> Value:
     """A test for the strategy that its facet names."""
     return v.FLAG._replace(condition=wrapped_with(min(call.spec.facets)))
+
+
+@handler
+def do_own_device(call: Call) -> Value:
+    note, assumption = "each process has its own device", "it sees all the devices of its machine"
+    local = variation.source("rank", call.site, note, assumption)
+    return device_with(call, Value(local, v.NUMBER, sample=RANK, notes=frozenset({"rank"})))
+
+
+@handler
+def do_trackers(call: Call) -> Value:
+    local = variation.source("rank", call.site, "only the main process has trackers")
+    tracker = v.opaque(call.frame.new_object(call.site, "tracker"))
+    return v.many(tracker, Extent(local, table_of(1)))

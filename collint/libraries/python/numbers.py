@@ -32,7 +32,7 @@ _ROUNDINGS: dict[str, Callable[[float], float]] = {
 
 @handler
 def do_len(call: Call) -> Value:
-    return length(call.frame, call.at(0), call.site)
+    return length(call.frame, call.receiver or call.at(0), call.site)
 
 
 @handler

@@ -7,8 +7,10 @@ from collint.domain import values as v
 from collint.domain.extent import SOME
 from collint.domain.graph import UNTRACED, Graph
 from collint.domain.leaves import mapped
+from collint.domain.samples import RANK
 from collint.domain.sharding import Sharding
 from collint.domain.values import Value
+from collint.domain.variation import NAMED
 from collint.domain.witness import Step
 from collint.index.symbols import Class
 from collint.interpret import containers, models
@@ -172,6 +174,25 @@ def do_set_mode(call: Call) -> Value:
         mode = (call.get("mode") or v.TRUE) if call.name == "train" else v.FALSE
         call.frame.write(TRAINING, mode)
     return call.subject
+
+
+def device_with(call: Call, index: Value) -> Value:
+    device = call.frame.new_object(call.site, call.name)
+    device.touch()
+    call.frame.write((device, "index"), index)
+    return v.opaque(device)
+
+
+@handler
+def do_device(call: Call) -> Value:
+    """A device that is picked by the rank, as a number or in its name, has that as its index."""
+    index = call.given("index") or call.at(0)
+    if index.kind == v.TEXT and index.content.cause == "rank":
+        content = index.content.minus(NAMED).assuming("the device's name ends in the rank")
+        index = Value(content, v.NUMBER, sample=RANK, notes=frozenset({"rank"}))
+    if "rank" in index.notes:
+        return device_with(call, index)
+    return v.opaque(call.frame.new_object(call.site, call.name))
 
 
 @handler

@@ -53,12 +53,17 @@ def _dtype(call: Call, default: str = "") -> str:
 @handler
 def do_tensor(call: Call) -> Value:
     data = call.at(0)
-    tensor = _tensor_of(call, data)
+    tensor = _placed(call, _tensor_of(call, data))
     if tensor.content.level == GIVEN and call.name in ("tensor", "array"):
         return _perhaps_data(call, tensor)
     if call.name == "as_tensor":
         return tensor._replace(graph=data.graph).viewing(data)
     return tensor.viewing(data) if call.name == "from_numpy" else tensor
+
+
+def _placed(call: Call, made: Value) -> Value:
+    is_elsewhere = call.receiver or "device" in call.keywords or call.more_keywords
+    return made if is_elsewhere or ".cuda." in call.spec.name else made.noted("host")
 
 
 def _tensor_of(call: Call, data: Value) -> Value:
@@ -114,7 +119,7 @@ def do_create(call: Call) -> Value:
     fill = call.get("fill_value", 1) if call.name.endswith("full") else None
     content = v.contents(fill) if fill else UNIFORM
     dtype = _dtype(call, "" if call.receiver or fill else "float32")
-    return Value(content, v.TENSOR, extent=shape_of(call), dtype=dtype)
+    return _placed(call, Value(content, v.TENSOR, extent=shape_of(call), dtype=dtype))
 
 
 @handler
@@ -156,8 +161,13 @@ def do_each_row(call: Call) -> Value:
 
 
 @handler
+def do_move(call: Call) -> Value:
+    return call.subject.without("host")
+
+
+@handler
 def do_convert(call: Call) -> Value:
-    value = call.subject
+    value = call.subject if call.name in _DTYPES else call.subject.without("host")
     if value.refs or value.sharding or value.kind >= v.TUPLE:
         return value
     if call.name == "type" and len(call.operands) == 1:
