@@ -124,7 +124,7 @@ def _is_shadowed(frame: Frame, obj: Object) -> bool:
         if isinstance(each, Class) and "__iter__" in each.methods:
             return False
         if isinstance(each, External) and each.spec is not None:
-            return True
+            return not frame.machine.program.specs.member(each.section or "", "__iter__")
     return False
 
 

@@ -17,7 +17,7 @@ from collint.index.symbols import Class, External, Function
 from collint.interpret import names
 from collint.interpret.calls import Call
 from collint.interpret.decorators import PROPERTIES, decorated, is_decorated
-from collint.interpret.frame import Frame
+from collint.interpret.frame import BASE, Frame
 from collint.interpret.outside import guessed, is_opaque, revived, typed
 from collint.interpret.references import BaseConstructor, Closure, Member, Partial, Super
 from collint.interpret.static import fill_registry, once, weakened
@@ -56,7 +56,14 @@ def of_super(frame: Frame, parent: Super, name: str, site: Site) -> Value | None
     ):
         return v.reference(BaseConstructor(parent.after, receiver))
     found = _find(frame, rest, name, site, v.reference(cls), instance)
-    return found or frame.attribute(receiver._replace(refs=()), name, site, is_called=True)
+    return found or frame.attribute(_as_its_base(frame, receiver, name), name, site, is_called=True)
+
+
+def _as_its_base(frame: Frame, receiver: Value, name: str) -> Value:
+    """An object without the project's methods. Its items are those of its library base class."""
+    if name not in ("__iter__", "__len__"):
+        return receiver._replace(refs=())
+    return join_all(filter(None, (frame.load((o, BASE)) for o in receiver.objects))) or v.EXTERNAL
 
 
 def of_class(

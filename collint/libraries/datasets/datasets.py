@@ -13,6 +13,7 @@ from collint.interpret.calls import Call
 from collint.interpret.slices import capped
 from collint.interpret.unknown_calls import call_unknown
 from collint.libraries.python.iterators import filtered
+from collint.libraries.python.system import of_file
 from collint.libraries.registry import handler
 from collint.libraries.torch.data import do_subset
 
@@ -33,13 +34,22 @@ def _otherwise(call: Call) -> Value:
 @handler
 def do_load_dataset(call: Call) -> Value:
     is_streamed = "stream" in call.spec.facets or call.flag("streaming")
+    extent = _of_its_files(call)
     if is_streamed:
-        stream = v.many(v.PLAIN.noted("raw"), kind=v.STREAM).noted(_DATASET)
+        stream = v.many(v.PLAIN.noted("raw"), extent, v.STREAM).noted(_DATASET)
         has_splits = call.spec.member == "load_dataset" and not call.given("split")
         return Value(kind=v.DICT, elem=stream).noted(_DATASET) if has_splits else stream
-    dataset = v.opaque(call.frame.new_object(call.site, "dataset"))._replace(extent=Extent())
+    dataset = v.opaque(call.frame.new_object(call.site, "dataset"))._replace(extent=extent)
     is_indexed = is_streamed is False and call.more_keywords is None
     return dataset._replace(notes=frozenset({_DATASET, _INDEXED} if is_indexed else {_DATASET}))
+
+
+def _of_its_files(call: Call) -> Extent:
+    """Ranks that load different files get different numbers of rows."""
+    places = (call.get("path", 0), call.get("data_files"), call.get("data_dir"))
+    named = v.derived(filter(None, places))
+    is_own = call.spec.member.startswith("load") and named.content.varies
+    return of_file(call, named).extent if is_own else Extent()
 
 
 @handler

@@ -229,3 +229,11 @@ def filtered(call: Call, source: Value, kept: Value) -> Value:
     return source._replace(
         extent=source.extent._replace(length=length, sample=None, has_items=False)
     )
+
+
+@handler
+def do_as_builtin(call: Call) -> Value:
+    """`x.__len__()` is `len(x)`."""
+    frame, name = call.frame, call.spec.member.strip("_")
+    builtin = v.reference(frame.machine.program.external(f"builtins.{name}"))
+    return Call(frame, call.site, name, [call.subject]).run(builtin)

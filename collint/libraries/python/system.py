@@ -68,7 +68,7 @@ def do_kill(call: Call) -> Value:
     return v.NONE
 
 
-def _of_file(call: Call, path: Value) -> Value:
+def of_file(call: Call, path: Value) -> Value:
     """Ranks share a file system, so what they read differs only if the name does."""
     name, weights = v.contents(path), call.frame.machine.program.specs.listed["@weight-axes"]
     if name.varies and all(axis.removeprefix(MESH) in weights for axis in name.axes):
@@ -93,14 +93,20 @@ def do_exists(call: Call) -> Value:
 
 @handler
 def do_open(call: Call) -> Value:
-    return _of_file(call, call.at(0))
+    return of_file(call, call.at(0))
+
+
+@handler
+def do_folder_of_samples(call: Call) -> Value:
+    folder = of_file(call, call.get("root", 0) or v.PLAIN)
+    return v.many(None, folder.extent if folder.content.varies else Extent())
 
 
 @handler
 def do_read(call: Call) -> Value:
     source = call.subject
     if "file" in source.notes or source.content.cause in ("rank", "clock"):
-        return _of_file(call, source)
+        return of_file(call, source)
     content = v.contents(source)
     if content.varies:
         items = content.assuming("the files differ in length").plus(variation.RAGGED)

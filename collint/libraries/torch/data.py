@@ -18,6 +18,8 @@ from collint.libraries.python.iterators import stream_of
 from collint.libraries.registry import handler
 from collint.libraries.torch.batches import collated, handed_on, transformed
 
+_FITTED_COUNT = Value(Variation(SAME, FITTED), v.NUMBER)
+
 
 def as_object(call: Call, stream: Value, fields: dict[str, Value] | None = None) -> Value:
     """An object of a library that yields the items of a stream."""
@@ -52,7 +54,7 @@ def do_even_sampler(call: Call) -> Value:
     indices = own_share(
         call, v.many(v.FLAG, Extent(count)), "the sampler gives each rank its own items"
     )
-    return as_object(call, indices, {"dataset": dataset})
+    return as_object(call, indices, {"dataset": dataset, "num_samples": _FITTED_COUNT})
 
 
 @handler
@@ -62,8 +64,12 @@ def do_total_size(call: Call) -> Value:
 
 @handler
 def do_base_items(call: Call) -> Value:
-    subject = call.subject
-    return call.field(BASE) or subject._replace(refs=())
+    """A sampler yields `num_samples` items, which a subclass sets to do without padding."""
+    items, count = call.field(BASE) or call.subject._replace(refs=()), call.field("num_samples")
+    if count is None or not count.content.varies:
+        return items
+    own = count.content.through(call.site, "the sampler yields this many items", "data")
+    return items._replace(extent=Extent(own.minus(FITTED | variation.COUNT)))
 
 
 @handler
