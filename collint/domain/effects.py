@@ -103,6 +103,7 @@ class Loop(RecursiveTuple):
     header: Site | None = None
     tags: frozenset[str] = frozenset()
     """Any of: `endless`, `async`, `loader`, `data` (its items are local data),
+    `batches` (it reads something unknown that is named like a loader),
     `counted` (a `while` that counts its own passes), `yields`, and whatever a library adds."""
     names: frozenset[str] = frozenset()
     holders: Holders = ()

@@ -102,6 +102,8 @@ def set_attribute(frame: Frame, owner: Value, name: str, value: Value) -> None:
     for ref in owner.refs:
         if isinstance(ref, Module):
             names.store_global(frame, ref, name, value)
+        elif machine.is_importing and _is_a_default(ref, value):
+            continue
         elif isinstance(ref, Object | Class | External):
             stored = value
             if len(owner.refs) > 1 and (old := frame.read((ref, name))) is not None:
@@ -114,6 +116,12 @@ def set_attribute(frame: Frame, owner: Value, name: str, value: Value) -> None:
                 machine.exports.publish(ref.cls, name, value)
         elif isinstance(ref, Class):
             machine.exports.publish(ref, name, value)
+
+
+def _is_a_default(owner: object, value: Value) -> bool:
+    """A literal that a module puts in an unknown library's object, which files or flags replace."""
+    is_foreign = type(owner) is Object and owner.cls is None and not owner.is_built
+    return is_foreign and value.constant is not OTHER
 
 
 def _set_entry(frame: Frame, owner: Value, name: str, value: Value, site: Site) -> None:

@@ -197,7 +197,10 @@ def merge_states(
             ours, other = ours or held, other or held
             if split and before:
                 split.before = before.cells.get(cell) or held
-            cells[cell] = policy.values(ours, other) if ours and other else ours or other or v.PLAIN
+            if ours and other:
+                cells[cell] = policy.values(ours, other)
+            else:  # Mostly a field of an object that only one side makes.
+                cells[cell] = policy.alone(ours or other or v.PLAIN, ours is not None)
             if split and not (ours and other) and _is_plain_field(frame, cell):
                 presence = Value(split.implied, elem=cells[cell])
                 cells[cell[0], PRESENCE.format(cell[1])] = presence

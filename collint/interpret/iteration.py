@@ -5,6 +5,7 @@ from __future__ import annotations
 from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.budgets import MAX_DELEGATIONS
+from collint.domain.constants import OTHER
 from collint.domain.extent import ENDLESS, EVEN, Extent
 from collint.domain.join import join_all
 from collint.domain.objects import Object
@@ -57,7 +58,9 @@ def iterable(frame: Frame, value: Value, site: Site, depth: int = 0) -> Value:
 
 def _of_object(frame: Frame, value: Value, obj: Object, site: Site, depth: int) -> Value:
     one = value._replace(refs=(obj,))
-    if value.kind == v.STREAM and value.elem is not None:
+    if _is_an_alternative(value, obj):
+        one = v.reference(obj)
+    elif value.kind == v.STREAM and value.elem is not None:
         return value._replace(refs=())  # A declaration or a library has said what it yields.
     base = frame.load((obj, BASE))
     if base is not None and _is_shadowed(frame, obj):
@@ -80,6 +83,14 @@ def _of_object(frame: Frame, value: Value, obj: Object, site: Site, depth: int) 
             call_method(frame, one, "__getitem__", site, v.FLAG), _extent(frame, one, site)
         )
     return one
+
+
+def _is_an_alternative(value: Value, obj: Object) -> bool:
+    """Whether a project's object stands beside a library's stream, whose items the value has."""
+    if value.kind != v.STREAM or not (obj.is_built and isinstance(obj.cls, Class)):
+        return False
+    is_mixed = OTHER in value.literals or any(not isinstance(o.cls, Class) for o in value.objects)
+    return is_mixed and value.extent != EVEN
 
 
 def _as_promised(frame: Frame, source: Value, items: Value, site: Site) -> Value:

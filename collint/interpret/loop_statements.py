@@ -15,7 +15,14 @@ from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN, UNIFORM, UNKNOWN
 from collint.frontend import nodes as n
-from collint.frontend.names import access_path, counts_its_passes, mentioned, set_before_use, walk
+from collint.frontend.names import (
+    access_path,
+    counts_its_passes,
+    last_name,
+    mentioned,
+    set_before_use,
+    walk,
+)
 from collint.interpret import containers
 from collint.interpret.assignments import assign
 from collint.interpret.blind_spots import note_origin
@@ -71,6 +78,8 @@ def run_for(frame: Frame, node: n.For) -> None:
     header = None if node.info.header is None else frame.site(node.info.header)
     tags = frozenset({"async"} if node.info.is_async else ())
     unread, names = frame.shape_of(node, _facts)
+    if source.extent.length.level == GIVEN and frame.shape_of(node, _names_a_loader):
+        tags |= {"batches"}
     template = Loop(site, (), header=header, tags=tags, names=names)
 
     def step(item: Value) -> None:
@@ -102,6 +111,13 @@ def run_for(frame: Frame, node: n.For) -> None:
 def _facts(_: Frame, node: n.For | n.While) -> tuple[frozenset[str], frozenset[str]]:
     """The names that no pass reads before it sets them, and those in the header."""
     return set_before_use(node), mentioned(node.iterable if isinstance(node, n.For) else node.test)
+
+
+def _names_a_loader(frame: Frame, node: n.For) -> bool:
+    if last_name(node.iterable) in ("items", "keys", "values"):
+        return False  # A table of loaders or datasets is configuration.
+    words = tuple(frame.machine.program.specs.listed["@loader-names"])
+    return any(name.lower().endswith(words) for name in mentioned(node.iterable))
 
 
 def _is_batch(source: Value) -> bool:

@@ -138,4 +138,4 @@ def is_data(loop: Loop, reaches: list[Reach]) -> bool:
     """Something unknown that is looped over is configuration, unless it is batches or a table."""
     is_fed = any(each.operation.kind in (FORWARD, BACKWARD) for each in reaches)
     is_table = "passed-in" in loop.tags or bool(loop.trips.traits & KEYS)
-    return "layers" not in loop.tags and (is_fed or is_table)
+    return "layers" not in loop.tags and (is_fed or is_table or "batches" in loop.tags)
