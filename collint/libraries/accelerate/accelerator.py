@@ -5,7 +5,7 @@ from __future__ import annotations
 from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.extent import Extent
-from collint.domain.samples import RANK, table_of
+from collint.domain.samples import table_of
 from collint.domain.sharding import Sharding, Shardings, wrapped_with
 from collint.domain.values import Value
 from collint.domain.variation import UNIFORM
@@ -18,7 +18,6 @@ from collint.libraries.accelerate.backends import CONTRADICTIONS, RUNS_ENGINE
 from collint.libraries.accelerate.plans import ENGINE, PLAN
 from collint.libraries.deepspeed.configs import SYNCS
 from collint.libraries.registry import handler
-from collint.libraries.torch.modules import device_with
 
 _SETTINGS = (
     "even_batches", "dispatch_batches", "automatic_checkpoint_naming", "broadcast_buffers",
@@ -191,13 +190,6 @@ def do_clip(call: Call) -> Value:
 def do_runs_with(call: Call) -> Value:
     """A test for the strategy that its facet names."""
     return v.FLAG._replace(condition=wrapped_with(min(call.spec.facets)))
-
-
-@handler
-def do_own_device(call: Call) -> Value:
-    note, assumption = "each process has its own device", "it sees all the devices of its machine"
-    local = variation.source("rank", call.site, note, assumption)
-    return device_with(call, Value(local, v.NUMBER, sample=RANK, notes=frozenset({"rank"})))
 
 
 @handler

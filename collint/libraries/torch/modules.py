@@ -7,10 +7,8 @@ from collint.domain import values as v
 from collint.domain.extent import SOME
 from collint.domain.graph import UNTRACED, Graph
 from collint.domain.leaves import mapped
-from collint.domain.samples import RANK
 from collint.domain.sharding import Sharding
 from collint.domain.values import Value
-from collint.domain.variation import NAMED
 from collint.domain.witness import Step
 from collint.index.symbols import Class
 from collint.interpret import containers, models
@@ -26,6 +24,7 @@ from collint.libraries.registry import handler
 
 MODULE = "torch.nn.Module"
 _EVALUATING = "<?evaluating>"
+_OWN_DEVICE = "torch.device"
 _DEVICE = (PROCESS, "<device>")
 
 
@@ -176,28 +175,20 @@ def do_set_mode(call: Call) -> Value:
     return call.subject
 
 
-def device_with(call: Call, index: Value) -> Value:
-    device = call.frame.new_object(call.site, call.name)
-    device.touch()
-    call.frame.write((device, "index"), index)
-    return v.opaque(device)
-
-
 @handler
 def do_device(call: Call) -> Value:
-    """A device that is picked by the rank, as a number or in its name, has that as its index."""
+    """One that is picked by the rank, as a number or in its name, is this rank's own."""
     index = call.given("index") or call.at(0)
-    if index.kind == v.TEXT and index.content.cause == "rank":
-        content = index.content.minus(NAMED).assuming("the device's name ends in the rank")
-        index = Value(content, v.NUMBER, sample=RANK, notes=frozenset({"rank"}))
-    if "rank" in index.notes:
-        return device_with(call, index)
+    if "rank" in index.notes or (index.kind == v.TEXT and index.content.cause == "rank"):
+        return call.new(_OWN_DEVICE)
     return v.opaque(call.frame.new_object(call.site, call.name))
 
 
 @handler
 def do_set_device(call: Call) -> Value:
     device = call.get("device") or v.PLAIN
+    if any(obj.cls == _OWN_DEVICE for obj in device.objects):
+        device = call.frame.attribute(device, "index", call.site)
     is_rank = "rank" in device.notes
     call.frame.write(_DEVICE, device if is_rank else v.FLAG)
     return v.NONE
