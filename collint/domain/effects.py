@@ -5,6 +5,7 @@ A sequence is a tuple. Trees hold no values, so they can be judged after all int
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -178,6 +179,18 @@ def broadcasts(effects: Effects, depth: int = 0) -> bool:
         or (isinstance(each, Choice) and broadcasts(each.then + each.orelse, depth))
         for each in effects
     )
+
+
+def exit_tests(effects: Effects) -> Iterator[Choice]:
+    """The tests in a loop's body that can end it."""
+    for effect in effects:
+        if isinstance(effect, Choice):
+            arms = effect.then + effect.orelse
+            if any(isinstance(each, Exit) and each.kind in ("break", "return") for each in arms):
+                yield effect
+            yield from exit_tests(arms)
+        elif isinstance(effect, Finally):
+            yield from exit_tests(effect.body)
 
 
 def _inside(effect: Loop | Finally) -> Effects:

@@ -6,12 +6,12 @@ from collint.domain import values as v
 from collint.domain.effects import (
     Choice,
     Effects,
-    Exit,
     Invoke,
     Loop,
     Suspend,
     around_yield,
     communicates,
+    exit_tests,
     suspends,
 )
 from collint.domain.extent import ENDLESS
@@ -67,14 +67,8 @@ def result_of(frame: Frame, function: Function, effects: Effects, modes: frozens
 
 def _is_ended_by_all(effects: Effects) -> bool:
     """Whether one of its loops can be left on the result of a collective."""
-    tests = (each for loop in effects if isinstance(loop, Loop) for each in loop.body)
-    return any(
-        isinstance(each, Choice)
-        and each.variation.traits & SYNCED
-        and not each.variation.varies
-        and any(isinstance(e, Exit) and e.kind != "continue" for e in each.then + each.orelse)
-        for each in tests
-    )
+    tests = (each for loop in effects if isinstance(loop, Loop) for each in exit_tests(loop.body))
+    return any(each.variation.traits & SYNCED and not each.variation.varies for each in tests)
 
 
 def _manager(frame: Frame, function: Function, effects: Effects, modes: frozenset[str]) -> Value:

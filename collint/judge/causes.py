@@ -41,13 +41,6 @@ def any_by_data(partings: list[Parting]) -> bool:
     return any(each.variation.may_be_by_data for each in partings)
 
 
-def decided_by_data(guard: Parting) -> Parting:
-    """A rank guard that hides a test of local data, which would matter once it is lifted."""
-    assert guard.choice is not None
-    condition = guard.choice.condition._replace(is_by_data=True)
-    return guard._replace(choice=guard.choice._replace(condition=condition))
-
-
 def fewest(partings: list[Parting]) -> list[Parting]:
     """A few ways to reach each place, the most certain first."""
     by_place: dict[object, dict[object, Parting]] = {}

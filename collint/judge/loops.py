@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from collint.domain.effects import (
     BACKWARD,
     FORWARD,
     UNSEEN,
-    Choice,
-    Effects,
-    Exit,
-    Finally,
     Invoke,
     Loop,
+    exit_tests,
 )
 from collint.domain.variation import (
     EXHAUSTED,
@@ -41,7 +38,7 @@ def stops_together(loop: Loop, body: Stretch, after: Stretch) -> bool:
     answers = any(each.operation.kind in _VOTES for each in after.reaches[:1])
     asks = any(each.operation.kind in _VOTES for each in body.reaches)
     counts_down = any("countdown" in each.tags for each in body.reaches)
-    for choice in _exit_tests(loop.body):
+    for choice in exit_tests(loop.body):
         traits = choice.variation.traits
         if is_within_every_share(choice.variation) or (counts_down and traits & SYNCED):
             return True
@@ -87,7 +84,7 @@ def has_limit(loop: Loop) -> bool:
     """Whether all ranks can leave together under any options, as they do after enough steps."""
     return any(
         each.variation.level <= GIVEN and not each.condition.if_true
-        for each in _exit_tests(loop.body)
+        for each in exit_tests(loop.body)
     )
 
 
@@ -115,23 +112,9 @@ def spans_epochs(measure: Measure, parting: Parting, outer: Loop) -> bool:
     for effect in body:
         if isinstance(effect, Loop) and effect.site == parting.site:
             inner = {each.site for each in measure.collectives(effect.body)}
-            is_bounded = any(True for _ in _exit_tests(outer.body))
-            return sites <= inner and (
-                not is_bounded or any(True for _ in _exit_tests(effect.body))
-            )
+            is_bounded = any(True for _ in exit_tests(outer.body))
+            return sites <= inner and (not is_bounded or any(True for _ in exit_tests(effect.body)))
     return False
-
-
-def _exit_tests(effects: Effects) -> Iterator[Choice]:
-    """The tests in a loop's body that can end it."""
-    for effect in effects:
-        if isinstance(effect, Choice):
-            arms = effect.then + effect.orelse
-            if any(isinstance(each, Exit) and each.kind in ("break", "return") for each in arms):
-                yield effect
-            yield from _exit_tests(arms)
-        elif isinstance(effect, Finally):
-            yield from _exit_tests(effect.body)
 
 
 def is_data(loop: Loop, reaches: list[Reach]) -> bool:

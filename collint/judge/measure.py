@@ -14,6 +14,7 @@ from collint.domain.effects import (
     Invoke,
     Loop,
     Operation,
+    exit_tests,
 )
 from collint.domain.guards import ALWAYS, Guard
 from collint.domain.variation import (
@@ -125,10 +126,7 @@ def is_within_every_share(test: Variation) -> bool:
 def _ends_by_agreement(loop: Loop) -> bool:
     """Whether a collective's result may end it, so that it can go on while others have work."""
     return "counted" not in loop.tags and any(
-        isinstance(each, Choice)
-        and (each.variation.traits & SYNCED or is_unexplained(each))
-        and any(isinstance(last, Exit) for last in each.then[-1:] + each.orelse[-1:])
-        for each in loop.body
+        each.variation.traits & SYNCED or is_unexplained(each) for each in exit_tests(loop.body)
     )
 
 

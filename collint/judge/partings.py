@@ -72,6 +72,8 @@ class Parting(NamedTuple):
     all ranks can also leave together, or `overridden`, for a test that an option can settle."""
     guard: Guard = frozenset()
     reached_by_all: bool = True
+    hides_data: bool = False
+    """A rank guard hides a test of local data, which would matter once it is lifted."""
     via: Site | None = None
     """While it is passed up, the call in the current function that leads to it."""
     collectives: tuple[Reach, ...] = ()

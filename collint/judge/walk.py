@@ -33,7 +33,6 @@ from collint.judge import stretches as s
 from collint.judge.branches import of_choice
 from collint.judge.causes import (
     any_by_data,
-    decided_by_data,
     fewest,
     follows_from,
     is_within,
@@ -116,7 +115,7 @@ class Judge:
                 ]
                 if any(leaves_one_rank(each, effect) and each.via is None for each in found):
                     if any_by_data([each for _, _, later in steps for each in later]):
-                        found = [decided_by_data(p) if p.choice else p for p in found]
+                        found = [each._replace(hides_data=True) for each in found]
                     steps[:] = [(e, known, []) for e, known, _ in steps]
                 if found:
                     quiet = takewhile(lambda step: not step[1].reaches, reversed(steps))
@@ -151,7 +150,7 @@ class Judge:
             if members is not None and members.bit_count() == 1 and "*" in choice.variation.axes:
                 # One rank cannot disagree with itself, but a fix must not let in the others.
                 if own and own.is_finding and any_by_data(self._sequence(arm, ahead)):
-                    found[0] = own = decided_by_data(own)
+                    found[0] = own = own._replace(hides_data=True)
                 continue
             for each in self._sequence(arm, ahead):
                 inner = self._possible(each, guard) if guard else each

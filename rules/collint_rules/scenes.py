@@ -55,7 +55,9 @@ class Scenes:
             is_narrowed=any(
                 way.choice and way.choice.condition.unanimous == (not way.issued_if) for way in ways
             ),
-            is_by_data=any(way.choice and way.choice.condition.is_by_data for way in ways),
+            is_by_data=any(
+                way.hides_data or (way.choice and way.choice.condition.is_by_data) for way in ways
+            ),
             is_by_address=any(way.variation.traits & ADDRESS for way in ways),
         )
 
