@@ -19,6 +19,8 @@ def leaves_one_rank(parting: Parting, effect: Effect) -> bool:
 def follows_from(inner: Parting, loop: Parting) -> bool:
     """A test in a loop that differs only because the items do in number or order."""
     ours, theirs = inner.variation, loop.variation
+    if inner.choice is not None and inner.choice.ranks is not None:
+        return False  # It picks ranks, whatever else it tests.
     is_positional = loop.kind == "order" or ours.is_positional
     return inner.kind != "length" and ours.witness[:1] == theirs.witness[:1] and is_positional
 

@@ -141,6 +141,8 @@ def _are_opposite(a: Parting, b: Parting) -> bool:
     if ours is not None and theirs is not None:
         return ours ^ theirs == EVERYONE and a.variation.axes == b.variation.axes
     x, y = a.choice.condition, b.choice.condition
+    if (a.site, a.issued_if, x) == (b.site, b.issued_if, y):
+        return False  # One function has been called twice.
     is_same_subject = bool((a.choice.names & b.choice.names) - {"self", "args", "config", "cfg"})
     if a.variation.cause == "rank" == b.variation.cause and a.reach.operation.kind == "barrier":
         return True  # These take turns, though it is not known who goes first.
