@@ -7,11 +7,14 @@ from collint.domain.groups import WORLD
 from collint.domain.leaves import doubted, mapped
 from collint.domain.objects import Object
 from collint.domain.values import Value
+from collint.domain.variation import PASS
 from collint.interpret.calls import Call
 from collint.interpret.facets import rank_in
 from collint.interpret.references import objects_in
-from collint.libraries.python.system import call_with
+from collint.libraries.python.system import call_with, do_thread
 from collint.libraries.registry import handler
+
+_ARGUMENTS = ("args", "kwargs")
 
 
 @handler
@@ -20,14 +23,35 @@ def do_spawn(call: Call) -> Value:
         call.frame, WORLD, call.site, "each process gets its own index as the first argument"
     )
     mark = len(call.frame.pending)
-    call_with(call, call.get("fn") or v.PLAIN, _from_the_parent(call), None, rank)
+    call_with(call, call.get("fn") or v.PLAIN, _from_the_parent(call, "args"), None, rank)
     del call.frame.pending[mark:]  # An error ends all the ranks before the parent hears of it.
     return v.NONE
 
 
-def _from_the_parent(call: Call) -> Value | None:
-    """The arguments of `spawn`. One process read its clock or drew numbers for all the children."""
-    frame, args = call.frame, call.get("args")
+@handler
+def do_process(call: Call) -> Value:
+    """A loop that starts a process in each pass, and hands it the pass's number, starts ranks."""
+    given = [value for each in map(call.get, _ARGUMENTS) if each for value in each.parts()]
+    if not any(map(_counts_passes, given)):
+        return do_thread(call)
+    rank = rank_in(call.frame, WORLD, call.site, "each process gets its own number from the loop")
+    args, kwargs = (
+        each and mapped(each, lambda leaf: rank if _counts_passes(leaf) else leaf)
+        for each in (_from_the_parent(call, name) for name in _ARGUMENTS)
+    )
+    mark = len(call.frame.pending)
+    call_with(call, call.get("target") or v.PLAIN, args, kwargs)
+    del call.frame.pending[mark:]
+    return call.new("threading.Thread")
+
+
+def _counts_passes(value: Value) -> bool:
+    return value.kind == v.NUMBER and bool(value.content.traits & PASS)
+
+
+def _from_the_parent(call: Call, name: str) -> Value | None:
+    """What a child is given. One process read its clock or drew numbers for all the children."""
+    frame, args = call.frame, call.get(name)
     if args is None:
         return None
 
