@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from collint.index.layout import is_test_file
 from collint.index.program import Program
-from collint.judge.partings import Parting
+from collint.judge.partings import Certainty, Parting
 from collint.solve.units import Name, Outcome, Result, Unit
 
 Results = Mapping[Unit, Result]
@@ -64,9 +64,10 @@ class Coverage:
         }
 
     def counted(self, outcome: Outcome) -> Iterable[Parting]:
-        if outcome.function in self._with_callers:
-            return self._not_judged_elsewhere(outcome.partings)
-        return outcome.partings
+        if outcome.function not in self._with_callers:
+            return outcome.partings
+        kept = self._not_judged_elsewhere(outcome.partings)
+        return map(_unless_guessed, kept) if outcome.function in self._missed else kept
 
     def _not_judged_elsewhere(self, partings: Iterable[Parting]) -> Iterator[Parting]:
         for each in partings:
@@ -76,3 +77,8 @@ class Coverage:
                 yield each._replace(variation=assumed)
             elif function not in self._judged:
                 yield each
+
+
+def _unless_guessed(parting: Parting) -> Parting:
+    """The callers know what the model is. To guess that as well would put one guess on another."""
+    return parting._replace(floor=Certainty.UNPROVEN) if parting.reach.assumption else parting
