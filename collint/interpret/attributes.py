@@ -20,6 +20,7 @@ from collint.interpret import containers, members, names
 from collint.interpret.apply import needed
 from collint.interpret.calls import Call, call_method
 from collint.interpret.comparisons import foreign_setting
+from collint.interpret.facets import MODES
 from collint.interpret.fields import read_field
 from collint.interpret.frame import BASE, Frame
 from collint.interpret.outside import guessed, is_opaque
@@ -172,7 +173,9 @@ def _applies(frame: Frame, spec: Spec, owner: Value, site: Site, is_called: bool
         return bool(not spec.typed or is_data or owner.sharding)
     if spec.needs and not spec.also:
         return bool(needed(Call(frame, site, ""), spec, owner))
-    return is_called or (spec.member in _BOUND and bool(shardings_of(frame, owner)))
+    if is_called or spec.facets & MODES:  # A context manager is often picked before it is entered.
+        return True
+    return spec.member in _BOUND and bool(shardings_of(frame, owner))
 
 
 def _is_submodule(frame: Frame, owner: Value, part: Value, name: str) -> bool:

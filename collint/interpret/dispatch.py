@@ -57,7 +57,8 @@ def dispatch(call: Call, callee: Value) -> Value:
     choice = callee.choice if None not in callee.literals else UNIFORM
     receivers = [obj for option in options if (obj := _receiver_of(option[0]))]
     if choice.level >= UNKNOWN or len(receivers) < len(options):
-        return alternatives(call.frame, Test(call.site, choice), options, run)
+        result = alternatives(call.frame, Test(call.site, choice), options, run)
+        return result.noted("by-pass") if "by-pass" in callee.notes else result
     # One variable holds one class for the whole run, so that methods of two never combine.
     subject = f"<class at {min(obj.site for obj in receivers)}>"
 
