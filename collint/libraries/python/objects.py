@@ -124,6 +124,8 @@ def do_type_test(call: Call) -> Value:
     refs = [ref for each in wanted.items or [wanted] for ref in each.refs]
     choice = value.choice if len(value.refs) > 1 or None in value.literals else variation.UNIFORM
     if call.name == "hasattr":
+        if wanted.constant in ("join", "no_sync") and _is_ddp(value):
+            return v.TRUE
         choice = choice.doubted(call.site, "the ranks may hold different objects")
         return Value(variation.join(choice, _presence(call, value, wanted.constant)), v.NUMBER)
     for ref in refs:
@@ -131,10 +133,18 @@ def do_type_test(call: Call) -> Value:
         if len(refs) == 1 and (strategies := facets.intersection(STRATEGIES)):
             # Only an engine stands for several.
             wrapping = "deepspeed" if len(strategies) > 1 else min(strategies)
+            if wrapping == "ddp" and _is_ddp(value):
+                return v.TRUE
             return Value(choice, v.NUMBER, condition=wrapped_with(wrapping))
     if (outcome := _is_instance(call, value, refs)) is not None:
         return boolean(outcome)
     return Value(choice, v.NUMBER)
+
+
+def _is_ddp(model: Value) -> bool:
+    """Whether it is that wrapper in every run in which it is wrapped at all."""
+    ways = model.sharding
+    return bool(ways) and all(each.strategy == "ddp" and each.api for each in ways)
 
 
 def _is_instance(call: Call, value: Value, classes: list[object]) -> bool | None:
