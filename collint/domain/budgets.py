@@ -106,8 +106,9 @@ MAX_SHARED_STATEMENTS = 2 * MAX_STATEMENTS
 """Statements for a call of one function, divided among all the files that import it."""
 
 LEAST_SHARE = 3_000
-"""What such a call gets however many files share it, and what a call from a test gets. It is
-enough to build a loader or to wrap a model."""
+"""What such a call gets however many files share it. So does a call from a test, and the
+constructor of another file's object that was made out of sight. It is enough to build a loader or
+to wrap a model."""
 
 MAX_STATEMENTS_TO_REPEAT = 1_000
 """Statements of a method that is run again to see what it stored itself, as a hook does. A longer

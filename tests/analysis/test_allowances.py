@@ -44,3 +44,17 @@ def test_many_scripts_leave_the_framework_to_be_its_own_entry_point(guard):
     analysis = analysed(texts)
     assert {each.path for each in analysis.findings} == set(texts)
     assert [note[:3] for note in analysis.notes] == [("unfinished", "framework.py", 7)]
+
+
+def test_an_outside_object_costs_a_small_share_and_its_constructor_is_still_judged():
+    engine = FRAMEWORK + "\nclass Engine:\n    def __init__(self):\n        self.size = main()\n"
+    user = """\
+import torch.distributed as dist
+from framework import Engine
+
+def report(engine: Engine):
+    dist.all_reduce(engine.size)
+"""
+    analysis = analysed({"framework.py": engine, "user.py": user})
+    assert [(each.path, each.line) for each in analysis.findings] == [("framework.py", 4)]
+    assert [note[:2] for note in analysis.notes] == [("unfinished", "framework.py")]
