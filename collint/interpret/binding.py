@@ -91,6 +91,9 @@ def _from_unknown(call: Call, function: Function, declared: n.Parameter) -> Valu
     frame, more, is_needed = call.frame, call.more_keywords, declared.default is None
     if call.more_args is not None and declared.kind == "positional" and (is_needed or not more):
         item = unplaced(call, call.more_args)
+        if isinstance(declared.default, n.Const) and declared.default.value is not None:
+            missing = f"it is not known whether `*` reaches the option `{declared.name}`"
+            return Value(item.content.doubted(call.site, missing))
         return item if is_needed else item._replace(literals=(OTHER, None))
     if more is None:
         return v.PLAIN if is_needed else None
