@@ -8,7 +8,8 @@ from typing import Any
 from collint.domain import constants
 from collint.domain import values as v
 from collint.domain.effects import Choice
-from collint.domain.variation import UNKNOWN
+from collint.domain.merging import Test
+from collint.domain.variation import PLURAL, UNIFORM, UNKNOWN
 from collint.frontend import nodes as n
 from collint.frontend.names import access_path, first_name, last_name, mentioned, walk
 from collint.index.symbols import Class, Function, Variable
@@ -29,7 +30,7 @@ from collint.interpret.outside import guessed, is_opaque, typed
 from collint.interpret.references import Closure
 from collint.interpret.refusals import reopened
 from collint.interpret.special_methods import OPERATORS, special
-from collint.interpret.truth import named_flag, test_of
+from collint.interpret.truth import asks_if_distributed, named_flag, test_of
 
 _TESTS = (n.Compare, n.Not, n.BoolOp)
 _TESTING_CALLS = ("bool", "any", "all", "startswith", "endswith")
@@ -117,6 +118,9 @@ def _jump(frame: Frame, node: n.Jump) -> None:
 def _if(frame: Frame, node: n.If) -> None:
     site = frame.control(node.at)
     test = test_of(frame, node.test, site)
+    refuses = bool(node.body) and isinstance(node.body[-1], n.Raise)
+    if refuses and test.outcome is None and asks_if_distributed(frame, node.test):
+        test = Test(site, UNIFORM.plus(PLURAL), True)
     taken = node.body if test.outcome else node.orelse
     if test.outcome is not None and not frame.arms and taken and isinstance(taken[-1], n.Raise):
         test = reopened(test)
@@ -146,7 +150,7 @@ def _if(frame: Frame, node: n.If) -> None:
         lambda: arm(node.orelse, holds=False),
         describe,
     )
-    if not node.orelse and node.body and isinstance(node.body[-1], n.Raise) and frame.alive:
+    if refuses and not node.orelse and frame.alive:
         assertions.require(frame, node.test, test, holds=False)
 
 

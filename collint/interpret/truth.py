@@ -53,6 +53,11 @@ def right_of(frame: Frame, node: n.BoolOp, left: Test, evaluate: Callable[[], No
         evaluate()
 
 
+def asks_if_distributed(frame: Frame, flag: n.Expression) -> bool:
+    """By its name alone."""
+    return last_name(flag).lower() in frame.machine.program.specs.listed["@distributed-names"]
+
+
 def shields_its_right(frame: Frame, node: n.BoolOp) -> bool:
     """Whether the left operand only asks if the right one makes sense, and so is no option.
 
@@ -60,7 +65,7 @@ def shields_its_right(frame: Frame, node: n.BoolOp) -> bool:
     """
     left, operator = node.left, "is not" if node.is_and else "is"
     flag = left if node.is_and else left.operand if type(left) is n.Not else None
-    if flag and last_name(flag) in frame.machine.program.specs.listed["@distributed-names"]:
+    if flag and asks_if_distributed(frame, flag):
         return True
     if type(left) is not n.Compare or left.operator != operator or left.right != _NONE:
         return False
