@@ -52,9 +52,12 @@ def missed(results: Results) -> Missed:
 
 
 class Coverage:
-    def __init__(self, results: Results, missed: Missed) -> None:
+    def __init__(self, earlier: Results, last: Results, missed: Missed) -> None:
+        """The last round knows the least, so its calls take no earlier entry point's place."""
+        results, started = {**earlier, **last}, (each.started for each in of_sources(earlier))
+        callees = called(earlier) | called(last).difference(*started)
         self._missed = missed
-        self._with_callers = {name for name in called(results) if not is_hook(name)}
+        self._with_callers = {name for name in callees if not is_hook(name)}
         self._judged = {
             name
             for result in of_sources(results)

@@ -75,10 +75,10 @@ def solve_with(runner: Runner, progress: Callable[[int, int], None] | None) -> S
     results = earlier | last
     unseen = missed(results)
     left = (called(earlier) - called(results)).union(idle_closures(program, results), unseen)
-    results |= runner.run_all(last_round(runner, left), table, step)
+    rest = runner.run_all(last_round(runner, left), table, step)
     unread = runner.answer("launches", lambda each: tuple(of_launches(each)))
     runner.finish()
-    return _gather(program, results, Coverage(results, unseen), unread)
+    return _gather(program, results | rest, Coverage(results, rest, unseen), unread)
 
 
 def _table(results: Results) -> dict[Key, Value]:
