@@ -199,8 +199,10 @@ def merge_states(
                 split.before = before.cells.get(cell) or held
             if ours and other:
                 cells[cell] = policy.values(ours, other)
-            else:  # Mostly a field of an object that only one side makes.
-                cells[cell] = policy.alone(ours or other or v.PLAIN, ours is not None)
+            else:  # Mostly a field of an object that only one side makes, such as a sampler.
+                only = ours or other or v.PLAIN
+                is_uneven = only.extent.length.varies
+                cells[cell] = policy.alone(only, ours is not None) if is_uneven else only
             if split and not (ours and other) and _is_plain_field(frame, cell):
                 presence = Value(split.implied, elem=cells[cell])
                 cells[cell[0], PRESENCE.format(cell[1])] = presence
