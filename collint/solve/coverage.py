@@ -54,13 +54,13 @@ def missed(results: Results) -> Missed:
 class Coverage:
     def __init__(self, earlier: Results, last: Results, missed: Missed) -> None:
         """The last round knows the least, so its calls take no earlier entry point's place."""
-        results, started = {**earlier, **last}, (each.started for each in of_sources(earlier))
-        callees = called(earlier) | called(last).difference(*started)
+        started = (each.started for each in of_sources(earlier))
+        reached = called(earlier) | called(last).difference(*started)
         self._missed = missed
-        self._with_callers = {name for name in callees if not is_hook(name)}
+        self._with_callers = {name for name in reached if not is_hook(name)}
         self._judged = {
             name
-            for result in of_sources(results)
+            for result in of_sources({**earlier, **last})
             for entry, callees in result.started.items()
             if entry not in self._with_callers
             for name in (entry, *callees)

@@ -41,6 +41,10 @@ class Inputs(NamedTuple):
     files: dict[str, tuple[bytes, bytes]]
     """Of each file's IR, and of its shape."""
 
+    @property
+    def shapes(self) -> dict[str, bytes]:
+        return {path: shape for path, (_, shape) in self.files.items()}
+
 
 class Memory:
     """One project's records, by the key of their work. Each holds for `inputs`."""
@@ -116,10 +120,9 @@ def _changes(old: Inputs, new: Inputs) -> set[str]:
     """The triggers that have been pulled."""
     paths = old.files.keys() | new.files.keys()
     edited = {path for path in paths if old.files.get(path) != new.files.get(path)}
-    shapes = ({path: shape for path, (_, shape) in each.files.items()} for each in (old, new))
     broad = {
         ANY_FILE: bool(edited),
-        ANY_SHAPE: next(shapes) != next(shapes),
+        ANY_SHAPE: old.shapes != new.shapes,
         LAUNCHES: old.launches != new.launches,
     }
     return edited | {trigger for trigger, is_pulled in broad.items() if is_pulled}

@@ -22,9 +22,7 @@ def do_spawn(call: Call) -> Value:
     rank = rank_in(
         call.frame, WORLD, call.site, "each process gets its own index as the first argument"
     )
-    mark = len(call.frame.pending)
-    call_with(call, call.get("fn") or v.PLAIN, _from_the_parent(call, "args"), None, rank)
-    del call.frame.pending[mark:]  # An error ends all the ranks before the parent hears of it.
+    _run_ranks(call, call.get("fn"), _from_the_parent(call, "args"), None, rank)
     return v.NONE
 
 
@@ -39,10 +37,16 @@ def do_process(call: Call) -> Value:
         each and mapped(each, lambda leaf: rank if _counts_passes(leaf) else leaf)
         for each in (_from_the_parent(call, name) for name in _ARGUMENTS)
     )
-    mark = len(call.frame.pending)
-    call_with(call, call.get("target") or v.PLAIN, args, kwargs)
-    del call.frame.pending[mark:]
+    _run_ranks(call, call.get("target"), args, kwargs)
     return call.new("threading.Thread")
+
+
+def _run_ranks(
+    call: Call, target: Value | None, args: Value | None, kwargs: Value | None, *first: Value
+) -> None:
+    mark = len(call.frame.pending)
+    call_with(call, target or v.PLAIN, args, kwargs, *first)
+    del call.frame.pending[mark:]  # An error ends all the ranks before the parent hears of it.
 
 
 def _counts_passes(value: Value) -> bool:
