@@ -5,6 +5,7 @@ from __future__ import annotations
 from collint.domain import extent, graph, samples, variation
 from collint.domain import values as v
 from collint.domain.constants import OTHER
+from collint.domain.guards import Condition
 from collint.domain.leaves import doubted
 from collint.domain.merging import Choose, Test, classes_of
 from collint.domain.values import Value
@@ -137,6 +138,8 @@ class Split(Choose):
             table = samples.table_of(test.ranks)
             sample = samples.apply(lambda t, x, y: x if t else y, table, a.sample, b.sample)
         joined = joined._replace(content=variation.join(joined.content, differs), sample=sample)
+        if test.ranks is not None and sample is None:
+            joined = _short_circuited(test, a, b, _short_circuited(test.negated(), b, a, joined))
         if test.variation.varies and a.dtype and b.dtype and a.dtype != b.dtype:
             note = f"it is {a.dtype} on one side of this test and {b.dtype} on the other"
             joined = joined._replace(dtype=test.variation.through(test.site, note))
@@ -231,6 +234,18 @@ class Split(Choose):
             return merged
         keys = self.implied if self._picks_a_pass() and None in (a.key, b.key) else self.doubt
         return merged._replace(length=variation.join(merged.length, keys))
+
+
+def _short_circuited(test: Test, settled: Value, other: Value, joined: Value) -> Value:
+    """Some ranks answer False and the others an agreed flag, as they would with `and`."""
+    outcome = settled.constant
+    is_flag = other.kind in (v.NUMBER, v.MASK) and not other.refs and other.sample is None
+    if not isinstance(outcome, bool) or not is_flag or other.content.level >= UNKNOWN:
+        return joined
+    assert test.ranks is not None
+    ranks = test.ranks if outcome else samples.EVERYONE & ~test.ranks
+    condition = Condition(unanimous=outcome, is_overridden=not other.content.traits & PASS)
+    return joined._replace(sample=samples.table_of(ranks), condition=condition)
 
 
 def holds_helpers(value: Value) -> bool:

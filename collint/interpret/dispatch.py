@@ -7,7 +7,9 @@ from dataclasses import replace
 
 from collint.domain import values as v
 from collint.domain.budgets import MAX_MODELS
+from collint.domain.effects import UNSEEN, Operation
 from collint.domain.graph import UNNAMED
+from collint.domain.groups import WORLD
 from collint.domain.guards import Guard, condition_on
 from collint.domain.merging import Test
 from collint.domain.objects import Object
@@ -96,6 +98,8 @@ def _call(call: Call, callee: Value, ref: Hashable) -> Value:
             if spec is not None:
                 return apply_spec(call, spec)
             blind_spots.note_call(call, ref)
+            if ref.name.partition(".")[0] in program.specs.listed["@parallel-packages"]:
+                call.frame.effects.append(Operation(UNSEEN, WORLD, call.site, call.name))
             result = call_unknown(call, None)
             for obj in result.objects:
                 obj.origin = ref

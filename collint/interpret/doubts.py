@@ -15,9 +15,6 @@ from collint.interpret.calls import Call
 from collint.interpret.frame import Frame
 from collint.interpret.wrapping import SOME_PART
 
-_CONVERSIONS = ("to", "cuda", "cpu", "type", "type_as", "float", "double", "half", "long", "int")
-"""These return the tensor itself if there is nothing to change."""
-
 
 def doubt_fields(frame: Frame, value: Value, site: Site) -> None:
     """Some fields of an object have been made to agree, and it is not known which."""
@@ -53,7 +50,7 @@ def doubt_original(call: Call, name: str, converted: Value) -> None:
     frame, node = call.frame, call.written(name)
     written = node
     while type(node) is n.Call and type(method := node.function) is n.Attribute:
-        if method.name not in _CONVERSIONS:
+        if method.name not in frame.machine.program.specs.listed["@conversions"]:
             return
         node = method.value
     if node is None or node is written or not access_path(node):

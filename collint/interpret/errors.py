@@ -29,7 +29,6 @@ _IMPLIED = {
     DATA: _BROAD | {"RuntimeError", "ValueError", "IndexError", "KeyError", "OSError", "IOError"},
     MEMORY: _BROAD | {"RuntimeError", "OutOfMemoryError", "MemoryError"},
 }
-_DEBUGGERS = ("breakpoint", "set_trace", "post_mortem")
 _UNUSUAL = frozenset({"SystemExit", "KeyboardInterrupt"})
 
 
@@ -175,7 +174,8 @@ def _handle(
 
 def _run_handler(frame: Frame, handler: n.Handler, site: Site) -> None:
     """A rank that opens a debugger stops in plain sight, as one that fails does."""
-    if any(type(e) is n.Evaluate and last_name(e.value) in _DEBUGGERS for e in handler.body):
+    debuggers = frame.machine.program.specs.listed["@debuggers"]
+    if any(type(e) is n.Evaluate and last_name(e.value) in debuggers for e in handler.body):
         frame.leave("raise", site)
     else:
         frame.run(handler.body)

@@ -41,6 +41,7 @@ from collint.interpret.truth import (
     test_of,
     truth,
 )
+from collint.interpret.worked_out import as_option
 
 _ALIASES = frozenset({n.Name, n.Attribute, n.Subscript, n.Walrus})
 _KINDS = {"tuple": v.TUPLE, "list": v.LIST, "set": v.LIST}
@@ -54,7 +55,7 @@ def held(frame: Frame, node: n.Expression) -> Value:
     value = frame.evaluate(node)
     if type(node) in _ALIASES or (value.kind in v.TENSORS and last_name(node)[-1:] == "_"):
         return value
-    return value.fresh()
+    return as_option(frame, node, value).fresh()
 
 
 def evaluate_call(frame: Frame, node: n.Call, *, is_statement: bool = False) -> Value:

@@ -11,7 +11,7 @@ from collint.domain.effects import Choice
 from collint.domain.merging import Test
 from collint.domain.variation import PLURAL, UNIFORM, UNKNOWN
 from collint.frontend import nodes as n
-from collint.frontend.names import access_path, first_name, last_name, mentioned, walk
+from collint.frontend.names import access_path, first_name, mentioned
 from collint.index.symbols import Class, Function, Variable
 from collint.interpret import assertions, errors, first_use, loop_statements, names
 from collint.interpret.aliases import mutate
@@ -30,10 +30,7 @@ from collint.interpret.outside import guessed, is_opaque, typed
 from collint.interpret.references import Closure
 from collint.interpret.refusals import reopened
 from collint.interpret.special_methods import OPERATORS, special
-from collint.interpret.truth import asks_if_distributed, named_flag, test_of
-
-_TESTS = (n.Compare, n.Not, n.BoolOp)
-_TESTING_CALLS = ("bool", "any", "all", "startswith", "endswith")
+from collint.interpret.truth import asks_if_distributed, test_of
 
 
 def _evaluate(frame: Frame, node: n.Evaluate) -> None:
@@ -49,9 +46,6 @@ def _assign(frame: Frame, node: n.Assign) -> None:
     if value.kind == v.NUMBER and _adds_to_itself(node):
         additions = frame.evaluate(node.targets[0]).extent.additions + 1
         value = value._replace(extent=value.extent._replace(additions=additions))
-    is_test = type(node.value) in _TESTS or last_name(node.value) in _TESTING_CALLS
-    if is_test and not frame.shape_of(node, _is_in_a_loop):
-        value = named_flag(value, site)
     if _drops_a_result(node):
         frame.qualify(mark, site, "part")
     if node.annotation is not None:
@@ -61,13 +55,6 @@ def _assign(frame: Frame, node: n.Assign) -> None:
         if is_named and is_opaque(value) and isinstance(target, n.Name | n.Attribute):
             value = guessed(frame, value, target.name, site)
         assign(frame, target, value, site)
-
-
-def _is_in_a_loop(frame: Frame, node: n.Assign) -> bool:
-    """A flag that each pass works out anew is no option."""
-    body = frame.function.code.body if frame.function else ()
-    loops = (each for each in walk(body) if isinstance(each, n.For | n.While))
-    return any(each is node for loop in loops for each in walk(loop.body))
 
 
 def _adds_to_itself(node: n.Assign) -> bool:

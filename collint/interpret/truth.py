@@ -7,12 +7,11 @@ from collections.abc import Callable
 from collint.domain import samples, variation
 from collint.domain import values as v
 from collint.domain.constants import OTHER
-from collint.domain.guards import ALWAYS, NO_CONDITION, WORKED_OUT, Condition, condition_on, not_all
+from collint.domain.guards import ALWAYS, NO_CONDITION, Condition, condition_on, not_all
 from collint.domain.merging import Test
 from collint.domain.values import Value
 from collint.domain.variation import (
     COUNT,
-    GIVEN,
     MULTIPLE,
     PASS,
     PLURAL,
@@ -138,22 +137,6 @@ def flag_of(test: Test) -> Value:
         return boolean(test.outcome, test.variation.traits)
     sample = None if test.ranks is None else samples.table_of(test.ranks)
     return Value(test.variation, v.NUMBER, sample=sample, condition=test.condition)
-
-
-def named_flag(value: Value, site: Site) -> Value:
-    """A flag that is worked out from the options is one more option, however often it is tested."""
-    known, content = value.condition, v.contents(value)
-    is_flag = value.kind in (v.ANY, v.NUMBER, v.MASK) and value.constant is OTHER
-    is_setting = content.level <= GIVEN and not content.traits and known.final is None
-    has_name = (known.if_true and known.if_false) or setting_of(value)
-    if not is_flag or not is_setting or has_name or any(obj.is_built for obj in value.objects):
-        return value
-    own = condition_on(f"{WORKED_OUT}{site}")
-    return value._replace(
-        condition=known._replace(
-            if_true=known.if_true | own.if_true, if_false=known.if_false | own.if_false
-        )
-    )
 
 
 def truth(frame: Frame, value: Value, site: Site) -> Test:

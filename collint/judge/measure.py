@@ -67,6 +67,18 @@ class Measure:
             return effect.condition.if_false
         return ALWAYS if self.stretch(effect.orelse).falls_through else effect.condition.if_true
 
+    def survived(self, effects: Effects) -> Guard:
+        """What holds in each run in which some effects do not end the job."""
+        guard = ALWAYS
+        for effect in effects:
+            if isinstance(effect, Choice):
+                sides = zip((effect.then, effect.orelse), effect.condition[:2], strict=True)
+                ways = [g | self.survived(arm) for arm, g in sides if not self.stretch(arm).fails]
+                guard |= ways[0].intersection(*ways) if ways else ALWAYS
+            if self.of_effect(effect).exits:
+                break
+        return guard
+
     def of_effect(self, effect: Effect) -> Stretch:
         match effect:
             case Operation():

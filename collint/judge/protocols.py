@@ -54,7 +54,7 @@ def settle(steps: Sequence[Step]) -> list[Parting]:
                         found[index] = (found[index][0], left)  # Another may yet match that.
                     else:
                         settled.add(index)
-                if _has_option(first) != _has_option(second):
+                if _has_option(first) != _has_option(second) or _are_strangers(first, second):
                     staggered.append(first._replace(floor=Certainty.UNPROVEN))
                 staggered += _in_turn(first, second, steps[start][0], steps[start + 1 : end])
                 if i in settled:
@@ -143,10 +143,24 @@ def _are_opposite(a: Parting, b: Parting) -> bool:
     x, y = a.choice.condition, b.choice.condition
     if (a.site, a.issued_if, x) == (b.site, b.issued_if, y):
         return False  # One function has been called twice.
-    is_same_subject = bool((a.choice.names & b.choice.names) - {"self", "args", "config", "cfg"})
     if a.variation.cause == "rank" == b.variation.cause and a.reach.operation.kind == "barrier":
         return True  # These take turns, though it is not known who goes first.
+    return _test_one_thing_both_ways(a, b)
+
+
+def _test_one_thing_both_ways(a: Parting, b: Parting) -> bool:
+    assert a.choice is not None
+    assert b.choice is not None
+    x, y = a.choice.condition, b.choice.condition
+    is_same_subject = bool((a.choice.names & b.choice.names) - {"self", "args", "config", "cfg"})
     return is_same_subject and (x.sense == a.issued_if) != (y.sense == b.issued_if)
+
+
+def _are_strangers(a: Parting, b: Parting) -> bool:
+    """Two tests of which nothing shows that they pick opposite ranks."""
+    if a.choice is None or b.choice is None or a.site == b.site:
+        return False
+    return None in (issuers(a), issuers(b)) and not _test_one_thing_both_ways(a, b)
 
 
 def _may_be_halves(a: Parting, b: Parting) -> bool:

@@ -48,6 +48,17 @@ def do_gradient_norm(call: Call) -> Value:
 
 
 @handler
+def do_has_graph(call: Call) -> Value:
+    """Code asks this of a wrapped model's loss because some batches give one without a graph."""
+    loss = call.subject
+    if not loss.graph.wrappers or not loss.content.varies:
+        return v.PLAIN
+    lost = loss.content.through(call.site, "it may have no graph for some batches")
+    lost = lost.assuming("only some batches give a loss without a graph")
+    return Value(lost, v.NUMBER, (OTHER, None), choice=lost)
+
+
+@handler
 def do_backward(call: Call) -> Value:
     subject = call.subject
     if call.receiver is not None and call.args and (subject.refs or subject.sharding):

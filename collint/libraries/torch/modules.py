@@ -209,3 +209,14 @@ def do_training(call: Call) -> Value:
     if TRAINED in call.frame.modes:
         return v.TRUE
     return next((v.opaque(obj.child("training")) for obj in call.subject.objects), v.FLAG)
+
+
+@handler
+def do_trial_pass(call: Call) -> Value:
+    """A profiler runs the model on an input that it makes up, if it is told what that is like."""
+    frame, spec = call.frame, call.spec
+    if not spec.when or any(map(call.given, spec.when.split())):
+        outer, frame.modes = frame.modes, frame.modes | spec.facets
+        call.invoke(call.get("model") or v.PLAIN, Value(kind=v.TENSOR))
+        frame.modes = outer
+    return v.PLAIN
