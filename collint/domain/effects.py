@@ -181,6 +181,15 @@ def broadcasts(effects: Effects, depth: int = 0) -> bool:
     )
 
 
+def ends_the_job(effects: Effects) -> bool:
+    """Whether every path comes to an error or ends the process."""
+    return any(
+        (isinstance(each, Exit) and each.kind in ("raise", "exit"))
+        or (isinstance(each, Choice) and ends_the_job(each.then) and ends_the_job(each.orelse))
+        for each in effects
+    )
+
+
 def exit_tests(effects: Effects) -> Iterator[Choice]:
     """The tests in a loop's body that can end it."""
     for effect in effects:

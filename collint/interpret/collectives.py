@@ -168,7 +168,8 @@ def mismatch_in(call: Call, group: Group) -> Mismatch | None:
         if isinstance(payload.dtype, Variation):
             found.append(Mismatch("dtype", payload.dtype))
     root = call.get(call.spec.root) if call.spec.root else None
-    if root is not None and group.role == "world" and root.content.level == variation.PROVEN:
+    is_own = root is not None and "rank" in root.notes  # Other numbers may be one for each group.
+    if root and (group.role == "world" or is_own) and root.content.level == variation.PROVEN:
         found.append(Mismatch("root", root.content))
     if (reduction := call.get("op")) is not None:
         found.append(Mismatch("reduction", reduction.choice))

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from collint.domain import values as v
 from collint.domain.effects import (
     Choice,
     Effects,
+    Finally,
     Invoke,
     Loop,
     Suspend,
     around_yield,
     communicates,
+    ends_the_job,
     exit_tests,
     suspends,
 )
@@ -82,6 +86,7 @@ def _manager(frame: Frame, function: Function, effects: Effects, modes: frozense
         join_all(each.value for each in frame.yields),
         (Invoke(function.site, function.name, before),) if communicates(before) else (),
         (Invoke(function.site, function.name, after),) if communicates(after) else (),
+        swallows=() if communicates(after) or ends_the_job(after) else tuple(_swallowed(effects)),
         writes_before=tuple(inside.items()),
         writes_after=tuple(
             each for each in frame.cells.items() if inside.get(each[0]) is not each[1]
@@ -89,6 +94,17 @@ def _manager(frame: Frame, function: Function, effects: Effects, modes: frozense
     )
     frame.cells = {cell: value for cell, value in inside.items() if cell[0] in frame.made}
     return v.reference(manager)
+
+
+def _swallowed(effects: Effects) -> Iterator[str]:
+    """The errors that a handler round the `yield` catches, and then carries on from."""
+    for each in effects:
+        if isinstance(each, Finally):
+            yield from _swallowed(each.body)
+        elif isinstance(each, Choice) and each.role == "handler" and suspends(each.orelse):
+            if not ends_the_job(each.then):
+                yield from sorted(each.names) or ["BaseException"]
+            yield from _swallowed(each.orelse)
 
 
 def joint_modes(options: list[frozenset[str]]) -> frozenset[str]:

@@ -164,7 +164,7 @@ def _extent(frame: Frame, value: Value, site: Site) -> Extent:
         return v.EXTERNAL.extent
     count = call_method(frame, value, "__len__", site)
     extent = containers.extent_of(count, site, "this is its length")
-    if extent.length.level == variation.ASSUMED and extent.length.cause == "data":
+    if extent.length.assumption == variation.LOCAL_BY_DEFAULT:
         extent = Extent(extent.length.doubted(site, "its length comes from something not known"))
     return extent._replace(length=UNIFORM) if extent.length.level == GIVEN else extent
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from collint.domain import constants, variation
+from collint.domain import constants, samples, variation
 from collint.domain import values as v
 from collint.domain.budgets import MAX_UNROLLED, MAX_UNROLLED_IN_A_CALL
 from collint.domain.effects import Choice, Loop, communicates
 from collint.domain.extent import SOME
 from collint.domain.merging import Test
 from collint.domain.objects import Object
+from collint.domain.samples import Sample
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN, UNIFORM, UNKNOWN
 from collint.frontend import nodes as n
@@ -27,6 +28,7 @@ from collint.interpret import containers
 from collint.interpret.assignments import assign
 from collint.interpret.blind_spots import note_origin
 from collint.interpret.branches import branch
+from collint.interpret.empty_batches import expect_empty_batches
 from collint.interpret.frame import YIELDED, Frame
 from collint.interpret.iteration import iterable
 from collint.interpret.loops import repeat
@@ -85,6 +87,8 @@ def run_for(frame: Frame, node: n.For) -> None:
     def step(item: Value) -> None:
         frame.effects += source.pull
         assign(frame, node.target, item, site)
+        if "loader" in source.notes or "batches" in tags:
+            expect_empty_batches(frame, node, site, is_seen="loader" in source.notes)
         frame.run(node.body)
 
     items = containers.as_list(source).items if source.kind >= v.TUPLE else None
@@ -195,12 +199,14 @@ def run_while(frame: Frame, node: n.While) -> None:
     site = frame.control(node.at)
     unread, names = frame.shape_of(node, _facts)
     header = None if node.info.header is None else frame.site(node.info.header)
-    is_literal = isinstance(node.test, n.Const)
+    is_literal, is_level = isinstance(node.test, n.Const), _starts_level(frame, node.test)
 
     def step() -> None:
         test = test_of(frame, node.test, site)
         if test.outcome and not is_literal and not frame.variables.get("<yielded>"):
             test = Test(site)  # Something out of sight must change it, or the loop would not end.
+        if is_level and test.variation.cause == "rank":
+            test = Test(site, test.variation.doubted(site, "each rank has as far to go"))
         branch(
             frame,
             test,
@@ -219,6 +225,16 @@ def run_while(frame: Frame, node: n.While) -> None:
         if name in frame.variables and frame.variables[name].extent.length.varies:
             frame.variables[name] = frame.variables[name].noted("filled")
         frame.run(node.orelse)
+
+
+def _starts_level(frame: Frame, test: n.Expression) -> bool:
+    """Whether a position and its limit both go by the rank, and are as far apart on every one."""
+    if type(test) is not n.Compare or not (access_path(test.left) and access_path(test.right)):
+        return False
+    ends: list[Sample | None] = []
+    frame.capture(lambda: ends.extend(frame.evaluate(e).sample for e in (test.left, test.right)))
+    gap = samples.apply(samples.OPERATORS["-"], *ends)
+    return isinstance(ends[0], tuple) and isinstance(gap, int)
 
 
 def _filled(_: Frame, node: n.While) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from collint.domain import values as v
@@ -39,7 +39,21 @@ def run_with(frame: Frame, node: n.With) -> None:
         else:
             frame.run(node.body)
 
-    inside(frame, manager, site, body)
+    if not _reduces_on_some_ranks(manager):
+        inside(frame, manager, site, body)
+        return
+
+    def one(ref: Hashable) -> Value:
+        inside(frame, v.reference(ref), site, body)
+        return v.NONE
+
+    alternatives(frame, Test(site, manager.choice), manager.refs, one)
+
+
+def _reduces_on_some_ranks(manager: Value) -> bool:
+    """Whether each rank picks by its own data between `no_sync` and another manager."""
+    ways = {isinstance(ref, Manager) and "no-sync" in ref.modes for ref in manager.refs}
+    return len(ways) > 1 and manager.choice.varies and "by-pass" not in manager.notes
 
 
 def inside(frame: Frame, manager: Value, site: Site, body: Callable[[Value], object]) -> None:

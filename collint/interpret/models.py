@@ -52,6 +52,8 @@ def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None
     frame.modes |= {TRAINED} if any(s.strategy in _REDUCING for s in found) else set()
     result = follow() if follow else _output(call, module)
     frame.modes = modes
+    if "picked" in module.notes and module.choice.varies:
+        result = _through_one_layer(call, module.choice, result)
     if IN_STEP in frame.modes or any(s.strategy != "tensor-parallel" for s in found):
         _may_fail(call)
     reducing = tuple(
@@ -72,6 +74,18 @@ def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None
         used |= cut.missing
     marks = Graph(0, reducing, (), used)
     return mapped(result, lambda leaf: leaf._replace(graph=graph.join(leaf.graph, marks)))
+
+
+def _through_one_layer(call: Call, choice: Variation, result: Value) -> Value:
+    """The layers that a rank does not pick are no part of its graph."""
+    own = v.graph_of(result).modules & ~v.derived(call.operands).graph.modules & ~UNNAMED
+    cut = Graph(cuts=(Cut(choice.witness[-1].site, choice, own, is_total=False),))
+
+    def without(leaf: Value) -> Value:
+        traced = graph.join(leaf.graph, cut)
+        return leaf._replace(graph=traced._replace(modules=traced.modules & ~own))
+
+    return mapped(result, without) if own else result
 
 
 def _field_called(call: Call, module: Value) -> str:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from collint.domain import constants
 from collint.domain import values as v
 from collint.domain.effects import Choice
 from collint.domain.merging import Test
+from collint.domain.values import Value
 from collint.domain.variation import PLURAL, UNIFORM, UNKNOWN
 from collint.frontend import nodes as n
 from collint.frontend.names import access_path, first_name, mentioned
@@ -43,9 +45,7 @@ def _evaluate(frame: Frame, node: n.Evaluate) -> None:
 def _assign(frame: Frame, node: n.Assign) -> None:
     site, mark = frame.site(node.at), len(frame.effects)
     value = held(frame, node.value)
-    if value.kind == v.NUMBER and _adds_to_itself(node):
-        additions = frame.evaluate(node.targets[0]).extent.additions + 1
-        value = value._replace(extent=value.extent._replace(additions=additions))
+    value = _counted(frame, node.targets[0], node.value, value)
     if _drops_a_result(node):
         frame.qualify(mark, site, "part")
     if node.annotation is not None:
@@ -57,13 +57,20 @@ def _assign(frame: Frame, node: n.Assign) -> None:
         assign(frame, target, value, site)
 
 
-def _adds_to_itself(node: n.Assign) -> bool:
-    """`x = x + 1`, which counts as `x += 1` does."""
-    total = node.value
-    if not isinstance(total, n.Binary) or total.operator not in ("+", "-"):
-        return False
-    path = access_path(node.targets[0])
-    return bool(path) and path in (access_path(total.left), access_path(total.right))
+def _counted(frame: Frame, target: n.Expression, source: n.Expression, value: Value) -> Value:
+    """`x = x + 1` counts as `x += 1` does, also as one of several assignments."""
+    if type(source) is n.Display and type(target) is n.Display and value.items:
+        if not len(target.elements) == len(source.elements) == len(value.items):
+            return value
+        parts = map(partial(_counted, frame), target.elements, source.elements, value.items)
+        return value._replace(items=tuple(parts))
+    if value.kind != v.NUMBER or type(source) is not n.Binary or source.operator not in ("+", "-"):
+        return value
+    path = access_path(target)
+    if not path or path not in (access_path(source.left), access_path(source.right)):
+        return value
+    additions = frame.evaluate(target).extent.additions + 1
+    return value._replace(extent=value.extent._replace(additions=additions))
 
 
 def _drops_a_result(node: n.Assign) -> bool:

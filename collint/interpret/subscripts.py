@@ -115,6 +115,9 @@ def dimension(shape: Value, which: Value) -> Value:
 def picked(item: Value, container: Value, key: Value, site: Site) -> Value:
     """An item that each rank chooses by its own index."""
     index = v.contents(key)
+    if index.cause == "data" and is_layer(item) and item.objects[0].holder in container.objects:
+        choice = index.through(site, "this picks one of several layers")
+        return item._replace(choice=choice).noted("picked")
     if item.refs and not item.literals:
         is_mixed = len(item.refs) > 1 and any(type(ref) is not Object for ref in item.refs)
         return (
@@ -165,6 +168,10 @@ def picked(item: Value, container: Value, key: Value, site: Site) -> Value:
         filled = local.assuming("the ranks fill these bins at different rates")
         return item._replace(items=None, extent=Extent(filled))
     return own_sample(item, local)
+
+
+def is_layer(item: Value) -> bool:
+    return bool(item.objects) and not item.literals and all(obj.is_built for obj in item.objects)
 
 
 def masked(value: Value, mask: Value, site: Site) -> Value:

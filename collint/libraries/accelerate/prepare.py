@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collint.domain import values as v
 from collint.domain import variation
+from collint.domain.constants import OTHER
 from collint.domain.effects import Effects
 from collint.domain.extent import Extent
 from collint.domain.leaves import localised, mapped
@@ -36,7 +37,8 @@ def shared_out(call: Call, loader: Value, length: Variation | None = None) -> Va
     source = stream_of(call, loader)
     local = variation.source("data", call.site, "each rank loads its own batches")
     item = containers.element(source)
-    item = localised(item, local) if item.kind >= v.TUPLE else Value(local, item.kind)
+    plain = Value(local, item.kind, (OTHER, None) if None in item.literals else (OTHER,))
+    item = localised(item, local) if item.kind >= v.TUPLE else plain
     own = source.extent.length
     extent = Extent(length or (own if own.varies else EVEN), is_endless=source.extent.is_endless)
     batches = v.many(item, extent, v.STREAM)._replace(pull=source.pull, refs=loader.refs)

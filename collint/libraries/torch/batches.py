@@ -9,7 +9,16 @@ from __future__ import annotations
 from collint.domain import values as v
 from collint.domain.extent import Extent
 from collint.domain.values import Value
-from collint.domain.variation import DEALT, FITTED, IMPLIED, OUTPUT, RAGGED, UNIFORM, Variation
+from collint.domain.variation import (
+    DEALT,
+    FITTED,
+    IMPLIED,
+    OUTPUT,
+    RAGGED,
+    UNIFORM,
+    UNKNOWN,
+    Variation,
+)
 from collint.domain.witness import Site
 
 _MISSING = "whether the ranks' batches are alike in this is not known"
@@ -29,6 +38,13 @@ def handed_on(item: Value, site: Site, *, is_collated: bool) -> Value:
     """A sample that could not be read stays None, and so does a batch with no other sample."""
     choice = _shortened(item.choice) if item.choice.varies else item.choice
     return _delivered(item, site, is_collated=is_collated)._replace(choice=choice)
+
+
+def made_from(batch: Value, sample: Value) -> Value:
+    """A collator works on one rank's samples. Even one that is out of sight shares nothing."""
+    local = v.contents(sample)
+    is_lost = batch.kind == v.ANY and batch.content.level == UNKNOWN and not batch.literals[1:]
+    return Value(local.minus(RAGGED)).noted("stacked") if is_lost and local.varies else batch
 
 
 def transformed(sample: Value) -> Value:

@@ -6,6 +6,7 @@ from functools import partial
 
 from collint.domain import samples, variation
 from collint.domain import values as v
+from collint.domain.constants import ANYTHING
 from collint.domain.extent import SOME, Extent
 from collint.domain.leaves import localised, mapped
 from collint.domain.values import Value
@@ -16,7 +17,7 @@ from collint.interpret.frame import BASE
 from collint.interpret.iteration import UNKNOWN_DATASET, UNKNOWN_SAMPLER, has_method, length
 from collint.libraries.python.iterators import stream_of
 from collint.libraries.registry import handler
-from collint.libraries.torch.batches import collated, handed_on, transformed
+from collint.libraries.torch.batches import collated, handed_on, made_from, transformed
 
 _FITTED_COUNT = Value(Variation(SAME, FITTED), v.NUMBER)
 
@@ -92,8 +93,10 @@ def do_loader(call: Call) -> Value:
     item = handed_on(transformed(item), call.site, is_collated=False)
     is_collated = bool(call.constant("batch_size", 1) is not None or call.given("batch_sampler"))
     if (collate := call.given("collate_fn")) is not None and collate.refs and not collate.literals:
-        item = call.invoke(collate, v.many(item, Extent(has_items=True)) if is_collated else item)
-        item = handed_on(item, call.site, is_collated=is_collated)
+        made = call.invoke(collate, v.many(item, Extent(has_items=True)) if is_collated else item)
+        if _is_own(call, dataset) and None not in item.literals and not made.choice.varies:
+            made = made._replace(literals=tuple(e for e in made.literals if e is not None))
+        item = handed_on(made_from(made, item), call.site, is_collated=is_collated)
     elif is_collated:
         item = mapped(item, collated)
         if call.constant("batch_size", 1) != 1:
@@ -127,11 +130,14 @@ def _unknown_length(call: Call, sampler: Value | None, dataset: Value) -> Variat
     return variation.unknown(call.site, UNKNOWN_DATASET if sampler is None else UNKNOWN_SAMPLER)
 
 
+def _is_own(call: Call, dataset: Value) -> bool:
+    """Whether it is seen how the dataset makes a sample."""
+    objects = dataset.objects
+    return bool(objects) and all(has_method(call.frame, obj, "__getitem__") for obj in objects)
+
+
 def _item_at(call: Call, dataset: Value, index: Value) -> Value:
-    from_project = dataset.objects and all(
-        has_method(call.frame, o, "__getitem__") for o in dataset.objects
-    )
-    if from_project:
+    if _is_own(call, dataset):
         item = call_method(call.frame, dataset, "__getitem__", call.site, index)
     else:
         item = containers.any_value(dataset)
@@ -147,6 +153,22 @@ def _picked_by(index: Variation, leaf: Value) -> Value:
     if leaf.kind != v.TENSOR:
         return leaf
     return leaf._replace(content=variation.join(leaf.content, index))
+
+
+@handler
+def do_collate(call: Call) -> Value:
+    sample = containers.element(call.at(0))._replace(choice=UNIFORM, literals=ANYTHING)
+    return mapped(sample, collated)
+
+
+@handler
+def do_neighbourhoods(call: Call) -> Value:
+    """A loader of subgraphs makes one batch for so many of the nodes that it starts from."""
+    seeds = call.given("input_nodes") or v.PLAIN
+    is_typed = seeds.kind == v.TUPLE and seeds.exact_items
+    seeds = seeds.items[-1] if is_typed and seeds.items else seeds
+    extent = seeds.extent.resized() if seeds.extent.length.level > GIVEN else SOME
+    return as_object(call, v.many(Value(v.contents(seeds)), extent, v.STREAM).noted("loader"))
 
 
 @handler
