@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 from collint.domain.sharding import Shardings
@@ -13,7 +15,9 @@ UNTRACED = 1
 """The bit of any part of the model, which a call that could not be followed may have added."""
 FOREIGN = 2
 """The bit of what an unknown layer or function adds, which was given no part of the model."""
-UNNAMED = UNTRACED | FOREIGN
+LISTED = 4
+"""The bit of the parameters that a module with several layers has been asked to list."""
+UNNAMED = UNTRACED | FOREIGN | LISTED
 
 
 class Cut(NamedTuple):
@@ -75,6 +79,17 @@ def either(a: Graph, b: Graph) -> Graph:
     return both._replace(modules=both.modules & ~lost) if lost else both
 
 
+def over_layers(new: Graph, old: Graph, upstream: int) -> Graph:
+    """Each expert of a loop can be skipped, but not all, and so not what feeds them all."""
+    fresh = [cut for cut in new.cuts if cut not in old.cuts]
+    cuts = (
+        cut._replace(is_total=False, missing=cut.missing & ~upstream) if cut in fresh else cut
+        for cut in new.cuts
+    )
+    kept = reduce(or_, (cut.missing & upstream for cut in fresh), 0) & ~UNNAMED
+    return new._replace(modules=new.modules | kept, cuts=tuple(cuts))
+
+
 def split(a: Graph, b: Graph, site: Site, variation: Variation) -> Graph:
     """The graph of a tensor that is `a` on some ranks and `b` on the others."""
     both = join(a, b)
@@ -82,6 +97,8 @@ def split(a: Graph, b: Graph, site: Site, variation: Variation) -> Graph:
         missing = more.modules & ~less.modules
         is_known = not less.modules & UNTRACED and less.modules != FOREIGN
         lost = missing & ~FOREIGN if less.modules else missing
+        if (named := lost & ~UNNAMED) and not named & ~_lost_before(less, site):
+            return both  # Two tests seldom cut one module off at once.
         if is_known and lost:
             if not lost & ~_lost_inside(less, site):
                 return both._replace(modules=a.modules & b.modules)
@@ -89,6 +106,10 @@ def split(a: Graph, b: Graph, site: Site, variation: Variation) -> Graph:
             cuts = (*(each for each in both.cuts if each.site != site), cut)
             return both._replace(modules=a.modules & b.modules, cuts=cuts)
     return both
+
+
+def _lost_before(arm: Graph, test: Site) -> int:
+    return reduce(or_, (cut.missing for cut in arm.cuts if cut.site.precedes(test)), 0)
 
 
 def _lost_inside(arm: Graph, test: Site) -> int:

@@ -57,7 +57,9 @@ class Test(NamedTuple):
             ranks = self.ranks & inner.ranks or None
         if_true = self.condition.if_true | inner.condition.if_true
         varied = variation.join(self.variation, inner.variation).under(if_true)
-        return Test(lead.site, varied, None, ranks, Condition(if_true))
+        is_plain = inner.condition is NO_CONDITION and inner.variation is UNIFORM
+        final = self.condition.final if is_plain else None
+        return Test(lead.site, varied, None, ranks, Condition(if_true, final=final))
 
 
 class Choose(Join):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collint.domain import graph, variation
 from collint.domain import values as v
-from collint.domain import variation
 from collint.domain.effects import Loop
 from collint.domain.extent import SOME
 from collint.domain.join import join_all
@@ -40,15 +40,14 @@ class Repeat:
         self.counted = {step for step in steps if isinstance(step, Grown)}
         """The inner loops whose passes this one counts, to know when to stop."""
         self.is_over_layers = "layers" in loop.tags
+        self.upstream = 0
+        """The modules that had run before the loop."""
         self.counts = counts
         """Whether numbers count too. Where the loop communicates, it is the finding itself."""
 
     def grown(self, new: Value, old: Value) -> Value:
-        if self.is_over_layers and new.graph.cuts:  # Each expert can be skipped, but not all.
-            cuts = (
-                c if c in old.graph.cuts else c._replace(is_total=False) for c in new.graph.cuts
-            )
-            new = new._replace(graph=new.graph._replace(cuts=tuple(cuts)))
+        if self.is_over_layers and new.graph.cuts:
+            new = new._replace(graph=graph.over_layers(new.graph, old.graph, self.upstream))
         if new.entries and old.entries and new.entries is not old.entries:
             known = dict(old.entries)
             entries = ((k, self.grown(x, known[k]) if k in known else x) for k, x in new.entries)

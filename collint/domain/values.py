@@ -54,7 +54,8 @@ class Value(RecursiveTuple):
     adds what is looked up), `loader`, `raw` (a sample that is not collated), `unwrapped`,
     `tokenized`, `guessed` (its class is taken from its name),
     `by-pass` (another object in the last pass of a loop), `rank`, `size`, `world`, `instant`,
-    `fraction` (a draw between 0 and 1), `length` (that very number), `greatest` (the most of it
+    `fraction` (a draw between 0 and 1), `length` (that very number), `last-index` (one less),
+    `greatest` (the most of it
     that any rank has), `text` (it may be a string), `share` (a piece that can be the
     shorter one), `field` (of a sample that is not collated), `stored` (read from a file that all
     ranks share), `filled` (by a loop that runs until it is long enough),

@@ -139,6 +139,8 @@ def on_numbers(symbol: str, a: Value, b: Value, site: Site) -> Value:
     elif symbol in ("//", "/") and b.content.traits & FITTED == variation.SIZED:
         content = content.plus(variation.MULTIPLE)  # To divide by a share multiplies by the ranks.
     number = Value(content, v.NUMBER if is_number or sample is not None else v.ANY, sample=sample)
+    if symbol == "-" and "length" in a.notes and b.constant == 1:
+        return number.noted("last-index")
     is_elapsed = symbol == "-" and "instant" in a.notes and "instant" in b.notes
     return number.noted("instant") if is_elapsed else number
 

@@ -10,6 +10,7 @@ from collint.domain.join import join, join_all
 from collint.domain.values import Value
 from collint.domain.variation import OUTSIDE, UNIFORM, UNKNOWN
 from collint.frontend import nodes as n
+from collint.frontend.names import last_name
 from collint.index.symbols import Function
 from collint.interpret import containers
 from collint.interpret.calls import Call
@@ -18,6 +19,7 @@ from collint.interpret.subscripts import field_of
 
 Arguments = tuple[Value | None, ...]
 """One for each parameter. None stands for its default."""
+_SETTINGS = ("int", "float", "bool", "str")
 
 
 def bind(call: Call, function: Function, receiver: Value | None) -> Arguments:
@@ -105,6 +107,8 @@ def _from_unknown(call: Call, function: Function, declared: n.Parameter) -> Valu
             return optional
     if content.varies and is_needed and "tokenized" in more.notes:
         return field_of(more, declared.name)
+    if content.varies and is_needed and last_name(declared.annotation) in _SETTINGS:
+        return Value(content.doubted(call.site, f"`**` may give `{declared.name}` a setting"))
     if content.varies and is_needed:
         return unplaced(call, containers.any_value(more._replace(entries=None)))
     value = field_of(more._replace(kind=v.ANY, elem=None, entries=None), declared.name)

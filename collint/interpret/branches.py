@@ -53,6 +53,9 @@ def branch(
         _carry(frame, range(start, middle), state_a, merged)
         _carry(frame, range(middle, len(frame.pending)), state_b, merged)
     frame.restore(merged)
+    is_by_pass = test.condition.final is not None
+    if is_by_pass and state_a and state_b and "no-sync" in state_a.modes ^ state_b.modes:
+        frame.modes |= {"last-pass-sync"}
     if effects_a or effects_b:
         varied = test.variation.as_control(test.site)
         choice = Choice(test.site, effects_a, effects_b, varied, test.ranks, test.condition)

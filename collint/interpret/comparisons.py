@@ -35,6 +35,7 @@ from collint.interpret import containers
 from collint.interpret.arithmetic import elementwise, sample_of
 
 _OPPOSITE = {"!=": "==", "is not": "is", "not in": "in"}
+_ENDS = ("length", "last-index")
 _MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<=", "==": "=="}
 
 
@@ -223,6 +224,7 @@ def _condition(symbol: str, a: Value, b: Value) -> Condition:
     for index, bound in ((a, b), (b, a)):
         is_last = bool(index.sample) and index.sample == sample_of(bound)  # Quotients are often 0.
         is_last = is_last or (symbol == "==" and bound.content.traits & COUNT != 0)
+        is_last = is_last or (symbol in ("<", ">=") and _is_last_of_a_local_count(index, bound))
         if is_last and index.content.traits & PASS and not bound.content.traits & PASS:
             return Condition(final=symbol in ("==", ">=", "<="))
     if symbol == "==" and b.constant in (True, False) and a.condition is not NO_CONDITION:
@@ -237,6 +239,13 @@ def _condition(symbol: str, a: Value, b: Value) -> Condition:
     if symbol == "==" and other == "1" and subject.endswith(("size", "degree")):
         return condition_on(subject, "> 1").negated()
     return condition_on(subject, f"{symbol} {other}")
+
+
+def _is_last_of_a_local_count(index: Value, bound: Value) -> bool:
+    """A length that differs has no sample, so the pass is held against the length's own name."""
+    last = samples.SOME_LENGTH - ("last-index" in bound.notes)
+    is_counted = bound.content.traits & COUNT and not bound.notes.isdisjoint(_ENDS)
+    return bool(is_counted) and index.sample == last
 
 
 def _spelling(value: Value) -> str:

@@ -22,7 +22,7 @@ def doubt_fields(frame: Frame, value: Value, site: Site) -> None:
     def unsure(leaf: Value) -> Value:
         if not leaf.content.varies or "rank" in leaf.notes:
             return leaf
-        content = leaf.content.doubted(site, "this may make it equal")
+        content = leaf.content.doubted(site, "this may make it equal").plus(SYNCED)
         return leaf._replace(content=content, sample=None)
 
     for obj in value.objects:

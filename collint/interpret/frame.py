@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 from collint.domain import values as v
 from collint.domain.effects import Effect, Effects, Exit, ExitKind, Invoke, is_seen_to_communicate
-from collint.domain.graph import FOREIGN
+from collint.domain.graph import LISTED
 from collint.domain.merging import Test
 from collint.domain.objects import Object
 from collint.domain.sharding import Sharding
@@ -133,10 +133,17 @@ class Machine:
     fuel: int = 0
     reserve: int = 0
     """The fuel that the call in progress must leave."""
-    bits: int = FOREIGN
+    bits: int = LISTED
 
     def context(self, *key: object) -> int:
         return self.contexts.setdefault(key, len(self.contexts) + 1)
+
+    def bit_of(self, layer: Object) -> int:
+        """What stands for a layer's parameters in an autograd graph."""
+        if not layer.bit:
+            self.bits <<= 1
+            layer.bit = self.bits
+        return layer.bit
 
     @property
     def is_spent(self) -> bool:

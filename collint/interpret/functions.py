@@ -38,6 +38,7 @@ from collint.interpret.outside import is_opaque, typed
 from collint.interpret.references import Closure, Member, objects_in
 from collint.interpret.refusals import refused
 from collint.interpret.summaries import Key, Summary, is_cheap, recall, remember
+from collint.interpret.switches import AGREED_SWITCH, forget_switch
 
 _CACHES = frozenset({"cache", "lru_cache", "cached_property"})
 
@@ -326,6 +327,8 @@ def _apply(call: Call, closure: Closure, summary: Summary, actual: Arguments) ->
     frame.modes = frame.modes if summary.modes is None else summary.modes
     for cell, value in summary.writes.items():
         frame.write(cell, value)
+        if cell[0] is AGREED_SWITCH:
+            forget_switch(frame, cell[1])
     for index, before, after in summary.changes:
         if (argument := actual[index]) is not None:
             write_back(frame, argument, before, after)

@@ -126,6 +126,8 @@ def _leaving(loop: Loop, exits: list[Pending]) -> Test:
 
 def _after(frame: Frame, policy: Repeat, state: State, before: State) -> State:
     seen: dict[int, Value] = {}
+    for value in before.variables.values() if policy.is_over_layers else ():
+        policy.upstream |= value.graph.modules
 
     def grown(new: Value, old: Value | None) -> Value:
         if old is None or old is new:

@@ -9,7 +9,7 @@ from collint.domain import values as v
 from collint.domain.constants import OTHER
 from collint.domain.effects import BACKWARD, Payload
 from collint.domain.extent import SOME, Extent
-from collint.domain.graph import UNNAMED, UNTRACED, Cut, Graph
+from collint.domain.graph import LISTED, UNNAMED, UNTRACED, Cut, Graph
 from collint.domain.leaves import localised, mapped
 from collint.domain.sharding import Sharding, Shardings
 from collint.domain.values import Value
@@ -133,11 +133,11 @@ def _output(call: Call, module: Value) -> Value:
     machine = call.frame.machine
     bits = 0
     for obj in module.objects:
-        if not obj.bit:
-            machine.bits <<= 1
-            obj.bit = machine.bits
-        is_known = obj.cls is not None or obj.is_touched or module.sharding
-        bits |= obj.bit if is_known else unseen_part(call)
+        bit, is_known = (
+            machine.bit_of(obj),
+            obj.cls is not None or obj.is_touched or module.sharding,
+        )
+        bits |= bit if is_known else unseen_part(call)
     traced = graph.join(v.derived(inputs_of(call)).graph, Graph(bits or UNTRACED))
     first = call.at(0)
     extent = (
@@ -187,6 +187,7 @@ def _cuts(loss: Value, traced: Graph, sharding: Sharding) -> tuple[Cut, ...]:
     for cut in traced.cuts:
         is_total = cut.is_total and not traced.modules
         is_partial = cut.missing & traced.wrapped & ~traced.modules & ~UNNAMED
-        if is_total or (is_partial and "find-unused" not in sharding.options):
+        is_excused = "find-unused" in sharding.options or traced.modules & LISTED
+        if is_total or (is_partial and not is_excused):
             found.append(cut._replace(is_total=is_total))
     return tuple(found)

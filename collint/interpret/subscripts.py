@@ -177,6 +177,8 @@ def is_layer(item: Value) -> bool:
 def masked(value: Value, mask: Value, site: Site) -> Value:
     kept = as_tensor(mask, site).content.through(site, "how much this keeps depends on the data")
     content = variation.join(value.content, kept)
+    if kept.cause == "rank" and value.extent.length.traits & FITTED:
+        kept = kept.doubted(site, "it may keep an equal share of a length that suits the ranks")
     extent = Extent(kept.minus(FITTED) if kept.level > GIVEN else UNIFORM)
     return Value(content, v.TENSOR, extent=extent, graph=value.graph, dtype=value.dtype)
 

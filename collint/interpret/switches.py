@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from collint.domain import values as v
 from collint.domain import variation
-from collint.domain.effects import SWITCH, Choice, Effect, Effects, Operation
+from collint.domain.effects import SWITCH, Choice, Effect, Effects, Invoke, Operation
 from collint.domain.groups import WORLD
 from collint.domain.values import Value
 from collint.domain.witness import Site
@@ -13,6 +15,9 @@ from collint.frontend.names import last_name
 from collint.interpret.branches import branch
 from collint.interpret.frame import Frame
 from collint.interpret.truth import truth
+
+AGREED_SWITCH = "agreed switch"
+"""Owns a cell for each flag that a function makes agree, from which its callers learn of that."""
 
 
 def set_switch(frame: Frame, target: n.Attribute, value: Value, site: Site) -> None:
@@ -24,7 +29,8 @@ def set_switch(frame: Frame, target: n.Attribute, value: Value, site: Site) -> N
     ):
         return
     if value.content.traits & variation.SYNCED and not value.content.varies:
-        frame.effects[:] = _without(tuple(frame.effects), name)
+        frame.write((AGREED_SWITCH, name), v.TRUE)
+        forget_switch(frame, name)
         return
     operation = Operation(SWITCH, WORLD, site, name)
     branch(
@@ -34,14 +40,19 @@ def set_switch(frame: Frame, target: n.Attribute, value: Value, site: Site) -> N
     )
 
 
-def _without(effects: Effects, name: str) -> Effects:
+def forget_switch(frame: Frame, name: str) -> None:
     """The ranks have now agreed on the flag, so that how each had set it no longer matters."""
+    frame.effects[:] = _without(tuple(frame.effects), name)
+
+
+def _without(effects: Effects, name: str, depth: int = 0) -> Effects:
     kept: list[Effect] = []
     for each in effects:
         if isinstance(each, Choice):
-            kept.append(
-                each._replace(then=_without(each.then, name), orelse=_without(each.orelse, name))
-            )
+            then, orelse = (_without(arm, name, depth) for arm in (each.then, each.orelse))
+            kept.append(each._replace(then=then, orelse=orelse))
+        elif isinstance(each, Invoke) and not depth:
+            kept.append(replace(each, body=_without(each.body, name, depth + 1)))
         elif not (isinstance(each, Operation) and each.kind == SWITCH and each.name == name):
             kept.append(each)
     return tuple(kept)

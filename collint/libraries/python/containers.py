@@ -201,6 +201,9 @@ def do_items(call: Call) -> Value:
 def do_get(call: Call) -> Value:
     """`get`, `pop` and `setdefault`."""
     owner = call.subject
+    if call.name == "pop" and call.is_statement and not call.args and is_opaque(owner):
+        listed = containers.as_list(owner)._replace(refs=owner.refs)
+        return _change(call, listed._replace(extent=listed.extent.grown(None)))
     if owner.kind in v.SEQUENCES or owner.kind == v.SET or not call.args:
         if call.name == "get" or owner.kind < v.TUPLE:
             return call_unknown(call.with_args(call.args), owner)

@@ -122,6 +122,17 @@ def do_zip(call: Call) -> Value:
     if call.name == "zip" and all(each is not None for each in known):
         rows = (v.sequence(row, v.TUPLE) for row in zip(*filter(None, known), strict=False))
         return v.sequence(rows, v.STREAM)._replace(pull=pull)
+    tensors = known[0] if known[0] and all(e.kind in v.TENSORS for e in known[0]) else ()
+    if (
+        call.name == "zip"
+        and tensors
+        and not pull
+        and not any(e.extent.length.varies for e in sources)
+    ):
+        others = [
+            containers.element(each) for each in sources[1:]
+        ]  # The first may change in place.
+        return v.sequence((v.sequence((each, *others), v.TUPLE) for each in tensors), v.STREAM)
     finite = [each.extent for each in sources if not each.extent.is_endless]
     extent = finite[0] if finite else ENDLESS
     for other in finite[1:]:

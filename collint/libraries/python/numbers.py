@@ -106,6 +106,8 @@ def do_fold(call: Call) -> Value:
         content = variation.join(content, count.plus(COUNT))
     if call.name == "min" and content.traits & SYNCED and not content.varies:
         content = content.plus(LEAST)
+    elif call.name == "min" and "length" in item.notes and not content.varies:
+        content = content.plus(LEAST | variation.SIZED)  # It may be that of the shortest share.
     kind = (
         item.kind
         if item.kind in (v.TENSOR, v.TEXT) and call.name not in ("any", "all")

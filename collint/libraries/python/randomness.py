@@ -101,6 +101,9 @@ def do_random(call: Call) -> Value:
                 if len(item.refs) > 1
                 else item
             )
+        if call.name != "permutation" and (count := call.keywords.get("k")) is not None:
+            drawn = containers.extent_of(count, call.site, "this many are drawn")
+            return v.many(item, drawn if drawn.length.level >= UNKNOWN else SOME)
         return v.many(item, first.extent if call.name == "permutation" else SOME)
     content = variation.join(local, v.derived(call.args).content if family == "python" else UNIFORM)
     if call.name in ("random", "rand") and not call.args and not call.keywords:

@@ -49,12 +49,11 @@ def do_gradient_norm(call: Call) -> Value:
 
 @handler
 def do_has_graph(call: Call) -> Value:
-    """Code asks this of a wrapped model's loss because some batches give one without a graph."""
+    """Code asks this of a loss to tell the mode, or to find a batch with nothing to learn."""
     loss = call.subject
     if not loss.graph.wrappers or not loss.content.varies:
         return v.PLAIN
-    lost = loss.content.through(call.site, "it may have no graph for some batches")
-    lost = lost.assuming("only some batches give a loss without a graph")
+    lost = variation.unknown(call.site, "only some batches may give a loss without a graph")
     return Value(lost, v.NUMBER, (OTHER, None), choice=lost)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collint.domain import graph
 from collint.domain import values as v
 from collint.domain.extent import SOME
-from collint.domain.graph import UNTRACED, Graph
+from collint.domain.graph import LISTED, UNTRACED, Graph
 from collint.domain.leaves import mapped
 from collint.domain.sharding import Sharding
 from collint.domain.values import Value
@@ -53,12 +53,8 @@ def do_module_list(call: Call) -> Value:
 
 @handler
 def do_parameter(call: Call) -> Value:
-    machine = call.frame.machine
     obj = call.frame.new_object(call.site, "parameter")
-    if not obj.bit:
-        machine.bits <<= 1
-        obj.bit = machine.bits
-    return Value(kind=v.TENSOR, graph=Graph(obj.bit))
+    return Value(kind=v.TENSOR, graph=Graph(call.frame.machine.bit_of(obj)))
 
 
 @handler
@@ -87,7 +83,9 @@ def _named(call: Call, item: Value) -> Value:
 def do_parameters(call: Call) -> Value:
     """A parameter knows how its model is wrapped. What uses it is tied to all of the model."""
     wrappings = tuple(each._replace(api="") for each in shardings_of(call.frame, call.subject))
-    return _named(call, Value(kind=v.TENSOR, sharding=wrappings, graph=Graph(UNTRACED)))
+    owners = call.subject.objects
+    bits = owners[0].bit if len(owners) == 1 and owners[0].bit else LISTED
+    return _named(call, Value(kind=v.TENSOR, sharding=wrappings, graph=Graph(UNTRACED | bits)))
 
 
 @handler
