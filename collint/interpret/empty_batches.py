@@ -12,11 +12,12 @@ from collint.interpret import names
 from collint.interpret.frame import Frame
 
 
-def expect_empty_batches(frame: Frame, node: n.For, site: Site, *, is_seen: bool) -> None:
-    """Call it once the loop's target is set. A loader that `is_seen` must be able to give None."""
+def expect_empty_batches(frame: Frame, node: n.For, site: Site) -> None:
+    """Call it once the loop's target is set."""
     for name in frame.shape_of(node, _tested_for_none):
         batch = names.load(frame, name)
-        may_be_none = None in batch.literals or (not is_seen and OTHER in batch.literals)
+        is_open = batch.kind == v.ANY and OTHER in batch.literals and "stacked" not in batch.notes
+        may_be_none = None in batch.literals or is_open
         is_own = v.contents(batch).level >= variation.GIVEN
         if may_be_none and is_own and not batch.is_none and not batch.choice.varies:
             note = "each rank draws its own batch, which can be None"

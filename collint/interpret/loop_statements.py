@@ -88,7 +88,7 @@ def run_for(frame: Frame, node: n.For) -> None:
         frame.effects += source.pull
         assign(frame, node.target, item, site)
         if "loader" in source.notes or "batches" in tags:
-            expect_empty_batches(frame, node, site, is_seen="loader" in source.notes)
+            expect_empty_batches(frame, node, site)
         frame.run(node.body)
 
     items = containers.as_list(source).items if source.kind >= v.TUPLE else None

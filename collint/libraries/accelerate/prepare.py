@@ -38,6 +38,7 @@ def shared_out(call: Call, loader: Value, length: Variation | None = None) -> Va
     local = variation.source("data", call.site, "each rank loads its own batches")
     item = containers.element(source)
     plain = Value(local, item.kind, (OTHER, None) if None in item.literals else (OTHER,))
+    plain = plain._replace(notes=item.notes & {"stacked"})
     item = localised(item, local) if item.kind >= v.TUPLE else plain
     own = source.extent.length
     extent = Extent(length or (own if own.varies else EVEN), is_endless=source.extent.is_endless)
@@ -97,7 +98,14 @@ def _prepared(call: Call, value: Value, label: str) -> Value:
     role = _role(call, value, label)
     if role == "loader":
         return prepared_loader(call, value, call.subject)
-    return plans.wrap(call, value, plan_of(call)) if role == "model" else value
+    return _wrapped(call, value) if role == "model" else value
+
+
+def _wrapped(call: Call, model: Value) -> Value:
+    """A wrapper starts by sending the weights round. A frozen model gets none."""
+    if any(obj.is_built for obj in model.objects):
+        collectives.emit(call, "broadcast", assumption="the model has parameters to train")
+    return plans.wrap(call, model, plan_of(call))
 
 
 @handler
@@ -116,12 +124,21 @@ def do_prepare_model(call: Call) -> Value:
     model = call.get("model") or v.PLAIN
     if call.flag("evaluation_mode") is not False:
         return model
-    return plans.wrap(call, model, plan_of(call))
+    return _wrapped(call, model)
 
 
 @handler
 def do_prepare_loader(call: Call) -> Value:
     return prepared_loader(call, call.get("data_loader") or v.PLAIN, call.subject)
+
+
+@handler
+def do_skip_batches(call: Call) -> Value:
+    loader, count = call.get("dataloader") or v.PLAIN, call.get("num_batches") or v.PLAIN
+    if not count.content.varies:
+        return loader
+    rest = count.content.through(call.site, "each rank skips its own number of batches", "data")
+    return stream_of(call, loader)._replace(extent=Extent(rest), refs=())
 
 
 @handler

@@ -44,7 +44,7 @@ def made_from(batch: Value, sample: Value) -> Value:
     """A collator works on one rank's samples. Even one that is out of sight shares nothing."""
     local = v.contents(sample)
     is_lost = batch.kind == v.ANY and batch.content.level == UNKNOWN and not batch.literals[1:]
-    return Value(local.minus(RAGGED)).noted("stacked") if is_lost and local.varies else batch
+    return Value(local.minus(RAGGED)) if is_lost and local.varies else batch
 
 
 def transformed(sample: Value) -> Value:

@@ -158,7 +158,7 @@ def _picked_by(index: Variation, leaf: Value) -> Value:
 @handler
 def do_collate(call: Call) -> Value:
     sample = containers.element(call.at(0))._replace(choice=UNIFORM, literals=ANYTHING)
-    return mapped(sample, collated)
+    return mapped(sample, collated).noted("stacked")
 
 
 @handler

@@ -78,7 +78,11 @@ def do_compute_metric(call: Call) -> Value:
     """The result is kept until the next update, so that a repeat is local."""
     if (call.field(_IS_CACHED) or v.FALSE).constant is not True:
         _gather_if(call, "sync_on_compute")
-    if len(call.subject.objects) == 1:
+    objects, program = call.subject.objects, call.frame.machine.program
+    is_fed_unseen = any(
+        isinstance(o.cls, Class) and program.method(o.cls, "update") for o in objects
+    )
+    if len(objects) == 1 and not is_fed_unseen:
         _set_cached(call, _option(call, call.subject, "compute_with_cache"))
     if gathers_on_compute(call, call.subject):
         return Value(variation.AGREED)

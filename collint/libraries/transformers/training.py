@@ -28,6 +28,7 @@ from collint.libraries.transformers.arguments import ARGUMENTS
 from collint.libraries.transformers.trainer import held_model, own, wrapped_model
 
 _METRICS = Value(kind=v.DICT, elem=Value(AGREED, v.NUMBER), key=v.STRING)
+_SCORED = ("prompts", "completions")
 _EXTRAS = {"on_log": "logs", "on_evaluate": "metrics", "on_predict": "metrics"}
 
 
@@ -111,6 +112,7 @@ def do_train(call: Call) -> Value:
 
     def step(batch: Value) -> None:
         _fire(call, "on_step_begin")
+        _score(call)
         _method(call, "training_step", model, batch)
         _fire(call, "on_substep_end", "on_pre_optimizer_step", "on_optimizer_step", "on_step_end")
 
@@ -122,6 +124,18 @@ def do_train(call: Call) -> Value:
     _sometimes(call, lambda: _method(call, "_save_checkpoint", model, v.NONE))
     _fire(call, "on_save", "on_train_end")
     return Value(AGREED)
+
+
+def _score(call: Call) -> None:
+    """The online trainers of trl hand each reward function this rank's own completions."""
+    given = call.field("<reward_funcs>") or v.NONE
+    local = variation.source("data", call.site, "each rank scores its own completions")
+    texts = v.many(Value(local, v.TEXT), Extent(has_items=True))
+    for each in list(given.parts()) or [given]:
+        if each.refs and not each.literals:
+            Call(call.frame, call.site, "a reward function", [], dict.fromkeys(_SCORED, texts)).run(
+                each
+            )
 
 
 def _steps(call: Call, batches: Variation) -> Variation:
@@ -186,8 +200,10 @@ def do_evaluation_loop(call: Call) -> Value:
     loader, model = stream_of(call, call.get("dataloader") or v.PLAIN), held_model(call)
 
     def step(batch: Value) -> None:
-        _method(call, "prediction_step", model, batch, v.FLAG)
-        collectives.emit(call, "all_gather")
+        results = _method(call, "prediction_step", model, batch, v.FLAG)
+        for each in results.exact_items or [v.PLAIN]:  # What is None is not gathered.
+            test = Test(call.site, each.choice, None if each.choice.varies else True)
+            branch(call.frame, test, lambda: collectives.emit(call, "all_gather"))
         _fire(call, "on_prediction_step")
 
     _over(call, loader, step, loader.extent.length)
