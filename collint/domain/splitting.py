@@ -130,9 +130,13 @@ class Split(Choose):
             if is_set or is_kept
             else self.doubt
         )
-        if a.extent.length.varies != b.extent.length.varies and test.variation.cause == "rank":
-            length = joined.extent.length.doubted(test.site, "the other ranks may know its size")
-            joined = joined._replace(extent=joined.extent._replace(length=length))
+        ragged = [each.extent.length.varies or each.extent.inner.varies for each in (a, b)]
+        if ragged[0] != ragged[1] and test.variation.cause == "rank":
+            length, inner = (
+                size.doubted(test.site, "the other ranks may know its size")
+                for size in (joined.extent.length, joined.extent.inner)
+            )
+            joined = joined._replace(extent=joined.extent._replace(length=length, inner=inner))
         sample = None
         if test.ranks is not None:
             table = samples.table_of(test.ranks)

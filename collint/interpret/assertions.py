@@ -8,10 +8,10 @@ from collint.domain import values as v
 from collint.domain.effects import Choice, Exit
 from collint.domain.merging import Test
 from collint.domain.samples import RANKS, SOME_LENGTH
-from collint.domain.variation import GAP, SIZED, SYNCED, UNIFORM, UNKNOWN
+from collint.domain.variation import GAP, PASS, SIZED, SYNCED, UNIFORM, UNKNOWN
 from collint.domain.witness import Site
 from collint.frontend import nodes as n
-from collint.frontend.names import access_path, walk
+from collint.frontend.names import access_path, last_name, walk
 from collint.interpret.aliases import mutate
 from collint.interpret.arithmetic import sample_of
 from collint.interpret.frame import PROCESS, Frame
@@ -58,6 +58,18 @@ def require(frame: Frame, node: n.Expression, test: Test, *, holds: bool) -> Non
             require(frame, operand, test.negated(), holds=not holds)
 
 
+def where_counts_match(frame: Frame, node: n.Expression, test: Test, *, holds: bool) -> None:
+    """In the arm of a test where the counts that the ranks have exchanged are found equal."""
+    traits = test.variation.traits
+    if traits & PASS or not (traits & GAP or traits & (SYNCED | SIZED) == SYNCED | SIZED):
+        return
+    is_whole = type(node) is n.Compare or last_name(node) == ("all" if holds else "any")
+    comparisons = (each for each in walk(node) if isinstance(each, n.Compare))
+    wanted = "==" if holds else "!="
+    if is_whole and any(each.operator == wanted and n.Const(0) not in each for each in comparisons):
+        _doubt_lengths(frame, test.site)
+
+
 def _compares_counts(node: n.Expression, test: Test) -> bool:
     """Whether it may check that the counts which the ranks have exchanged are equal."""
     if test.variation.traits & (SYNCED | SIZED) != SYNCED | SIZED:
@@ -69,7 +81,9 @@ def _compares_counts(node: n.Expression, test: Test) -> bool:
 def _doubt_lengths(frame: Frame, site: Site) -> None:
     for value in [*frame.variables.values(), *filter(None, map(frame.read, frame.touched))]:
         if value.extent.length.varies:
-            length = value.extent.length.doubted(site, "this may refuse lengths that differ")
+            length = value.extent.length.doubted(
+                site, "this may make sure that the lengths are equal"
+            )
             mutate(frame, value, value._replace(extent=value.extent._replace(length=length)))
 
 

@@ -124,6 +124,8 @@ def _if(frame: Frame, node: n.If) -> None:
     def arm(block: n.Block, *, holds: bool) -> None:
         nonlocal is_lazy
         narrow(frame, node.test, holds=holds)
+        if block and isinstance(block[-1], n.Jump | n.Return):
+            assertions.where_counts_match(frame, node.test, test, holds=holds)
         may_set_up = holds and test.variation.cause != "rank"
         unset = first_use.unset_fields(frame, node) if may_set_up else None
         frame.run(block)

@@ -175,7 +175,10 @@ def is_layer(item: Value) -> bool:
 
 
 def masked(value: Value, mask: Value, site: Site) -> Value:
-    kept = as_tensor(mask, site).content.through(site, "how much this keeps depends on the data")
+    local = as_tensor(mask, site).content
+    if local.cause == "data" and not local.traits & variation.IMPLIED:
+        local = local._replace(witness=local.witness[:1])  # The size has its own, short story.
+    kept = local.through(site, "how much this keeps depends on the data")
     content = variation.join(value.content, kept)
     if kept.cause == "rank" and value.extent.length.traits & FITTED:
         kept = kept.doubted(site, "it may keep an equal share of a length that suits the ranks")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collint.domain.effects import (
     BACKWARD,
+    UNSEEN,
     Choice,
 )
 from collint.domain.guards import is_consistent
@@ -49,6 +50,9 @@ def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
         s.then(side._replace(exits=(), falls_through=True), NOTHING if side is leaver else skipped)
         for side in (a, b)
     ]
+    if ahead.passes.reaches and max(ours, theirs) >= _DEPTH["break"] > min(ours, theirs):
+        side = int(leaver is b)  # No call on the way out makes up for all the passes that are left.
+        whole[side] = s.only(whole[side], lambda each: each.operation.kind != UNSEEN)
     is_error = choice.role == "handler" and not variation.traits & EXHAUSTED
     if is_error and whole[1].reaches and not _repeats(a, b):
         whole[0] = NOTHING  # An error strikes midway, so nothing can make up for the rest.

@@ -71,11 +71,16 @@ def _surplus(
     if not extra:
         return None
     reaches, floor = ranked(extra, variation)
-    is_served = any(each.operation.kind == "broadcast" and "serving" in each.tags for each in extra)
+    is_served = any(
+        each.operation.kind == "broadcast" and "serving" in each.tags
+        for each in ([e for e in extra if "gated" not in e.tags] or extra)
+    )
     is_steered = not any(each.always for each in extra) and all(
         any(kind.startswith("broadcast") for kind, _ in side.counts) for side in (ours, theirs)
     )  # What one side broadcasts may tell the other what to do.
-    if is_served or is_steered or any(_may_stand_in(each, reaches[0]) for each in theirs.reaches):
+    common = {each.operation for each in ours.reaches if each.operation.kind == UNSEEN}
+    others = (each for each in theirs.reaches if each.operation not in common)
+    if is_served or is_steered or any(_may_stand_in(each, reaches[0]) for each in others):
         floor = Certainty.UNPROVEN
     return Difference(
         reaches, in_first, floor, next((r for r in theirs.reaches if r.key != reaches[0].key), None)

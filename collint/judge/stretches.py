@@ -96,7 +96,10 @@ def of_exit(leaving: Exit) -> Stretch:
 def _best(reaches: Iterable[Reach]) -> tuple[Reach, ...]:
     distinct: dict[object, Reach] = {}
     for each in reaches:
-        place = (each.operation.group.role, each.operation.part)
+        operation = each.operation
+        place = (
+            operation.site if operation.kind == UNSEEN else (operation.group.role, operation.part)
+        )
         distinct.setdefault((each.key, each.guard, each.assumption, each.tags, place), each)
     kept = tuple(distinct.values())
     return (
