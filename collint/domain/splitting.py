@@ -74,7 +74,7 @@ class Split(Choose):
         """One side takes what another rank has sent, and the sender keeps its own."""
         if self.before is None:
             return False
-        ours, theirs = (not x.varies and bool(x.traits & SYNCED) for x in map(v.contents, (a, b)))
+        ours, theirs = map(_is_received, (a, b))
         if v.contents(self.before).varies:
             return ours or theirs
         # In a loop, what the sender keeps may have been agreed too, in the pass before.
@@ -238,6 +238,13 @@ class Split(Choose):
             return merged
         keys = self.implied if self._picks_a_pass() and None in (a.key, b.key) else self.doubt
         return merged._replace(length=variation.join(merged.length, keys))
+
+
+def _is_received(value: Value) -> bool:
+    """A table of empty buffers counts too, if its keys were sent."""
+    content = v.contents(value)
+    traits = content.traits | (value.key.content.traits if value.key else 0)
+    return not content.varies and bool(traits & SYNCED)
 
 
 def _short_circuited(test: Test, settled: Value, other: Value, joined: Value) -> Value:

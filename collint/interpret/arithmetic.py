@@ -179,8 +179,9 @@ def _on_containers(symbol: str, a: Value, b: Value, site: Site) -> Value | None:
     if symbol == "*":
         listed, count = (a, b) if a.kind >= v.TUPLE else (b, a)
         return _repeated(listed, count, site)
-    if symbol == "|" and a.kind == v.DICT:
-        return containers.overlaid(a, b, site)
+    if symbol == "|" and v.DICT in (a.kind, b.kind):
+        table = a if a.kind == v.DICT else containers.updated(v.mapping(()), a)
+        return containers.overlaid(table, b, site)
     if symbol in ("-", "&") and a.kind == v.SET:
         b = b._replace(kind=v.LIST, items=None, entries=None, elem=_like(a, b))
     if symbol in _SET_OPERATORS:

@@ -37,6 +37,9 @@ def _probed(frame: Frame, node: n.If) -> tuple[frozenset[str], int | None]:
     paths = frozenset(map(_path_in, tests))
     if not paths or frame.function is None:
         return paths, None
+    loops = (each for each in walk(node.test) if isinstance(each, n.Comprehension))
+    if not paths.isdisjoint(name for each in loops for name in each.names):
+        return paths, None  # The name means something else outside the test.
     writers = set(listed["@file-writers"])
     inner = (each for each in walk((node,)) if isinstance(each, n.Call))
     if any(_looks_inside(each, paths, listed["@file-tests"]) for each in inner):

@@ -37,6 +37,18 @@ def narrow(frame: Frame, node: n.Expression, *, holds: bool) -> None:
         _by_class(frame, *node.arguments, holds=holds)
 
 
+def already_so(_: Frame, node: n.If) -> n.Block:
+    """After `if flag: flag = False` it is false either way. This is the `else` that says so."""
+    flag, other = (node.test.operand, True) if type(node.test) is n.Not else (node.test, False)
+    settings = (each for each in node.body if isinstance(each, n.Assign))
+    return tuple(
+        each
+        for each in settings
+        if isinstance(each.value, n.Const) and each.value.value is other
+        if [access_path(target) for target in each.targets] == [access_path(flag) or None]
+    )
+
+
 def _full(frame: Frame, count: n.Expression, bound: n.Expression) -> None:
     """A buffer that has reached a multiple of the number of ranks may divide among them."""
     match count:

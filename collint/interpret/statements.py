@@ -27,7 +27,7 @@ from collint.interpret.file_races import with_race
 from collint.interpret.frame import Frame
 from collint.interpret.iteration import consume
 from collint.interpret.managers import run_with
-from collint.interpret.narrowing import narrow
+from collint.interpret.narrowing import already_so, narrow
 from collint.interpret.outside import guessed, is_opaque, typed
 from collint.interpret.references import Closure
 from collint.interpret.refusals import reopened
@@ -143,7 +143,7 @@ def _if(frame: Frame, node: n.If) -> None:
         frame,
         test,
         lambda: arm(node.body, holds=True),
-        lambda: arm(node.orelse, holds=False),
+        lambda: arm(node.orelse or frame.shape_of(node, already_so), holds=False),
         describe,
     )
     if refuses and not node.orelse and frame.alive:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from collint.domain.effects import BACKWARD, FORWARD, UNSEEN, Choice, Effect, Invoke
 from collint.domain.samples import EVERYONE
-from collint.domain.variation import COUNT, FITTED, GAP
+from collint.domain.variation import COUNT, FITTED, FOLDED, GAP, IMPLIED
 from collint.judge.partings import Certainty, Parting
 from collint.judge.stretches import Stretch
 
@@ -143,9 +143,16 @@ def _are_opposite(a: Parting, b: Parting) -> bool:
     x, y = a.choice.condition, b.choice.condition
     if (a.site, a.issued_if, x) == (b.site, b.issued_if, y):
         return False  # One function has been called twice.
-    if a.variation.cause == "rank" == b.variation.cause and a.reach.operation.kind == "barrier":
+    if _picks_ranks(a) and _picks_ranks(b) and a.reach.operation.kind == "barrier":
         return True  # These take turns, though it is not known who goes first.
     return _test_one_thing_both_ways(a, b)
+
+
+def _picks_ranks(parting: Parting) -> bool:
+    """The remainder of a count that only some ranks keep picks passes instead."""
+    return parting.variation.cause == "rank" and bool(
+        ~parting.variation.traits & (IMPLIED | FOLDED)
+    )
 
 
 def _test_one_thing_both_ways(a: Parting, b: Parting) -> bool:
