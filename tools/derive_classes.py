@@ -32,6 +32,8 @@ class Definition:
     decorators: frozenset[str]
     uses: frozenset[str]
     """The names that building or calling it always reaches."""
+    may_use: frozenset[str]
+    """Those that it reaches under any arguments."""
     chooses_norm: bool
     """It passes its own `norm_layer` down, so the defaults of its parts do not apply."""
 
@@ -90,7 +92,8 @@ def _definitions(file: Path) -> Iterator[Definition]:
         elif isinstance(node, ast.ClassDef | ast.FunctionDef):
             bases = node.bases if isinstance(node, ast.ClassDef) else []
             builders = [each for each in node.body if getattr(each, "name", "") == "__init__"]
-            built = list(_always(builders if isinstance(node, ast.ClassDef) else [node]))
+            code = builders if isinstance(node, ast.ClassDef) else [node]
+            built = list(_always(code))
             yield Definition(
                 file,
                 node.name,
@@ -98,6 +101,7 @@ def _definitions(file: Path) -> Iterator[Definition]:
                 tuple(map(_last_name, bases)),
                 frozenset(map(_last_name, node.decorator_list)),
                 frozenset(_last_name(n) for n in built if isinstance(n, ast.Name | ast.Attribute)),
+                frozenset(_last_name(n) for each in code for n in ast.walk(each)),
                 any(isinstance(n, ast.keyword) and n.arg == "norm_layer" for n in built),
             )
 
@@ -131,7 +135,18 @@ def _models(package: Package, kind: str, models: set[Definition]) -> Kinds:
 
 def _torch(package: Package) -> Kinds:
     norms = package.subclasses("_BatchNorm")
-    return {"modules": package.subclasses("Module") - norms, "batch-norms": norms}
+    modules = package.subclasses("Module") - norms
+    holders = {"Parameter", "UninitializedParameter", *(each.name for each in modules)}
+    weightless = {
+        each
+        for each in modules
+        if each.file.stem not in ("module", "container", "transformer")
+        and not any(
+            (found := package.find(name, each) or each).may_use & holders - {found.name}
+            for name in package.reached(each, lambda it: set(it.bases)) - {"Module"}
+        )
+    }
+    return {"modules": modules - weightless, "weightless": weightless, "batch-norms": norms}
 
 
 def _transformers(package: Package) -> Kinds:

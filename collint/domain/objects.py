@@ -48,7 +48,7 @@ class Object:
         self.is_touched = False
         """It, or something in it, has been assigned to or wrapped."""
         self.bit = 0
-        """Its bit in autograd graphs, once it has been called."""
+        """Its bit in autograd graphs, once it has been called. `FOREIGN` if it has no weights."""
 
     def child(self, name: str, cls: object = None) -> Object:
         found = self.children.get((name, cls))

@@ -102,6 +102,9 @@ class Split(Choose):
         test = self.test
         if test.condition.final is not None and a.refs != b.refs:
             return joined.noted("by-pass")
+        if self._fills_in(a, b):
+            choice = joined.choice.doubted(test.site, "the ranks that had none may get one here")
+            joined = joined._replace(choice=choice)
         if a.is_none or b.is_none:
             return self._nullable(a, b, joined)
         joined = self._padded(a, b, joined)
@@ -153,6 +156,15 @@ class Split(Choose):
             if v.ANY not in (each.kind for each in (a, b) if not each.graph.modules):
                 joined = joined._replace(graph=cut)
         return joined
+
+    def _fills_in(self, a: Value, b: Value) -> bool:
+        """Whether a rank test gives an object to ranks that an earlier one has left with None."""
+        old, test = self.before, self.test if b is self.before else self.test.negated()
+        if old is None or old.choice.cause != "rank" or test.variation.cause != "rank":
+            return False
+        new, holders = a if b is old else b, samples.true_ranks(old.sample)
+        is_all = holders is None or test.ranks is None or holders | test.ranks == samples.EVERYONE
+        return (a is old) != (b is old) and None in old.literals and not new.is_none and is_all
 
     def _picks_a_pass(self) -> bool:
         """Whether the whole test is of where a loop stands, and not of a model's output."""

@@ -17,6 +17,7 @@ _READS_CONTENT = frozenset(
     {"any", "all", "item", "tolist", "numel", "nonzero", "unique", "isnan", "isfinite", "isinf"}
 )
 _COMMUNICATES = frozenset({"distributed", "generate", "backward", "SyncBatchNorm"})
+_WEIGHTED = ("module", "module_list", "parameter")
 _LOCAL_LIBRARIES = ("numpy", "timm", "torchvision", "transformers", "diffusers")
 
 
@@ -25,6 +26,7 @@ class Traits(NamedTuple):
     only_holds: bool = False
     """Its own methods are plain, whatever the layers and functions that they name may do."""
     has_buffers: bool = False
+    has_weights: bool = True
 
 
 class Layers(Service):
@@ -58,9 +60,12 @@ class Layers(Service):
         parts = self.parts(cls)
         notable = [each for each in parts if self._is_more_than_plain(each)]
         owners = {each.owner if isinstance(each, Function) else each for each in notable}
-        names = (n for each in parts if isinstance(each, Function) for n in each.outline.mentions)
+        names = {n for each in parts if isinstance(each, Function) for n in each.outline.mentions}
         has_buffers = any(name == "register_buffer" or "BatchNorm" in name for name in names)
-        return Traits(not notable, owners.isdisjoint(program.lineage(cls)), has_buffers)
+        layers = (program.specs.find(f"torch.nn.{name}") for name in names - {"Module"})
+        has_weights = any(each and each.does in _WEIGHTED for each in layers)
+        is_holder = owners.isdisjoint(program.lineage(cls))
+        return Traits(not notable, is_holder, has_buffers, has_weights or bool(notable))
 
     def _is_more_than_plain(self, symbol: Function | Class) -> bool:
         if self._program.spec_of(symbol) or any(map(self._is_notable, self._named_by(symbol))):

@@ -170,8 +170,9 @@ def _call_object(call: Call, callee: Value, obj: Object) -> Value:
         obj.is_touched
         and "forward" in frame.machine.assigned_names
         and frame.read((obj, "forward"))
-        and obj not in frame.machine.running  # A patch may call or restore what it has replaced.
     )
+    if is_patched and obj in frame.machine.running:  # A patch may call what it has replaced.
+        return models.forward(call, callee)
     if is_patched:
         frame.machine.running.append(obj)
         result = models.forward(call, callee, lambda: run("forward"))

@@ -7,6 +7,7 @@ from itertools import count
 
 from collint.domain import values as v
 from collint.domain.budgets import MAX_STATEMENTS, MAX_STATEMENTS_IN_FULL, MAX_STATEMENTS_TO_BUILD
+from collint.domain.graph import FOREIGN
 from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.frontend import nodes as n
@@ -43,6 +44,8 @@ def construct(call: Call, cls: Class) -> Value:
         if traits.is_plain or (is_large and traits.only_holds):
             layer = call.new("torch.nn.Module")
             layer.objects[0].has_buffers = traits.has_buffers
+            if not traits.has_weights:
+                layer.objects[0].bit = FOREIGN
             return layer
     obj = frame.new_object(call.site, cls.name, cls)
     obj.is_built = True

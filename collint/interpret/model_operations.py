@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collint.domain import values as v
 from collint.domain.effects import FORWARD, Operation
+from collint.domain.guards import WORKED_OUT, condition_on
 from collint.domain.sharding import Sharding, Shardings
 from collint.interpret.calls import Call
 from collint.interpret.frame import PROCESS, Frame
 
 TRAINING = (PROCESS, "<training mode>")
+IN_TRAINING = condition_on(f"{WORKED_OUT}training")
 _IDLE = "<?no gradients in {}>"
 TRAINED = "trained"
 """The mode inside the forward pass of a model that is wrapped for training."""
@@ -59,7 +61,8 @@ def forward_operations(call: Call, found: Shardings, *more_tags: str) -> list[Op
         elif each.strategy == "sync-batch-norm":
             if call.frame.machine.is_lone_script or not _may_be_training(call.frame):
                 continue
-            each = each._replace(assumption=each.assumption or "the model is in training mode")
+            assumption = each.assumption or "the model is in training mode"
+            each = each._replace(assumption=assumption).under(IN_TRAINING.if_true)
         operations.append(model_operation(call, FORWARD, each, *tags))
     return operations
 

@@ -9,7 +9,7 @@ from collint.domain import values as v
 from collint.domain.constants import OTHER
 from collint.domain.effects import BACKWARD, Payload
 from collint.domain.extent import SOME, Extent
-from collint.domain.graph import LISTED, UNNAMED, UNTRACED, Cut, Graph
+from collint.domain.graph import FOREIGN, LISTED, UNNAMED, UNTRACED, Cut, Graph
 from collint.domain.leaves import localised, mapped
 from collint.domain.sharding import Sharding, Shardings
 from collint.domain.values import Value
@@ -17,7 +17,7 @@ from collint.domain.variation import GIVEN, OUTPUT, SYNCED, UNKNOWN, Variation
 from collint.frontend import nodes as n
 from collint.frontend.names import mentioned
 from collint.interpret.calls import Call
-from collint.interpret.errors import DATA, IN_STEP, MEMORY
+from collint.interpret.errors import IN_STEP, MEMORY
 from collint.interpret.frame import PROCESS
 from collint.interpret.instances import inputs_of
 from collint.interpret.model_guesses import (
@@ -34,13 +34,16 @@ from collint.interpret.model_operations import (
 )
 from collint.interpret.wrapping import is_layer, shardings_of
 
+_FAILURES = frozenset({MEMORY, "KeyError", "IndexError"})
+"""A `ValueError` from a model is mostly raised on purpose, to end the pass at some layer."""
 _REDUCING = ("ddp", "fsdp1", "fsdp2", "zero3")
 
 
 def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None) -> Value:
     """Call a module. `follow` runs its `forward`, where that is part of the project."""
     frame = call.frame
-    found = shardings_of(frame, module, is_called=True)
+    is_weightless = bool(module.objects) and all(obj.bit == FOREIGN for obj in module.objects)
+    found = () if is_weightless else shardings_of(frame, module, is_called=True)
     own = tuple(s for s in found if s.reach != "part" or follow is None)
     for operation in forward_operations(call, own):
         frame.note("collective", call.site, f"{call.name}(...), a forward pass")
@@ -112,7 +115,7 @@ def _may_fail(call: Call, *, is_on_a_batch: bool = True) -> None:
     local = variation.source("data", call.site, note, "the error strikes only some ranks")
     if not is_on_a_batch:
         local = local.doubted(call.site, "the loss is not seen to come from a model")
-    call.frame.may_raise(frozenset({DATA, MEMORY}), local, call.site)
+    call.frame.may_raise(_FAILURES, local, call.site)
 
 
 def local_input(call: Call) -> Variation:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collint.domain import values as v
 from collint.domain.extent import Extent
+from collint.domain.graph import DETACHED
 from collint.domain.values import Value
 from collint.domain.variation import (
     DEALT,
@@ -51,6 +52,7 @@ def transformed(sample: Value) -> Value:
     """What a dataset calls on a sample is no model, whose output would be sure to differ."""
     return sample._replace(
         content=sample.content.minus(OUTPUT),
+        graph=DETACHED,
         items=sample.items and tuple(map(transformed, sample.items)),
         entries=sample.entries and tuple((key, transformed(each)) for key, each in sample.entries),
         elem=sample.elem and transformed(sample.elem),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collint.domain import graph
 from collint.domain import values as v
 from collint.domain.extent import SOME
-from collint.domain.graph import LISTED, UNTRACED, Graph
+from collint.domain.graph import FOREIGN, LISTED, UNTRACED, Graph
 from collint.domain.leaves import mapped
 from collint.domain.sharding import Sharding
 from collint.domain.values import Value
@@ -17,7 +17,7 @@ from collint.interpret.calls import Call
 from collint.interpret.collectives import group_of
 from collint.interpret.frame import PROCESS
 from collint.interpret.iteration import consume
-from collint.interpret.model_operations import TRAINED, TRAINING
+from collint.interpret.model_operations import IN_TRAINING, TRAINED, TRAINING
 from collint.interpret.wrapping import SOME_PART, shardings_of, wrap_in_place
 from collint.libraries.python.objects import do_decorator
 from collint.libraries.registry import handler
@@ -32,6 +32,15 @@ _DEVICE = (PROCESS, "<device>")
 def do_module(call: Call) -> Value:
     module = call.new(call.spec.object or MODULE)
     module.objects[0].has_buffers |= "buffers" in call.spec.facets
+    return module
+
+
+@handler
+def do_weightless_module(call: Call) -> Value:
+    """A loss, an activation or the like, which has nothing to gather or to reduce."""
+    module = do_module(call)
+    if call.instance is None:
+        module.objects[0].bit = FOREIGN
     return module
 
 
@@ -206,7 +215,7 @@ def do_training(call: Call) -> Value:
         return v.FALSE
     if TRAINED in call.frame.modes:
         return v.TRUE
-    return next((v.opaque(obj.child("training")) for obj in call.subject.objects), v.FLAG)
+    return v.FLAG._replace(condition=IN_TRAINING)
 
 
 @handler
