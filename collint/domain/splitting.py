@@ -14,6 +14,7 @@ from collint.domain.variation import (
     FITTED,
     GAP,
     IMPLIED,
+    MATCHED,
     OUTPUT,
     PASS,
     SYNCED,
@@ -48,7 +49,7 @@ class Split(Choose):
         if self.test.variation.cause == "rank" and self._receives(a, b):
             return doubted(Shared(self.test).values(a, b, depth), self.test.site, _SENT)
         joined = super().values(a, b, depth)
-        if a.extent.length.varies and self._evens_out(a, b):
+        if joined.extent.length.varies and self._evens_out(a, b):
             length = joined.extent.length.doubted(self.test.site, _EVENED)
             return joined._replace(extent=joined.extent._replace(length=length, sample=None))
         return joined
@@ -62,9 +63,10 @@ class Split(Choose):
 
     def _evens_out(self, a: Value, b: Value) -> bool:
         """Whether a share is changed on just the ranks whose count is off, or may be."""
-        if a is b or a.kind == v.DICT or not b.extent.length.varies:
+        traits, varied = self.test.variation.traits, [e.extent.length.varies for e in (a, b)]
+        is_padded = traits & GAP and a.kind == b.kind == v.TENSOR
+        if a is b or a.kind == v.DICT or not (all(varied) or is_padded):
             return False
-        traits = self.test.variation.traits
         is_by_remainder = traits & FITTED and (
             self.test.variation.cause == "rank" or traits & COUNT
         )
@@ -147,11 +149,11 @@ class Split(Choose):
         joined = joined._replace(content=variation.join(joined.content, differs), sample=sample)
         if test.ranks is not None and sample is None:
             joined = _short_circuited(test, a, b, _short_circuited(test.negated(), b, a, joined))
-        if test.variation.varies and a.dtype and b.dtype and a.dtype != b.dtype:
-            note = f"it is {a.dtype} on one side of this test and {b.dtype} on the other"
+        if test.variation.varies and (dtypes := _unlike_dtypes(a, b)):
+            note = f"it is {dtypes[0]} on one side of this test and {dtypes[1]} on the other"
             joined = joined._replace(dtype=test.variation.through(test.site, note))
         is_by_data = test.variation.varies and test.variation.cause == "data"
-        if is_by_data and not self._picks_a_pass() and a.graph != b.graph:
+        if is_by_data and not self._counts_passes() and a.graph != b.graph:
             cut = graph.split(a.graph, b.graph, test.site, test.variation)
             if v.ANY not in (each.kind for each in (a, b) if not each.graph.modules):
                 joined = joined._replace(graph=cut)
@@ -165,6 +167,10 @@ class Split(Choose):
         new, holders = a if b is old else b, samples.true_ranks(old.sample)
         is_all = holders is None or test.ranks is None or holders | test.ranks == samples.EVERYONE
         return (a is old) != (b is old) and None in old.literals and not new.is_none and is_all
+
+    def _counts_passes(self) -> bool:
+        """A tensor that is merely held against the number of the pass says what the data is."""
+        return self._picks_a_pass() and not self.test.variation.traits & MATCHED
 
     def _picks_a_pass(self) -> bool:
         """Whether the whole test is of where a loop stands, and not of a model's output."""
@@ -250,6 +256,12 @@ class Split(Choose):
             return merged
         keys = self.implied if self._picks_a_pass() and None in (a.key, b.key) else self.doubt
         return merged._replace(length=variation.join(merged.length, keys))
+
+
+def _unlike_dtypes(a: Value, b: Value) -> tuple[object, object] | None:
+    ours, theirs = (e.dtype or (v.SOME_FLOAT if e.graph.modules else "") for e in (a, b))
+    may_match = v.SOME_FLOAT in (ours, theirs) and all("float" in str(e) for e in (ours, theirs))
+    return (ours, theirs) if ours and theirs and ours != theirs and not may_match else None
 
 
 def _is_received(value: Value) -> bool:

@@ -23,6 +23,9 @@ SCALARS = (NUMBER, TEXT)
 TENSORS = (TENSOR, MASK)
 SEQUENCES = (TUPLE, LIST)
 
+SOME_FLOAT = "floating-point"
+"""A dtype of unknown width."""
+
 Entries = tuple[tuple[Constant, "Value"], ...]
 
 
@@ -45,6 +48,7 @@ class Value(RecursiveTuple):
     elem: Value | None = None
     """Stands for all the items, or all the values under keys that are not in `entries`."""
     key: Value | None = None
+    """Stands for the keys that are not in `entries`. For a parameter, it is the module."""
     sharding: Shardings = ()
     graph: Graph = DETACHED
     condition: Condition = NO_CONDITION
@@ -55,6 +59,7 @@ class Value(RecursiveTuple):
     `tokenized`, `guessed` (its class is taken from its name),
     `by-pass` (another object in the last pass of a loop), `rank`, `size`, `world`, `instant`,
     `fraction` (a draw between 0 and 1), `length` (that very number), `last-index` (one less),
+    `scaled` (the number of a pass times something),
     `greatest` (the most of it
     that any rank has), `text` (it may be a string), `share` (a piece that can be the
     shorter one), `field` (of a sample that is not collated), `stored` (read from a file that all

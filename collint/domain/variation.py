@@ -39,6 +39,8 @@ NAMED = 1 << 17  # from a string with the rank or the time in it, such as a file
 DEALT = 1 << 18  # from a share that the rank, if only by its name, has picked
 GRADIENT = 1 << 19  # from a gradient that no wrapper is known to have reduced
 PLURAL = 1 << 20  # from the job having more than one rank
+MATCHED = 1 << 21  # from comparing each entry of a local tensor with something
+SPREAD = 1 << 22  # from bounds that are spaced over a count, one for each rank, and then rounded
 FITTED = SIZED | MULTIPLE
 """It may have been made to suit the number of ranks. Test for either bit."""
 

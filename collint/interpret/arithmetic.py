@@ -136,9 +136,15 @@ def on_numbers(symbol: str, a: Value, b: Value, site: Site) -> Value:
     if symbol in ("//", "/") and "size" in b.notes:
         is_rounded_up = symbol == "/" or a.content.traits & variation.MULTIPLE
         content = content.minus(variation.MULTIPLE).plus(variation.MOST if is_rounded_up else 0)
+        is_spread = (
+            a.content.traits & PASS and not a.content.traits & FITTED and "scaled" in a.notes
+        )
+        content = content.plus(variation.SPREAD if is_spread else 0)
     elif symbol in ("//", "/") and b.content.traits & FITTED == variation.SIZED:
         content = content.plus(variation.MULTIPLE)  # To divide by a share multiplies by the ranks.
     number = Value(content, v.NUMBER if is_number or sample is not None else v.ANY, sample=sample)
+    if symbol == "*" and content.traits & PASS:
+        return number.noted("scaled")
     if symbol == "-" and "length" in a.notes and b.constant == 1:
         return number.noted("last-index")
     is_elapsed = symbol == "-" and "instant" in a.notes and "instant" in b.notes

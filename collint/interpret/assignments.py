@@ -19,6 +19,7 @@ from collint.interpret import containers, names
 from collint.interpret.aliases import mutate, partly_written, write_in_place
 from collint.interpret.calls import Call, call_method
 from collint.interpret.frame import PROCESS, Frame
+from collint.interpret.freezing import set_trainable
 from collint.interpret.iteration import consume, has_method
 from collint.interpret.references import Member
 from collint.interpret.switches import set_switch
@@ -97,6 +98,8 @@ def set_attribute(frame: Frame, owner: Value, name: str, value: Value) -> None:
     if name == "data" and not any(isinstance(obj.cls, Class) for obj in owner.objects):
         mutate(frame, owner, owner._replace(content=value.content))
         return
+    if name == "requires_grad":
+        set_trainable(frame, owner, value)
     if owner.sharding and name == "require_backward_grad_sync":
         frame.write((PROCESS, "<grad sync>"), value)
     for ref in owner.refs:

@@ -104,6 +104,8 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
     if is_output and isinstance(b.constant, str):
         missing = "this may be the name of one of a model's outputs"
         return Value(a.content.doubted(site, missing), v.NUMBER)
+    if symbol == "==" and _holds_data(a) and b.content.traits & PASS:
+        a = a._replace(content=a.content.plus(variation.MATCHED))
     if a.kind in v.TENSORS or b.kind in v.TENSORS:
         return _balancing(elementwise((a, b), v.MASK), a, b, site)
     if symbol == ">" and "rank" in a.notes and a.content.assumption and b.constant == 0:
@@ -131,6 +133,12 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
     if content.varies:
         flag = flag._replace(sample=_table(symbol, a, b), extent=a.extent._replace(additions=0))
     return _balancing(flag, a, b, site)
+
+
+def _holds_data(value: Value) -> bool:
+    return (
+        value.kind != v.NUMBER and value.content.cause == "data" and not value.content.is_positional
+    )
 
 
 def _holds_for_any_rank(symbol: str, a: Value, b: Value) -> bool:

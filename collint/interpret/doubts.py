@@ -49,6 +49,10 @@ def doubt_original(call: Call, name: str, converted: Value) -> None:
     """`all_reduce(x.to(device))` reduces `x` itself, unless that is seen to be somewhere else."""
     frame, node = call.frame, call.written(name)
     written = node
+    if type(node) is n.Subscript and type(node.key) is not n.Const and access_path(node.value):
+        whole = frame.evaluate(node.value)
+        if whole.kind in v.SEQUENCES and all(each is not converted for each in whole.parts()):
+            mutate(frame, whole, doubted(whole, call.site, "this reduces one of its items"))
     while type(node) is n.Call and type(method := node.function) is n.Attribute:
         if method.name not in frame.machine.program.specs.listed["@conversions"]:
             return

@@ -19,6 +19,7 @@ from collint.frontend.names import mentioned
 from collint.interpret.calls import Call
 from collint.interpret.errors import IN_STEP, MEMORY
 from collint.interpret.frame import PROCESS
+from collint.interpret.freezing import is_frozen
 from collint.interpret.instances import inputs_of
 from collint.interpret.model_guesses import (
     guessed_forward,
@@ -140,7 +141,7 @@ def _output(call: Call, module: Value) -> Value:
             machine.bit_of(obj),
             obj.cls is not None or obj.is_touched or module.sharding,
         )
-        bits |= bit if is_known else unseen_part(call)
+        bits |= FOREIGN if is_frozen(call.frame, obj) else bit if is_known else unseen_part(call)
     traced = graph.join(v.derived(inputs_of(call)).graph, Graph(bits or UNTRACED))
     first = call.at(0)
     extent = (

@@ -178,6 +178,8 @@ def _between(
         return uneven, length
     if length is not None:
         return Variation(SAME, FITTED), length
+    if start.content.traits & stop.content.traits & variation.SPREAD:
+        return uneven.minus(variation.SPREAD).assuming("the count does not divide evenly"), None
     if start.content.varies and (stop.content.varies or cause.traits & FITTED):
         return cause.doubted(site, "the two bounds may move together"), None
     return uneven, None

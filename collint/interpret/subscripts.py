@@ -132,7 +132,7 @@ def picked(item: Value, container: Value, key: Value, site: Site) -> Value:
         local = local.doubted(site, "it is picked by something that may be local")
     if item.kind == v.NUMBER:
         counted = variation.COUNT if item.content.traits & FITTED else 0
-        return Value(local.plus(counted), v.NUMBER)
+        return Value(local.plus(counted | item.content.traits & variation.SPREAD), v.NUMBER)
     if (
         index.cause == "rank"
         and (

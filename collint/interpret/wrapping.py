@@ -9,6 +9,7 @@ from collint.domain import values as v
 from collint.domain.objects import ELEMENT, Object
 from collint.domain.sharding import Sharding, Shardings
 from collint.domain.values import Value
+from collint.domain.variation import GIVEN, UNIFORM
 from collint.frontend.names import last_name
 from collint.index.scripts import Scripts
 from collint.index.symbols import Class
@@ -150,7 +151,9 @@ def unwrapped(value: Value) -> Value:
     kept = tuple(
         each._replace(api="") for each in value.sharding if not each.api or each.reach != "self"
     )
-    return value._replace(sharding=kept).noted("unwrapped")
+    is_replica = value.sharding and value.content.level == GIVEN  # Its weights are no local data.
+    content = UNIFORM if is_replica else value.content
+    return value._replace(content=content, sharding=kept).noted("unwrapped")
 
 
 def wrappings_nearby(frame: Frame, *, gathering: bool = False) -> list[Sharding]:

@@ -95,13 +95,14 @@ def do_random(call: Call) -> Value:
     if call.name in ("choice", "choices", "sample", "permutation") and first.kind != v.NUMBER:
         item = containers.element(first)
         item = localised(item, local) if local.varies else item
-        if call.name == "choice":
+        count = call.keywords.get("k") or call.keywords.get("size") or call.get("", 1)
+        if call.name == "choice" and (count is None or count.is_none):
             return (
                 item._replace(choice=variation.join(item.choice, local))
                 if len(item.refs) > 1
                 else item
             )
-        if call.name != "permutation" and (count := call.keywords.get("k")) is not None:
+        if call.name != "permutation" and count is not None and count.kind < v.TUPLE:
             drawn = containers.extent_of(count, call.site, "this many are drawn")
             return v.many(item, drawn if drawn.length.level >= UNKNOWN else SOME)
         return v.many(item, first.extent if call.name == "permutation" else SOME)

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from functools import reduce
+from operator import or_
+
 from collint.domain import graph
 from collint.domain import values as v
+from collint.domain.constants import OTHER
 from collint.domain.extent import SOME
 from collint.domain.graph import FOREIGN, LISTED, UNTRACED, Graph
 from collint.domain.leaves import mapped
@@ -16,6 +20,7 @@ from collint.interpret.assignments import hold, set_attribute
 from collint.interpret.calls import Call
 from collint.interpret.collectives import group_of
 from collint.interpret.frame import PROCESS
+from collint.interpret.freezing import set_trainable
 from collint.interpret.iteration import consume
 from collint.interpret.model_operations import IN_TRAINING, TRAINED, TRAINING
 from collint.interpret.wrapping import SOME_PART, shardings_of, wrap_in_place
@@ -32,6 +37,12 @@ _DEVICE = (PROCESS, "<device>")
 def do_module(call: Call) -> Value:
     module = call.new(call.spec.object or MODULE)
     module.objects[0].has_buffers |= "buffers" in call.spec.facets
+    is_affine = call.flag("affine", default="InstanceNorm" not in call.name)
+    if call.instance is None and False in (
+        is_affine,
+        call.flag("elementwise_affine", default=True),
+    ):
+        set_trainable(call.frame, module, v.FALSE)
     return module
 
 
@@ -57,13 +68,34 @@ def do_module_list(call: Call) -> Value:
     if "Dict" in call.name and not call.args:
         parts = v.mapping(())
     hold(module.objects[0], parts)
+    layers = [obj for each in parts.exact_items or () for obj in each.objects]
+    if call.name == "Sequential" and layers and len(layers) == len(call.args):
+        bits = reduce(or_, map(call.frame.machine.bit_of, layers))
+        module.objects[0].bit = bits & ~FOREIGN or FOREIGN
     return parts._replace(refs=module.refs, literals=())
 
 
 @handler
 def do_parameter(call: Call) -> Value:
+    if call.flag("requires_grad", default=True) is False:
+        return Value(kind=v.TENSOR)
     obj = call.frame.new_object(call.site, "parameter")
     return Value(kind=v.TENSOR, graph=Graph(call.frame.machine.bit_of(obj)))
+
+
+@handler
+def do_own_parameter(call: Call) -> Value:
+    owners, machine = call.subject.objects, call.frame.machine
+    if len(owners) != 1 or not owners[0].is_built or owners[0].cls != MODULE:
+        return containers.part_of(call.subject._replace(sharding=()), call.name)
+    traced = Graph(machine.bit_of(owners[0]))
+    return Value(kind=v.TENSOR, literals=(OTHER, None), key=v.reference(owners[0]), graph=traced)
+
+
+@handler
+def do_set_trainable(call: Call) -> Value:
+    set_trainable(call.frame, call.subject, call.get("requires_grad") or v.TRUE)
+    return call.subject
 
 
 @handler
@@ -94,7 +126,10 @@ def do_parameters(call: Call) -> Value:
     wrappings = tuple(each._replace(api="") for each in shardings_of(call.frame, call.subject))
     owners = call.subject.objects
     bits = owners[0].bit if len(owners) == 1 and owners[0].bit else LISTED
-    return _named(call, Value(kind=v.TENSOR, sharding=wrappings, graph=Graph(UNTRACED | bits)))
+    parameter = Value(kind=v.TENSOR, sharding=wrappings, graph=Graph(UNTRACED | bits))
+    return _named(
+        call, parameter._replace(key=v.reference(owners[0]) if len(owners) == 1 else None)
+    )
 
 
 @handler

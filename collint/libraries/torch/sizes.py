@@ -25,10 +25,19 @@ def do_select(call: Call) -> Value:
     value = subject_of(call)
     mask = call.others[0] if call.name == "masked_select" and call.others else value
     selected = masked(value, mask, call.site)
-    if call.name == "unique":
+    if call.name.startswith("unique"):
         length = containers.keyed(selected.extent.length)
         return selected._replace(extent=Extent(length))
     return v.many(selected, SOME, v.TUPLE) if call.flag("as_tuple") else selected
+
+
+@handler
+def do_spaced(call: Call) -> Value:
+    """`linspace`. With a point for each rank, it gives the bounds of their shares."""
+    stop, count = call.at(1).content, (call.get("num") or call.get("steps") or v.PLAIN).content
+    spaced = v.derived(call.operands).content
+    is_spread = count.traits & FITTED and not stop.traits & FITTED
+    return Value(spaced.plus(variation.SPREAD if is_spread else 0), v.TENSOR)
 
 
 @handler

@@ -23,6 +23,7 @@ _DTYPES = {
     "long": "int64", "int": "int32", "float": "float32", "double": "float64", "half": "float16",
     "LongTensor": "int64", "IntTensor": "int32", "FloatTensor": "float32", "bool": "bool",
 }  # fmt: skip
+_LITERALS: dict[type, str] = {int: "int64", float: "float32", bool: "bool"}
 
 
 def subject_of(call: Call) -> Value:
@@ -67,16 +68,23 @@ def _placed(call: Call, made: Value) -> Value:
 
 
 def _tensor_of(call: Call, data: Value) -> Value:
-    content = v.contents(data)
+    content, dtype = v.contents(data), _dtype(call, _implied_dtype(call, data))
     if data.kind < v.TUPLE:
         extent = data.extent if data.kind in v.TENSORS else SOME
         notes = data.notes & {"instant", "length"}
-        return Value(content, v.TENSOR, extent=extent, dtype=_dtype(call), notes=notes)
+        return Value(content, v.TENSOR, extent=extent, dtype=dtype, notes=notes)
     row = containers.element(data)
     inner = row.extent.length if row.kind >= v.TUPLE else UNIFORM
     length = data.extent.length if data.extent.length.level != GIVEN else UNIFORM
     extent = Extent(length, data.extent.sample, inner=inner)
-    return Value(content, v.TENSOR, extent=extent, dtype=_dtype(call))
+    return Value(content, v.TENSOR, extent=extent, dtype=dtype)
+
+
+def _implied_dtype(call: Call, data: Value) -> str:
+    """That of `torch.tensor(0)` or `torch.tensor([0.5])`."""
+    kinds = {type(each.constant) for each in data.exact_items or [data]}
+    is_plain = call.spec.name in ("torch.tensor", "torch.as_tensor") and not call.more_keywords
+    return _LITERALS.get(kinds.pop(), "") if is_plain and len(kinds) == 1 else ""
 
 
 @handler
@@ -156,8 +164,9 @@ def do_compute(call: Call) -> Value:
 @handler
 def do_each_row(call: Call) -> Value:
     """The result has the shape of the first argument."""
-    first, result = call.at(0), do_compute(call)
-    return result._replace(extent=first.extent) if first.kind in v.TENSORS else result
+    first, result = call.subject, do_compute(call.with_args(call.operands))
+    is_sized = first.kind in v.TENSORS or (first.kind == v.LIST and first.extent.length.varies)
+    return result._replace(extent=first.extent._replace(additions=0)) if is_sized else result
 
 
 @handler
@@ -236,7 +245,9 @@ def do_reduce(call: Call) -> Value:
     if value.kind == v.MASK and call.name in ("sum", "count_nonzero") and result.content.varies:
         result = result._replace(content=result.content.plus(COUNT))
     is_partial = bool(call.others or "dim" in call.keywords)
-    if call.name in ("sum", "mean", "any", "all", "logsumexp"):
+    if call.name in ("mean", "norm", "std"):
+        result = result._replace(dtype=v.SOME_FLOAT)
+    if "dim" in call.keywords or call.name not in ("norm", "std"):  # Their first option is another.
         result = result._replace(extent=_rows_kept(call))
     return result._replace(kind=v.MASK) if call.name in ("any", "all") and is_partial else result
 
