@@ -14,6 +14,7 @@ from collint.frontend.names import last_name
 from collint.index.symbols import Class
 from collint.interpret import collectives, containers
 from collint.interpret.calls import Call
+from collint.interpret.freezing import is_frozen
 from collint.interpret.iteration import has_method
 from collint.interpret.references import Manager
 from collint.libraries.accelerate import plans
@@ -103,9 +104,12 @@ def _prepared(call: Call, value: Value, label: str) -> Value:
 
 def _wrapped(call: Call, model: Value) -> Value:
     """A wrapper starts by sending the weights round. A frozen model gets none."""
-    if any(obj.is_built for obj in model.objects):
+    plan = plan_of(call)
+    if model.objects and all(is_frozen(call.frame, obj) for obj in model.objects):
+        plan = tuple(each for each in plan if each.gathers)
+    elif any(obj.is_built for obj in model.objects):
         collectives.emit(call, "broadcast", assumption="the model has parameters to train")
-    return plans.wrap(call, model, plan_of(call))
+    return plans.wrap(call, model, plan)
 
 
 @handler

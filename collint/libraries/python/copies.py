@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from collint.domain import values as v
-from collint.domain.objects import Object
+from collint.domain.objects import ELEMENT, Object
 from collint.domain.values import Value
 from collint.index.symbols import Class
 from collint.interpret.assignments import set_attribute
 from collint.interpret.calls import Call
 from collint.interpret.frame import SHARDING
 from collint.interpret.references import Record
+from collint.interpret.wrapping import shardings_of
 from collint.libraries.registry import handler
+
+_MODULE = "torch.nn.Module"
 
 
 @handler
@@ -19,9 +24,27 @@ def do_copy(call: Call) -> Value:
     original = call.subject
     kinds = {(source.name, source.cls) for source in original.objects}
     # Sources of one name and class would get one twin, with the fields of the last.
-    if not kinds or len(kinds) < len(original.objects) or original.kind != v.ANY:
+    is_list_of_layers = call.name == "deepcopy" and {cls for _, cls in kinds} == {_MODULE}
+    if not kinds or len(kinds) < len(original.objects):
         return original.fresh()
-    return original._replace(refs=tuple(_twin(call, source) for source in original.objects))
+    if original.kind != v.ANY and not is_list_of_layers:
+        return original.fresh()
+    twins = tuple(_twin(call, source) for source in original.objects)
+    return _own_layers(call, original._replace(refs=()), twins[0], "")._replace(refs=twins)
+
+
+def _own_layers(call: Call, value: Value, twin: Object, name: str) -> Value:
+    """The same with new layers, which what is done to the old ones later does not reach."""
+    objects = value.objects
+    if len(objects) == 1 and objects[0].is_built and _is_layer(call, objects[0]):
+        if value.sharding or (not name.isidentifier() and shardings_of(call.frame, value)):
+            return value
+        twin = twin.child(name, objects[0].cls)
+        value = value._replace(refs=(twin,))
+    own = partial(_own_layers, call, twin=twin, name=ELEMENT)
+    return value._replace(
+        items=value.items and tuple(map(own, value.items)), elem=value.elem and own(value.elem)
+    )
 
 
 def _twin(call: Call, source: Object) -> Object:
@@ -39,24 +62,14 @@ def _twin(call: Call, source: Object) -> Object:
         cell for cell in frame.machine.base if cell[0] is source
     ]:
         if owner is source and (value := frame.read((owner, name))) is not None:
-            if (
-                call.name == "deepcopy"
-                and len(value.objects) == 1
-                and name != SHARDING
-                and not value.sharding
-            ):
-                obj = value.objects[0]
-                value = (
-                    value._replace(refs=(twin.child(name, obj.cls),))
-                    if obj.is_built and _is_layer(call, obj)
-                    else value
-                )
+            if call.name == "deepcopy" and value.objects and name != SHARDING:
+                value = _own_layers(call, value, twin, name)
             frame.write((twin, name), value.fresh())
     return twin
 
 
 def _is_layer(call: Call, obj: Object) -> bool:
-    return obj.cls == "torch.nn.Module" or (
+    return obj.cls == _MODULE or (
         isinstance(obj.cls, Class) and call.frame.machine.program.is_module(obj.cls)
     )
 

@@ -151,6 +151,9 @@ def do_gathered(call: Call) -> Value:
     ]
     sharding = next((each for each in found if each.strategy in call.spec.facets), None)
     enabled = truth(call.frame, call.get("enabled") or v.TRUE, call.site)
+    machine = call.frame.machine
+    if machine.script and machine.wrappings and not any(s.gathers for s in machine.wrappings):
+        return v.reference(Manager())  # The script shards nothing, so there is nothing to gather.
     before = call.frame.capture(
         lambda: branch(
             call.frame, enabled, lambda: collectives.emit(call, "all_gather", sharding=sharding)

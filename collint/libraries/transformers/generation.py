@@ -167,6 +167,8 @@ def _trips(call: Call, prompts: Variation) -> Variation:
             return budget.content.through(site, f"{name} differs by rank", "data")._replace(
                 traits=0
             )
+    if call.constant("max_new_tokens") == 1:
+        return UNIFORM
     if call.given("max_time") is not None:
         return variation.source("clock", site, "with max_time, each rank stops on its own clock")
     never_stops = call.constant("eos_token_id", 0) is None or _has_equal_bounds(call)
@@ -186,8 +188,9 @@ def _noted(local: Variation, site: Site, note: str) -> Variation:
 
 
 def _has_equal_bounds(call: Call) -> bool:
+    config = call.given("generation_config")
     for low, high in (("min_new_tokens", "max_new_tokens"), ("min_length", "max_length")):
-        a, b = call.given(low), call.given(high)
+        a, b = (call.given(name) or (config and call.field(name, config)) for name in (low, high))
         if a is not None and b is not None and (a == b or a.refs == b.refs != ()):
             return True
     return False
