@@ -8,7 +8,7 @@ from collint.domain import extent, graph, samples, sharding, variation
 from collint.domain import values as v
 from collint.domain.constants import OTHER
 from collint.domain.groups import Group
-from collint.domain.guards import NO_CONDITION, Condition
+from collint.domain.guards import NO_CONDITION, Condition, condition_on
 from collint.domain.join import Join
 from collint.domain.leaves import doubted
 from collint.domain.objects import Object
@@ -157,7 +157,27 @@ class Choose(Join):
             if truths in ([True, False], [False, True]):
                 condition = self.test.condition
                 return joined._replace(condition=condition if truths[0] else condition.negated())
-        return joined
+            if _are_two_callees(a, b):
+                return joined._replace(condition=self.test.condition).noted("callee-by-option")
+        return self._overruled(a, b, joined)
+
+    def _overruled(self, a: Value, b: Value, joined: Value) -> Value:
+        """An option that one side turns off can be on only in the runs of the other."""
+        kept, side = (b, self.test.negated()) if a.constant is False else (a, self.test)
+        is_option = len(kept.objects) == 1 and not kept.objects[0].is_built
+        if (
+            all(each.constant is not False for each in (a, b))
+            or not is_option
+            or kept.content.varies
+        ):
+            return joined
+        own = condition_on(kept.objects[0].setting)
+        return joined._replace(condition=own._replace(if_true=own.if_true | side.condition.if_true))
+
+
+def _are_two_callees(a: Value, b: Value) -> bool:
+    is_one_each = all(len(e.refs) == 1 and not e.literals and not e.objects for e in (a, b))
+    return is_one_each and a.refs != b.refs
 
 
 def _is_synced(value: Value) -> bool:

@@ -57,6 +57,9 @@ def dispatch(call: Call, callee: Value) -> Value:
         return _call(one, callee._replace(refs=option), option[0])
 
     choice = callee.choice if None not in callee.literals else UNIFORM
+    if "callee-by-option" in callee.notes and len(options) == 2 and callee.condition.if_true:
+        guards = dict(zip(options, callee.condition[:2], strict=True))
+        return alternatives(call.frame, Test(call.site, choice), options, run, guards.__getitem__)
     receivers = [obj for option in options if (obj := _receiver_of(option[0]))]
     if choice.level >= UNKNOWN or len(receivers) < len(options):
         result = alternatives(call.frame, Test(call.site, choice), options, run)

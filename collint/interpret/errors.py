@@ -11,7 +11,7 @@ from collint.domain.guards import NO_CONDITION, after_a_failure
 from collint.domain.join import PLAIN_JOIN
 from collint.domain.merging import Test
 from collint.domain.splitting import merger
-from collint.domain.variation import UNIFORM, UNKNOWN, Variation
+from collint.domain.variation import UNIFORM, UNKNOWN
 from collint.domain.witness import Site
 from collint.frontend import nodes as n
 from collint.frontend.names import has_call, last_name
@@ -150,7 +150,7 @@ def _handle(
     is_broad = not handler.exceptions or not _BROAD.isdisjoint(handler.exceptions)
     # What a broad handler is meant for is not known, so an explicit error proves nothing.
     meant = [e for e in failures if not is_broad or not e.exceptions.isdisjoint(_IMPLIED)]
-    meant = [each for each in meant if not _checks_the_set_up(each.test.variation)]
+    meant = [each for each in meant if not _checks_the_set_up(each)]
     varied = variation.join_all(*(each.test.variation for each in meant))
     if not varied.traits & variation.EXHAUSTED:
         varied = varied.assuming("the error strikes only some ranks")
@@ -187,8 +187,9 @@ def _drops_an_item(handler: n.Handler, skipped: Effects) -> bool:
     return is_passed_over or suspends(skipped)
 
 
-def _checks_the_set_up(failure: Variation) -> bool:
-    return failure.cause == "rank" and not failure.traits & variation.EXHAUSTED
+def _checks_the_set_up(failure: Pending) -> bool:
+    is_an_end = any(name.startswith("Stop") for name in failure.exceptions)
+    return failure.test.variation.cause == "rank" and not is_an_end
 
 
 def _may_fail_alone(frame: Frame, test: Test) -> None:

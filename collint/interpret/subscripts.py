@@ -117,7 +117,7 @@ def picked(item: Value, container: Value, key: Value, site: Site) -> Value:
     index = v.contents(key)
     if index.cause == "data" and is_layer(item) and item.objects[0].holder in container.objects:
         choice = index.through(site, "this picks one of several layers")
-        return item._replace(choice=choice).noted("picked")
+        return item._replace(choice=choice.assuming("the ranks pick differently")).noted("picked")
     if item.refs and not item.literals:
         is_mixed = len(item.refs) > 1 and any(type(ref) is not Object for ref in item.refs)
         return (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 from collint.domain.budgets import MAX_REACHES
@@ -11,6 +12,9 @@ from collint.domain.guards import is_consistent
 from collint.domain.variation import Variation
 from collint.judge.partings import Certainty
 from collint.judge.stretches import Reach, Stretch, only, parts_of
+
+_OF_THE_JOB = re.compile("dist|dp|gpu|parallel|world|rank|node|proc|multi|deepspeed|group|@", re.I)
+"""An option with such a name may only say that there are other ranks."""
 
 
 class Difference(NamedTuple):
@@ -48,6 +52,10 @@ def difference(a: Stretch, b: Stretch, variation: Variation) -> Difference | Non
         a.counts == b.counts and (a.order is None or b.order is None or a.order == b.order)
     ):
         return best
+    if optional := _unless_asked(a, b, variation, in_first=True) or _unless_asked(
+        b, a, variation, in_first=False
+    ):
+        return optional
     seen = [each for each in a.reaches if each.operation.kind != UNSEEN]
     if not seen:
         return None
@@ -56,6 +64,23 @@ def difference(a: Stretch, b: Stretch, variation: Variation) -> Difference | Non
     return Difference(
         reaches, True, floor if is_swapped else Certainty.UNPROVEN, next(iter(b.reaches), None)
     )
+
+
+def _unless_asked(
+    ours: Stretch, theirs: Stretch, variation: Variation, *, in_first: bool
+) -> Difference | None:
+    """What one side always issues, and the other only under some option."""
+    if any(each.operation.kind == UNSEEN for each in theirs.reaches):
+        return None
+    for reach in (each for each in ours.reaches if each.always):
+        guards = [each.guard for each in theirs.reaches if each.key == reach.key]
+        needed = guards[0].intersection(*guards) - reach.guard - variation.guard if guards else ()
+        names = sorted(p.subject for p in needed if not p.unless and p.subject[0] != "<")
+        if names and len(names) == len(needed) and not any(map(_OF_THE_JOB.search, names)):
+            assumed = reach._replace(assumption=f"`{names[0]}` can turn the other side's off")
+            reaches, floor = ranked([assumed], variation)
+            return Difference(reaches, in_first, floor, None)
+    return None
 
 
 def _surplus(
