@@ -6,6 +6,7 @@ from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.leaves import localised
 from collint.domain.values import Value
+from collint.interpret import collectives
 from collint.interpret.calls import Call
 from collint.libraries.python.iterators import stream_of
 from collint.libraries.python.system import call_with
@@ -13,12 +14,24 @@ from collint.libraries.registry import handler
 from collint.libraries.torch.data import own_share
 from collint.libraries.torch_distributed.wrappers import DDP, FSDP
 
+_TUNE_AND_TRAIN = ("ray.tune.", "ray.train.")
+
 
 @handler
 def do_on_workers(call: Call) -> Value:
     config = call.given("train_loop_config") or v.opaque(call.frame.new_object(call.site, "config"))
     call.invoke(call.get("train_loop_per_worker") or v.PLAIN, config)
     return call.new()
+
+
+@handler
+def do_ray_report(call: Call) -> Value:
+    """Workers of Ray Train wait for each other here. A trial of Ray Tune is one process."""
+    names = {f"{each.module}.{each.member}." for each in call.frame.module.tree.imports}
+    tunes, trains = (any(e.startswith(root) for e in names) for root in _TUNE_AND_TRAIN)
+    if trains or not tunes:
+        collectives.emit(call, "ray.train barrier")
+    return v.PLAIN
 
 
 @handler
