@@ -21,6 +21,7 @@ None all do this.
 Keep the parameters in the graph with a weight of zero, as in `logits.sum() * 0`. The fix does so
 with `zero_loss`. It is unsafe, because momentum and weight decay act on a zero gradient and not on
 a missing one. `find_unused_parameters=True` excuses a skipped part, but not a loss that is cut off.
+A layer that is frozen, or has no weights, may be skipped.
 
 It is a false alarm when the data makes all ranks take the same arm.
 """
