@@ -163,13 +163,10 @@ class Choose(Join):
 
     def _overruled(self, a: Value, b: Value, joined: Value) -> Value:
         """An option that one side turns off can be on only in the runs of the other."""
+        if a.constant is not False and b.constant is not False:
+            return joined
         kept, side = (b, self.test.negated()) if a.constant is False else (a, self.test)
-        is_option = len(kept.objects) == 1 and not kept.objects[0].is_built
-        if (
-            all(each.constant is not False for each in (a, b))
-            or not is_option
-            or kept.content.varies
-        ):
+        if len(kept.objects) != 1 or kept.objects[0].is_built or kept.content.varies:
             return joined
         own = condition_on(kept.objects[0].setting)
         return joined._replace(condition=own._replace(if_true=own.if_true | side.condition.if_true))

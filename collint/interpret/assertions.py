@@ -64,9 +64,7 @@ def where_counts_match(frame: Frame, node: n.Expression, test: Test, *, holds: b
     if traits & PASS or not (traits & GAP or traits & (SYNCED | SIZED) == SYNCED | SIZED):
         return
     is_whole = type(node) is n.Compare or last_name(node) == ("all" if holds else "any")
-    comparisons = (each for each in walk(node) if isinstance(each, n.Compare))
-    wanted = "==" if holds else "!="
-    if is_whole and any(each.operator == wanted and n.Const(0) not in each for each in comparisons):
+    if is_whole and _compares_by(node, "==" if holds else "!="):
         _doubt_lengths(frame, test.site)
 
 
@@ -74,8 +72,13 @@ def _compares_counts(node: n.Expression, test: Test) -> bool:
     """Whether it may check that the counts which the ranks have exchanged are equal."""
     if test.variation.traits & (SYNCED | SIZED) != SYNCED | SIZED:
         return False
+    return _compares_by(node, "==", "!=", ">")
+
+
+def _compares_by(node: n.Expression, *operators: str) -> bool:
+    """Other than with zero, which only asks whether there is anything."""
     comparisons = (each for each in walk(node) if isinstance(each, n.Compare))
-    return any(e.operator in ("==", "!=", ">") and n.Const(0) not in e for e in comparisons)
+    return any(each.operator in operators and n.Const(0) not in each for each in comparisons)
 
 
 def _doubt_lengths(frame: Frame, site: Site) -> None:

@@ -35,9 +35,9 @@ from collint.interpret.loops import repeat
 from collint.interpret.narrowing import narrow
 from collint.interpret.references import objects_in
 from collint.interpret.truth import test_of
+from collint.interpret.wrapping import MODULE
 
 COLLECTED = "<collected>"
-_MODULE = "torch.nn.Module"
 
 
 def loop_over(source: Value, template: Loop) -> Loop:
@@ -61,8 +61,8 @@ def loop_over(source: Value, template: Loop) -> Loop:
 
 
 def _is_layer(obj: Object) -> bool:
-    is_listed = obj.holder is not None and obj.holder.cls == _MODULE and obj.is_built
-    return is_listed or (obj.is_touched and (bool(obj.bit) or obj.cls == _MODULE))
+    is_listed = obj.holder is not None and obj.holder.cls == MODULE and obj.is_built
+    return is_listed or (obj.is_touched and (bool(obj.bit) or obj.cls == MODULE))
 
 
 def _ragged(source: Value) -> variation.Variation:

@@ -108,8 +108,9 @@ def _is_stable(frame: Frame, head: State, widened: State, unread: frozenset[str]
         if known is not value and name not in unread and name[0] != "<" and differs(known, value):
             return False
     for cell, value in widened.cells.items() if widened.cells is not head.cells else ():
-        was_missed = cell in frame.reads and v.contents(value).varies
-        known = head.cells.get(cell) or frame.reads.get(cell) or (v.PLAIN if was_missed else value)
+        held = head.cells.get(cell) or frame.reads.get(cell)
+        was_missed = held is None and cell in frame.reads and v.contents(value).varies
+        known = held or (v.PLAIN if was_missed else value)
         if known is not value and cell[1] not in unread and differs(known, value):
             return False
     return True

@@ -137,11 +137,12 @@ def _output(call: Call, module: Value) -> Value:
     machine = call.frame.machine
     bits = 0
     for obj in module.objects:
-        bit, is_known = (
-            machine.bit_of(obj),
-            obj.cls is not None or obj.is_touched or module.sharding,
-        )
-        bits |= FOREIGN if is_frozen(call.frame, obj) else bit if is_known else unseen_part(call)
+        bit = machine.bit_of(obj)
+        if is_frozen(call.frame, obj):
+            bit = FOREIGN
+        elif obj.cls is None and not obj.is_touched and not module.sharding:
+            bit = unseen_part(call)
+        bits |= bit
     traced = graph.join(v.derived(inputs_of(call)).graph, Graph(bits or UNTRACED))
     first = call.at(0)
     extent = (

@@ -115,7 +115,7 @@ def dimension(shape: Value, which: Value) -> Value:
 def picked(item: Value, container: Value, key: Value, site: Site) -> Value:
     """An item that each rank chooses by its own index."""
     index = v.contents(key)
-    if index.cause == "data" and is_layer(item) and item.objects[0].holder in container.objects:
+    if index.cause == "data" and _is_built(item) and item.objects[0].holder in container.objects:
         choice = index.through(site, "this picks one of several layers")
         return item._replace(choice=choice.assuming("the ranks pick differently")).noted("picked")
     if item.refs and not item.literals:
@@ -170,7 +170,7 @@ def picked(item: Value, container: Value, key: Value, site: Site) -> Value:
     return own_sample(item, local)
 
 
-def is_layer(item: Value) -> bool:
+def _is_built(item: Value) -> bool:
     return bool(item.objects) and not item.literals and all(obj.is_built for obj in item.objects)
 
 

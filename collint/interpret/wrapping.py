@@ -16,6 +16,7 @@ from collint.index.symbols import Class
 from collint.interpret.exports import WRAPS
 from collint.interpret.frame import SHARDING, Frame
 
+MODULE = "torch.nn.Module"
 SOME_PART = "<some part>"
 """The name of the child that stands for submodules which are found at run time."""
 _NAMES = {"ddp": "DDP", "fsdp1": "FSDP", "fsdp2": "FSDP2", "zero3": "ZeRO-3"}
@@ -65,7 +66,7 @@ def wrap_in_place(frame: Frame, module: Value, sharding: Sharding) -> Value:
 def _is_model(frame: Frame, obj: Object) -> bool:
     """A trainer that holds a sharded model is not sharded itself."""
     if not isinstance(obj.cls, Class):
-        return obj.cls is None or frame.machine.program.specs.is_a(str(obj.cls), "torch.nn.Module")
+        return obj.cls is None or frame.machine.program.specs.is_a(str(obj.cls), MODULE)
     return frame.machine.program.is_module(obj.cls)
 
 

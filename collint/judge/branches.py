@@ -56,8 +56,10 @@ def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
     is_error = choice.role == "handler" and not variation.traits & EXHAUSTED
     if is_error and whole[1].reaches and not _repeats(a, b):
         whole[0] = NOTHING  # An error strikes midway, so nothing can make up for the rest.
-    if survived := measure.survived(choice.then) | measure.survived(choice.orelse):
-        whole = [s.only(side, lambda each: is_consistent(each.guard | survived)) for side in whole]
+    if whole[0].reaches or whole[1].reaches:
+        survived = measure.survived(choice.then) | measure.survived(choice.orelse)
+        if survived:
+            whole = [s.only(e, lambda each: is_consistent(each.guard | survived)) for e in whole]
     at_stake = whole[0].reaches + whole[1].reaches
     variation = of_payload(choice, at_stake) or of_race(choice, at_stake) or variation
     found = difference(whole[0], whole[1], variation) if variation.level >= UNKNOWN else None

@@ -52,10 +52,9 @@ def difference(a: Stretch, b: Stretch, variation: Variation) -> Difference | Non
         a.counts == b.counts and (a.order is None or b.order is None or a.order == b.order)
     ):
         return best
-    if optional := _unless_asked(a, b, variation, in_first=True) or _unless_asked(
-        b, a, variation, in_first=False
-    ):
-        return optional
+    for ours, theirs, in_first in ((a, b, True), (b, a, False)):
+        if optional := _unless_asked(ours, theirs, variation, in_first=in_first):
+            return optional
     seen = [each for each in a.reaches if each.operation.kind != UNSEEN]
     if not seen:
         return None

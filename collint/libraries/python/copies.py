@@ -12,10 +12,8 @@ from collint.interpret.assignments import set_attribute
 from collint.interpret.calls import Call
 from collint.interpret.frame import SHARDING
 from collint.interpret.references import Record
-from collint.interpret.wrapping import shardings_of
+from collint.interpret.wrapping import MODULE, shardings_of
 from collint.libraries.registry import handler
-
-_MODULE = "torch.nn.Module"
 
 
 @handler
@@ -24,7 +22,7 @@ def do_copy(call: Call) -> Value:
     original = call.subject
     kinds = {(source.name, source.cls) for source in original.objects}
     # Sources of one name and class would get one twin, with the fields of the last.
-    is_list_of_layers = call.name == "deepcopy" and {cls for _, cls in kinds} == {_MODULE}
+    is_list_of_layers = call.name == "deepcopy" and {cls for _, cls in kinds} == {MODULE}
     if not kinds or len(kinds) < len(original.objects):
         return original.fresh()
     if original.kind != v.ANY and not is_list_of_layers:
@@ -69,7 +67,7 @@ def _twin(call: Call, source: Object) -> Object:
 
 
 def _is_layer(call: Call, obj: Object) -> bool:
-    return obj.cls == _MODULE or (
+    return obj.cls == MODULE or (
         isinstance(obj.cls, Class) and call.frame.machine.program.is_module(obj.cls)
     )
 

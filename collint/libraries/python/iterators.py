@@ -123,15 +123,9 @@ def do_zip(call: Call) -> Value:
         rows = (v.sequence(row, v.TUPLE) for row in zip(*filter(None, known), strict=False))
         return v.sequence(rows, v.STREAM)._replace(pull=pull)
     tensors = known[0] if known[0] and all(e.kind in v.TENSORS for e in known[0]) else ()
-    if (
-        call.name == "zip"
-        and tensors
-        and not pull
-        and not any(e.extent.length.varies for e in sources)
-    ):
-        others = [
-            containers.element(each) for each in sources[1:]
-        ]  # The first may change in place.
+    is_even = not any(each.extent.length.varies for each in sources)
+    if call.name == "zip" and tensors and is_even and not pull:  # Each may be changed in place.
+        others = [containers.element(each) for each in sources[1:]]
         return v.sequence((v.sequence((each, *others), v.TUPLE) for each in tensors), v.STREAM)
     finite = [each.extent for each in sources if not each.extent.is_endless]
     extent = finite[0] if finite else ENDLESS

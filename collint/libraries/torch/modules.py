@@ -23,11 +23,10 @@ from collint.interpret.frame import PROCESS
 from collint.interpret.freezing import set_trainable
 from collint.interpret.iteration import consume
 from collint.interpret.model_operations import IN_TRAINING, TRAINED, TRAINING
-from collint.interpret.wrapping import SOME_PART, shardings_of, wrap_in_place
+from collint.interpret.wrapping import MODULE, SOME_PART, shardings_of, wrap_in_place
 from collint.libraries.python.objects import do_decorator
 from collint.libraries.registry import handler
 
-MODULE = "torch.nn.Module"
 _EVALUATING = "<?evaluating>"
 _OWN_DEVICE = "torch.device"
 _DEVICE = (PROCESS, "<device>")

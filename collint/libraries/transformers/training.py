@@ -28,7 +28,6 @@ from collint.libraries.transformers.arguments import ARGUMENTS
 from collint.libraries.transformers.trainer import held_model, own, wrapped_model
 
 _METRICS = Value(kind=v.DICT, elem=Value(AGREED, v.NUMBER), key=v.STRING)
-_SCORED = ("prompts", "completions")
 _EXTRAS = {"on_log": "logs", "on_evaluate": "metrics", "on_predict": "metrics"}
 
 
@@ -128,14 +127,14 @@ def do_train(call: Call) -> Value:
 
 def _score(call: Call) -> None:
     """The online trainers of trl hand each reward function this rank's own completions."""
-    given = call.field("<reward_funcs>") or v.NONE
+    if (given := call.field("<reward_funcs>")) is None:
+        return
     local = variation.source("data", call.site, "each rank scores its own completions")
     texts = v.many(Value(local, v.TEXT), Extent(has_items=True))
     for each in list(given.parts()) or [given]:
         if each.refs and not each.literals:
-            Call(call.frame, call.site, "a reward function", [], dict.fromkeys(_SCORED, texts)).run(
-                each
-            )
+            keywords = {"prompts": texts, "completions": texts}
+            Call(call.frame, call.site, "a reward function", keywords=keywords).run(each)
 
 
 def _steps(call: Call, batches: Variation) -> Variation:
