@@ -10,6 +10,7 @@ from collint.domain.budgets import (
     MAX_CALLS_TO_A_COLLECTIVE,
     MAX_CALLS_TO_A_GUESS,
     MAX_DISTANCE,
+    MAX_DISTANCE_OF_AN_ERROR,
     MAX_FILES_OF_A_CAUSE,
     MAX_STEPS_OF_ANY_OUTPUT,
     MAX_STEPS_OF_ASSUMED_CONTENT,
@@ -21,6 +22,7 @@ from collint.domain.effects import BACKWARD, FORWARD
 from collint.domain.guards import WORKED_OUT
 from collint.domain.variation import (
     EXHAUSTED,
+    FOLDED,
     IMPLIED,
     LOCAL_BY_DEFAULT,
     NAMED,
@@ -60,7 +62,7 @@ def is_distant(parting: Parting) -> bool:
     """Whether the evidence is too long, or too scattered, for a default finding."""
     reach = parting.reach
     is_pass = reach.operation.kind in (FORWARD, BACKWARD)
-    if _is_scattered(parting, is_pass=is_pass):
+    if _is_scattered(parting) or _is_doubly_unsure(parting):
         return True
     is_elsewhere = reach.operation.site.path != parting.site.path
     if is_elsewhere and not is_pass and len(reach.trail) > MAX_CALLS_TO_A_COLLECTIVE:
@@ -79,21 +81,53 @@ def _is_in_plain_sight(parting: Parting) -> bool:
     return is_here and not variation.traits & IMPLIED
 
 
-def _is_scattered(parting: Parting, *, is_pass: bool) -> bool:
-    """A count of items and a model's output differ, however many files the data has been through.
+def _is_scattered(parting: Parting) -> bool:
+    """A count of items survives one more file than other data, and a model's output any number.
 
-    Batches from another file are mostly alike in a way that is not seen, unless they are tested as
-    they come, ahead of a pass.
+    A batch is local wherever its loader is built. But what another file makes of it is mostly
+    alike on all ranks, in a way that is not seen.
     """
-    variation, home = parting.variation, parting.site.path
-    if parting.kind == "length" or variation.traits & (EXHAUSTED | OUTPUT | TOKEN):
+    variation, home = parting.variation, parting.site
+    sites = [step.site for step in _steps(variation.witness)]
+    files = len({site.path for site in (home, *sites)})
+    if parting.kind == "length" or variation.traits & EXHAUSTED:
+        return files > MAX_FILES_OF_A_CAUSE + 1
+    if variation.traits & (OUTPUT | TOKEN):
         return False
-    paths = [step.site.path for step in _steps(variation.witness)]
     rests_on_batches = parting.kind == "payload" or bool(parting.assumption_of_spread)
-    is_direct = is_pass and len(paths) <= STEPS_OF_A_LOADER
-    if rests_on_batches and not is_direct and any(each != home for each in paths[1:] or paths):
+    if rests_on_batches and any(site.path != home.path for site in sites[STEPS_OF_A_LOADER:]):
         return True
-    return len({home, *paths}) > MAX_FILES_OF_A_CAUSE
+    return files > MAX_FILES_OF_A_CAUSE
+
+
+def _is_doubly_unsure(parting: Parting) -> bool:
+    """The data only picks a side of some earlier test, and another test guards the collective.
+
+    Neither is shown to go the way that is needed. In real projects most such were false.
+    """
+    variation = parting.variation
+    is_implied = variation.traits & (IMPLIED | EXHAUSTED | OUTPUT) == IMPLIED
+    is_of_data = variation.cause == "data" and parting.kind != "handler"
+    return is_implied and is_of_data and "gated" in parting.reach.tags
+
+
+def needs_an_assumption(parting: Parting) -> bool:
+    """Whether proven steps still fall short of a proof.
+
+    That two arms leave different things is sure only close to their test. A rank's quotient or
+    membership may be the same throughout the collective's group.
+    """
+    variation = parting.variation
+    if distance(parting) > MAX_DISTANCE_OF_AN_ERROR:
+        return True
+    if not variation.varies or variation.cause == "clock" or variation.traits & EXHAUSTED:
+        return False
+    is_near = variation.witness[-1].site[:2] == parting.site[:2]
+    is_of_a_subgroup = parting.reach.operation.group.role != "world"
+    return bool(
+        (variation.traits & IMPLIED and not is_near)
+        or (variation.traits & FOLDED and is_of_a_subgroup)
+    )
 
 
 def is_far_fetched(parting: Parting) -> bool:

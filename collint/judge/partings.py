@@ -6,7 +6,6 @@ from enum import IntEnum
 from typing import Literal, NamedTuple
 
 from collint.domain.budgets import (
-    MAX_DISTANCE_OF_AN_ERROR,
     MAX_STEPS_OF_CONTENT,
 )
 from collint.domain.effects import Choice, Exit, Loop
@@ -21,7 +20,7 @@ from collint.domain.variation import (
 )
 from collint.domain.witness import Site
 from collint.frontend.records import quickly_replaced
-from collint.judge.distance import distance, is_distant, is_far_fetched
+from collint.judge.distance import is_distant, is_far_fetched, needs_an_assumption
 from collint.judge.stretches import Reach
 
 Kind = Literal["length", "order", "branch", "exit", "handler", "graph", "payload"]
@@ -96,9 +95,7 @@ class Parting(NamedTuple):
             return ("the options leave this test to each rank",)
         if "gated" in self.reach.tags:
             return ("the tests on the way to it let it run",)
-        if distance(self) <= MAX_DISTANCE_OF_AN_ERROR:
-            return ()
-        return ("these steps come together in one run",)
+        return ("these steps come together in one run",) if needs_an_assumption(self) else ()
 
     @property
     def assumption_of_spread(self) -> str:
