@@ -8,6 +8,7 @@ from collint.domain.variation import (
     EVERY_AXIS,
     FITTED,
     FOLDED,
+    IMPLIED,
     PROVEN,
     SAME,
     SYNCED,
@@ -71,7 +72,8 @@ def synchronised(variation: Variation, group: Group, site: Site) -> Variation:
     """What still varies after a collective that gives each member of the group the same result."""
     traits = SYNCED | variation.traits & FITTED
     if group.role in ("world", "model") or variation.level < UNKNOWN:
-        return Variation(SAME, traits)
+        is_the_rank = variation.cause == "rank" and not variation.traits & IMPLIED
+        return Variation(SAME, traits, witness=() if is_the_rank else variation.witness)
     if not variation.varies:
         return unknown(site, _IN_PART, traits)
     left, shared = variation.axes - group.axes, variation.shared | group.axes

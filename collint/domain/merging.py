@@ -23,6 +23,7 @@ from collint.domain.variation import (
 from collint.domain.witness import Site
 from collint.frontend.records import quickly_replaced
 
+VOTED = "the ranks have voted on it"
 _ONE_SIDED = "it is agreed only on one side of this test"
 
 
@@ -72,7 +73,11 @@ class Choose(Join):
         is_option = not (self.test.variation.varies or self.test.is_dispatch)
         if is_option and (_is_synced(a) or _is_synced(b)):
             a, b = self._beside(a, b), self._beside(b, a)
-        return super().values(a, b, depth)
+        joined = super().values(a, b, depth)
+        is_set = isinstance(a.constant, bool) or isinstance(b.constant, bool)
+        if is_set and self.test.variation.is_vote_on(joined.content):
+            return doubted(joined, self.test.site, VOTED)
+        return joined
 
     def _beside(self, value: Value, other: Value) -> Value:
         """Code that communicates under a test nearly always tests whether it is distributed."""

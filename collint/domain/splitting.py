@@ -63,6 +63,8 @@ class Split(Choose):
 
     def _evens_out(self, a: Value, b: Value) -> bool:
         """Whether a share is changed on just the ranks whose count is off, or may be."""
+        if a.kind == v.DICT and self.before is not None:
+            return any(_is_filled(each, self.before) for each in (a, b))
         traits, varied = self.test.variation.traits, [e.extent.length.varies for e in (a, b)]
         is_padded = traits & GAP and a.kind == b.kind == v.TENSOR
         if a is b or a.kind == v.DICT or not (all(varied) or is_padded):
@@ -78,7 +80,7 @@ class Split(Choose):
             return False
         ours, theirs = map(_is_received, (a, b))
         if v.contents(self.before).varies:
-            return ours or theirs
+            return ours or theirs or any(_is_filled(each, self.before) for each in (a, b))
         # In a loop, what the sender keeps may have been agreed too, in the pass before.
         sides = ((self.test, ours, theirs, b), (self.test.negated(), theirs, ours, a))
         return variation.EVERY_AXIS in self.test.variation.axes and any(
@@ -265,10 +267,16 @@ def _unlike_dtypes(a: Value, b: Value) -> tuple[object, object] | None:
 
 
 def _is_received(value: Value) -> bool:
-    """A table of empty buffers counts too, if its keys were sent."""
+    """Empty buffers count too, if their keys or their number were sent."""
     content = v.contents(value)
     traits = content.traits | (value.key.content.traits if value.key else 0)
+    traits |= value.extent.length.traits if value.kind >= v.TUPLE else 0
     return not content.varies and bool(traits & SYNCED)
+
+
+def _is_filled(new: Value, old: Value) -> bool:
+    """Whether a table has been given keys that were sent."""
+    return new is not old and bool(new.extent.length.traits & ~old.extent.length.traits & SYNCED)
 
 
 def _short_circuited(test: Test, settled: Value, other: Value, joined: Value) -> Value:

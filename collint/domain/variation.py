@@ -65,7 +65,8 @@ class Variation(NamedTuple):
     guard: Guard = ALWAYS
     assumption: str = ""
     witness: Witness = ()
-    """Why it varies or, if it is unknown, the link that is missing."""
+    """Why it varies or, if it is unknown, the link that is missing. The result of a collective
+    keeps that of its input."""
 
     @property
     def varies(self) -> bool:
@@ -80,6 +81,11 @@ class Variation(NamedTuple):
     def may_be_by_data(self) -> bool:
         """Whether it may differ for another reason than the rank."""
         return self.level >= UNKNOWN and self.cause != "rank"
+
+    def is_vote_on(self, local: Variation) -> bool:
+        """Whether it is the result of a collective that was given this local value."""
+        is_result = self.level < UNKNOWN and bool(self.traits & SYNCED)
+        return is_result and local.varies and self.witness == local.witness
 
     def plus(self, traits: int) -> Variation:
         if self.traits | traits == self.traits:

@@ -8,6 +8,8 @@ from collint.domain import values as v
 from collint.domain.budgets import MAX_LITERALS
 from collint.domain.constants import OTHER
 from collint.domain.extent import Extent
+from collint.domain.leaves import doubted
+from collint.domain.merging import VOTED
 from collint.domain.samples import RANKS, Sample
 from collint.domain.values import Value
 from collint.domain.variation import (
@@ -50,6 +52,8 @@ def as_tensor(value: Value, site: Site) -> Value:
 
 def binary(symbol: str, a: Value, b: Value, site: Site) -> Value:
     kinds = (a.kind, b.kind)
+    if symbol in ("|", "&") and any(x.content.is_vote_on(y.content) for x, y in ((a, b), (b, a))):
+        a, b = doubted(a, site, VOTED), doubted(b, site, VOTED)
     if v.TEXT in kinds and symbol in ("+", "%", "*", "/"):
         if symbol == "%" and isinstance(a.constant, str):
             pieces, words = a.constant.split("%s"), b.exact_items or (b,)
@@ -190,10 +194,7 @@ def _on_containers(symbol: str, a: Value, b: Value, site: Site) -> Value | None:
         return containers.overlaid(table, b, site)
     if symbol in ("-", "&") and a.kind == v.SET:
         b = b._replace(kind=v.LIST, items=None, entries=None, elem=_like(a, b))
-    if symbol in _SET_OPERATORS:
-        both = containers.concatenated(containers.as_list(a), containers.as_list(b), site)
-        return containers.as_set(both, site)
-    return None
+    return containers.united(a, b, site) if symbol in _SET_OPERATORS else None
 
 
 def _like(kept: Value, other: Value) -> Value:

@@ -8,13 +8,15 @@ from collint.domain.budgets import MAX_ITEMS
 from collint.domain.constants import OTHER, closed
 from collint.domain.extent import SOME, Extent
 from collint.domain.join import join, join_all
-from collint.domain.leaves import mapped, overwritten
+from collint.domain.leaves import doubted, mapped, overwritten
 from collint.domain.objects import ELEMENT, Object
 from collint.domain.samples import Sample
 from collint.domain.sharding import Shardings
 from collint.domain.values import Value
 from collint.domain.variation import COUNT, FITTED, GAP, GIVEN, KEYS, OUTSIDE, UNIFORM, Variation
 from collint.domain.witness import Site
+
+_POOLED = "this may add the other ranks' keys"
 
 
 def part_of(value: Value, name: str = ELEMENT) -> Value:
@@ -245,12 +247,24 @@ def _after_key(value: Value, key: Value, site: Site) -> Extent:
     is_new = value.elem is None and value.key is None
     if not local.varies:
         grown = extent.grown() if is_new else extent
-        return grown._replace(sample=None)
+        return grown._replace(sample=None, length=topped_up(grown.length, key, site))
     local = local.through(site, "each rank adds its own keys")
     is_sure = (is_new and not value.entries) or "defaulting" in value.notes
     if not is_sure or local.traits & variation.OUTPUT:
         local = local.doubted(site, "these keys may be new, or may all be there already")
     return extent._replace(length=variation.join(extent.length, local.plus(KEYS)), sample=None)
+
+
+def topped_up(length: Variation, added: Value, site: Site) -> Variation:
+    """The size of a dict that gains keys which the ranks may have pooled."""
+    if not length.varies or not _is_pooled(added):
+        return length
+    return length.doubted(site, _POOLED).plus(variation.SYNCED)
+
+
+def _is_pooled(key: Value) -> bool:
+    content = v.contents(key)
+    return bool(content.traits & variation.SYNCED) and not content.varies
 
 
 def updated(value: Value, other: Value) -> Value:
@@ -284,7 +298,18 @@ def overlaid(value: Value, other: Value, site: Site) -> Value:
     rest = other.elem if other.kind == v.DICT else any_value(other)
     if rest is not None and (value.elem or value.entries):
         value = mapped(value, lambda old: overwritten(old, rest, site))
-    return updated(value, other)
+    both = updated(value, other)
+    length = topped_up(topped_up(both.extent.length, any_key(value), site), any_key(other), site)
+    return both._replace(extent=both.extent._replace(length=length))
+
+
+def united(a: Value, b: Value, site: Site) -> Value:
+    """A set of the members of both."""
+    both = as_set(concatenated(as_list(a), as_list(b), site), site)
+    if not any(_is_pooled(element(each)) for each in (a, b)):
+        return both
+    unsure = doubted(both, site, _POOLED)
+    return mapped(unsure, lambda key: key._replace(content=key.content.plus(variation.SYNCED)))
 
 
 def as_set(value: Value, site: Site) -> Value:

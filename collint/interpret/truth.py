@@ -8,10 +8,11 @@ from collint.domain import samples, variation
 from collint.domain import values as v
 from collint.domain.constants import OTHER
 from collint.domain.guards import ALWAYS, NO_CONDITION, Condition, condition_on, not_all
-from collint.domain.merging import Test
+from collint.domain.merging import VOTED, Test
 from collint.domain.values import Value
 from collint.domain.variation import (
     COUNT,
+    LEAST,
     MULTIPLE,
     PASS,
     PLURAL,
@@ -108,8 +109,16 @@ def _why_all_may_agree(left: Test, right: Test) -> str:
     is_apart = left.ranks and right.ranks and not left.ranks & right.ranks
     if is_apart and left.variation.axes == right.variation.axes:
         return "only a rank that is alone in its group may pass both tests"
+    if _follows_a_vote(left, right) or _follows_a_vote(right, left):
+        return VOTED
     is_limited = _deals_up_to_a_limit(left, right)
     return "the limit may be a multiple of the number of ranks" if is_limited else ""
+
+
+def _follows_a_vote(own: Test, vote: Test) -> bool:
+    """No rank adds anything to `ok and all_ok`, or to `not bad and not any_bad`."""
+    is_unanimous = vote.variation.traits & LEAST or not vote.condition.sense
+    return bool(is_unanimous) and vote.variation.is_vote_on(own.variation)
 
 
 def _deals_up_to_a_limit(left: Test, right: Test) -> bool:

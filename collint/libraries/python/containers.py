@@ -88,8 +88,7 @@ def do_add(call: Call) -> Value:
 
 
 def _with_members(call: Call, owner: Value, more: Value) -> Value:
-    both = containers.concatenated(containers.as_list(owner), containers.as_list(more), call.site)
-    members = containers.as_set(both, call.site)
+    members = containers.united(owner, more, call.site)
     return members._replace(extent=members.extent._replace(additions=owner.extent.additions + 1))
 
 
@@ -216,6 +215,8 @@ def do_get(call: Call) -> Value:
     elif call.name == "pop" and owner.entry(key.constant) is not None:  # type: ignore[arg-type]
         entries = tuple(each for each in owner.entries or () if each[0] != key.constant)
         extent = owner.extent._replace(sample=None, has_items=False)
+        if owner.elem is None and not any("absent" in item.notes for _, item in entries):
+            extent = extent._replace(length=extent.length.doubted(call.site, "this evens it out"))
         _change(call, owner._replace(entries=entries, extent=extent))
     return found
 
