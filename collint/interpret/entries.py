@@ -143,7 +143,8 @@ def _with_stores(earlier: dict[Cell, Value], frame: Frame) -> dict[Cell, Value]:
         if cell[1] == SHARDING and frame.function and frame.function.name == "forward":
             continue
         start = frame.machine.base.get(cell)
-        is_new = value.sharding or (
+        is_setting = type(cell[0]) is Object and isinstance(cell[0].cls, str) and cell[0].is_built
+        is_new = (value.sharding or (is_setting and cell[0] in frame.made)) or (
             value.refs and not value.literals and (start is None or start.literals)
         )
         if is_new or v.contents(value).varies or value.extent.order.varies:

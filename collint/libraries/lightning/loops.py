@@ -65,12 +65,18 @@ def _step(call: Call, model: Value, stage: str, run: Callable[[], Value]) -> Val
     return output
 
 
+def _heed(call: Call, answer: Value) -> None:
+    """`on_train_batch_start` returns -1 to end the epoch."""
+    if -1 in answer.literals and answer.choice.varies:
+        test = deciding_test(answer.choice)
+        branch(call.frame, test, lambda: call.frame.leave("break", test.site))
+
+
 def _batch(hooks: Hooks, model: Value, stage: str, batch: Value) -> None:
     call, name = hooks.call, "training_step" if stage == "train" else f"{stage}_step"
     answer = hooks.fire(f"on_{stage}_batch_start", batch, _STEP_NUMBER)
-    if stage == "train" and answer and -1 in answer.literals and answer.choice.varies:
-        test = deciding_test(answer.choice)
-        branch(call.frame, test, lambda: call.frame.leave("break", test.site))
+    if stage == "train" and answer:
+        _heed(call, answer)
     output = _step(
         call, model, stage, lambda: hooks.of(hooks.module, name, batch, _STEP_NUMBER) or v.EXTERNAL
     )
@@ -234,6 +240,14 @@ def do_lightning_hook(call: Call) -> Value:
     run = partial(in_hook, frame, name, lambda: call.with_args(call.args[1:]).run(call.args[0]))
     if name == "prepare_data":
         on_first_rank(frame, call.site, run)
+        return v.NONE
+    if name == "on_train_batch_start" and methods(frame, owner, "training_step"):
+
+        def batch(_: Value) -> None:
+            _heed(call, run())
+            _backward(call, owner, _wrapped_out_of_sight(call, owner), v.EXTERNAL)
+
+        _over(call, v.PLAIN, "train", v.many(None), batch)
         return v.NONE
     if not name.endswith(("_dataloader", "_step")) or name.startswith("on_"):
         return run()

@@ -90,6 +90,14 @@ def do_compute_metric(call: Call) -> Value:
 
 
 @handler
+def do_plot_metric(call: Call) -> Value:
+    """Unless it is given a result, it computes one."""
+    if call.given("val") is None and call.more_args is None and call.more_keywords is None:
+        do_compute_metric(call)
+    return v.PLAIN
+
+
+@handler
 def do_update_metric(call: Call) -> Value:
     _set_cached(call, v.FALSE)
     return v.NONE

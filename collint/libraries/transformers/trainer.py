@@ -19,7 +19,10 @@ from collint.libraries.accelerate.prepare import EVEN, is_iterable_style, prepar
 from collint.libraries.registry import handler
 from collint.libraries.transformers.arguments import ARGUMENTS
 
-_KEPT = ("train_dataset", "eval_dataset", "data_collator", "callbacks", "ref_model", "reward_funcs")
+_KEPT = (
+    "train_dataset", "eval_dataset", "data_collator", "callbacks", "compute_metrics", "ref_model",
+    "reward_funcs",
+)  # fmt: skip
 
 
 def _is_arguments(call: Call, value: Value) -> bool:

@@ -199,14 +199,47 @@ def do_evaluation_loop(call: Call) -> Value:
     loader, model = stream_of(call, call.get("dataloader") or v.PLAIN), held_model(call)
 
     def step(batch: Value) -> None:
-        results = _method(call, "prediction_step", model, batch, v.FLAG)
-        for each in results.exact_items or [v.PLAIN]:  # What is None is not gathered.
-            test = Test(call.site, each.choice, None if each.choice.varies else True)
-            branch(call.frame, test, lambda: collectives.emit(call, "all_gather"))
+        _gather(call, _method(call, "prediction_step", model, batch, v.FLAG))
         _fire(call, "on_prediction_step")
 
     _over(call, loader, step, loader.extent.length)
+    if (score := call.field("<compute_metrics>")) is not None and score.refs:
+        call.invoke(score, Value(AGREED))
     return Value(AGREED)
+
+
+def _gather(call: Call, results: Value) -> None:
+    """What is None is not gathered."""
+    for each in results.exact_items or [v.PLAIN]:
+        site = each.choice.witness[-1].site if each.choice.varies else call.site
+        test = Test(site, each.choice, None if each.choice.varies else True)
+        branch(call.frame, test, lambda: collectives.emit(call, "all_gather"))
+
+
+@handler
+def do_in_a_loop(call: Call) -> Value:
+    """Runs an override of a step whose Trainer is out of sight."""
+
+    def step(_: Value) -> None:
+        results = call.with_args(call.args[1:]).run(call.at(0))
+        if call.spec.member == "prediction_step":
+            _gather(call, results)
+
+    _over(call, _own_batches(call), step, UNIFORM)
+    return v.NONE
+
+
+@handler
+def do_through_loader(call: Call) -> Value:
+    """A loop whose Trainer is out of sight is judged where its loader is returned."""
+    loader = stream_of(call, call.with_args(call.args[1:]).run(call.at(0)))
+    is_training, count = "train" in call.spec.member, loader.extent.length
+    if count.varies:
+        kind = "all_reduce" if is_training else "all_gather"
+        step = Call(call.frame, call.site, "the Trainer's step")
+        trips = count.assuming("max_steps is not set") if is_training else count
+        _over(call, loader, lambda _: collectives.emit(step, kind), trips)
+    return v.NONE
 
 
 @handler
