@@ -123,3 +123,15 @@ def _accumulator(node: object) -> str:
         case n.Augment(n.Name(name)) | n.Call(n.Attribute(n.Name(name), "append" | "extend")):
             return name
     return ""
+
+
+def measured(node: n.Expression) -> n.Expression | None:
+    """`x` for `len(x)`, `x.size(0)` and `x.shape[0]`."""
+    match node:
+        case (
+            n.Call(n.Name("len"), (whole,))
+            | n.Call(n.Attribute(whole, "size"), (n.Const(0),))
+            | n.Subscript(n.Attribute(whole, "shape"), n.Const(0))
+        ):
+            return whole
+    return None

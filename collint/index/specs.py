@@ -22,6 +22,7 @@ _DERIVED = "derived.toml"
 _FACTORIES = ("from_pretrained", "from_config", "_from_config")
 _LISTS = (
     "@loader-names",
+    "@mask-names",
     "@model-names",
     "@distributed-names",
     "@collective-names",

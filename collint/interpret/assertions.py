@@ -11,7 +11,7 @@ from collint.domain.samples import RANKS, SOME_LENGTH
 from collint.domain.variation import GAP, PASS, SIZED, SYNCED, UNIFORM, UNKNOWN
 from collint.domain.witness import Site
 from collint.frontend import nodes as n
-from collint.frontend.names import access_path, last_name, walk
+from collint.frontend.names import access_path, last_name, measured, walk
 from collint.interpret.aliases import mutate
 from collint.interpret.arithmetic import sample_of
 from collint.interpret.frame import PROCESS, Frame
@@ -97,19 +97,8 @@ def _equate_lengths(frame: Frame, node: n.Expression, *, holds: bool) -> None:
             _equate_lengths(frame, node.right, holds=holds)
         case n.Compare("==" | "!=" as operator, left, right) if (operator == "==") == holds:
             for counted, count in ((left, right), (right, left)):
-                if access_path(whole := _measured(counted)) and whole is not None:
+                if access_path(whole := measured(counted)) and whole is not None:
                     frame.capture(partial(_set_length, frame, whole, count))
-
-
-def _measured(node: n.Expression) -> n.Expression | None:
-    match node:
-        case (
-            n.Call(n.Name("len"), (whole,))
-            | n.Call(n.Attribute(whole, "size"), (n.Const(0),))
-            | n.Subscript(n.Attribute(whole, "shape"), n.Const(0))
-        ):
-            return whole
-    return None
 
 
 def _set_length(frame: Frame, whole: n.Expression, count: n.Expression) -> None:

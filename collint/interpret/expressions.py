@@ -29,6 +29,7 @@ from collint.interpret.generators import evaluate_yield
 from collint.interpret.iteration import consume, has_method
 from collint.interpret.loop_statements import evaluate_comprehension
 from collint.interpret.narrowing import narrow
+from collint.interpret.odd_batches import with_odd_sizes
 from collint.interpret.outside import guessed, is_opaque
 from collint.interpret.references import Closure
 from collint.interpret.special_methods import AS_TEXT, OPERATORS, special
@@ -101,9 +102,22 @@ def _attribute(frame: Frame, node: n.Attribute) -> Value:
 
 
 def _subscript(frame: Frame, node: n.Subscript) -> Value:
-    return get_item(
-        frame, frame.evaluate(node.value), frame.evaluate(node.key), frame.site(node.at)
-    )
+    owner, key = frame.evaluate(node.value), frame.evaluate(node.key)
+    if key.content.varies and key.kind <= v.TENSOR and owner.kind in (v.ANY, v.TENSOR):
+        key = _perhaps_a_mask(frame, node.key, key)
+    return get_item(frame, owner, key, frame.site(node.at))
+
+
+def _perhaps_a_mask(frame: Frame, node: n.Expression, key: Value) -> Value:
+    """An index that is spelt as a comparison, or is named like a mask."""
+    if type(node) is n.Compare:
+        return Value(key.content, v.MASK)
+    name = last_name(node)
+    if isinstance(node, n.Subscript) and isinstance(node.key, n.Const):
+        name = str(node.key.value)
+    if name.endswith(tuple(frame.machine.program.specs.listed["@mask-names"])):
+        return Value(key.content.assuming(f"`{name}` is a mask"), v.MASK)
+    return key
 
 
 def get_item(frame: Frame, owner: Value, key: Value, site: Site) -> Value:
@@ -200,7 +214,7 @@ def _compare(frame: Frame, node: n.Compare) -> Value:
     if node.operator[-2:] == "in" and (held := special(frame, right, ("contains",), site, left)):
         test = truth(frame, held, site)
         return flag_of(test if node.operator == "in" else test.negated())
-    return compare(node.operator, left, right, site)
+    return with_odd_sizes(frame, node, right, compare(node.operator, left, right, site))
 
 
 def _conditional(frame: Frame, node: n.Conditional) -> Value:

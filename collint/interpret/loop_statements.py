@@ -28,11 +28,11 @@ from collint.interpret import containers
 from collint.interpret.assignments import assign
 from collint.interpret.blind_spots import note_origin
 from collint.interpret.branches import branch
-from collint.interpret.empty_batches import expect_empty_batches
 from collint.interpret.frame import YIELDED, Frame
 from collint.interpret.iteration import iterable
 from collint.interpret.loops import repeat
 from collint.interpret.narrowing import narrow
+from collint.interpret.odd_batches import expect_missing_batches
 from collint.interpret.references import objects_in
 from collint.interpret.truth import test_of
 from collint.interpret.wrapping import MODULE
@@ -88,7 +88,7 @@ def run_for(frame: Frame, node: n.For) -> None:
         frame.effects += source.pull
         assign(frame, node.target, item, site)
         if "loader" in source.notes or "batches" in tags:
-            expect_empty_batches(frame, node, site)
+            expect_missing_batches(frame, node, site)
         frame.run(node.body)
 
     items = containers.as_list(source).items if source.kind >= v.TUPLE else None

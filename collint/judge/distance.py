@@ -95,7 +95,9 @@ def _is_scattered(parting: Parting) -> bool:
     if variation.traits & (OUTPUT | TOKEN):
         return False
     rests_on_batches = parting.kind == "payload" or bool(parting.assumption_of_spread)
-    if rests_on_batches and any(site.path != home.path for site in sites[STEPS_OF_A_LOADER:]):
+    is_padded = parting.kind == "payload" and variation.traits & (RAGGED | IMPLIED) == RAGGED
+    later = sites[STEPS_OF_A_LOADER + is_padded :]  # The collator is a part of the loader.
+    if rests_on_batches and any(site.path != home.path for site in later):
         return True
     return files > MAX_FILES_OF_A_CAUSE
 
