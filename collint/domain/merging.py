@@ -21,6 +21,7 @@ from collint.domain.variation import (
     Variation,
 )
 from collint.domain.witness import Site
+from collint.frontend.nodes import Expression
 from collint.frontend.records import quickly_replaced
 
 VOTED = "the ranks have voted on it"
@@ -40,6 +41,8 @@ class Test(NamedTuple):
     condition: Condition = NO_CONDITION
     is_dispatch: bool = False
     """It picks among callees, and so does not ask whether the run is distributed."""
+    deciding: Expression | None = None
+    """The one operand of an `and` or `or` whose outcome is open."""
 
     def negated(self) -> Test:
         return Test(
@@ -74,8 +77,8 @@ class Choose(Join):
         if is_option and (_is_synced(a) or _is_synced(b)):
             a, b = self._beside(a, b), self._beside(b, a)
         joined = super().values(a, b, depth)
-        is_set = isinstance(a.constant, bool) or isinstance(b.constant, bool)
-        if is_set and self.test.variation.is_vote_on(joined.content):
+        is_set = a.constant is not OTHER or b.constant is not OTHER
+        if is_set and any(map(self.test.variation.is_vote_on, (joined.content, joined.choice))):
             return doubted(joined, self.test.site, VOTED)
         return joined
 

@@ -21,7 +21,7 @@ from collint.domain.variation import (
 )
 from collint.domain.witness import Site
 from collint.interpret import containers
-from collint.interpret.arithmetic import sample_of
+from collint.interpret.arithmetic import binary, sample_of
 from collint.interpret.containers import part_of, size_of
 from collint.interpret.frame import PROCESS, Frame
 
@@ -189,6 +189,10 @@ def range_of(frame: Frame, bounds: list[Value], site: Site) -> Value:
     start, stop, step = (v.NONE, bounds[0], v.NONE) if len(bounds) == 1 else (*bounds, v.NONE)[:3]
     if start.is_none and stop.constant == 0:
         return v.sequence((), v.STREAM)
+    if start.content.varies and step.is_none:
+        missing = binary("-", stop, start, site)
+        if missing.content.traits & variation.GAP:  # From a rank's own count up to an agreed one.
+            return range_of(frame, [missing], site)
     if "raw" in start.notes and not stop.content.varies:
         resumed = start.content.doubted(site, "the ranks' files may hold the same count")
         start = start._replace(content=resumed)

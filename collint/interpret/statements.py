@@ -11,7 +11,7 @@ from collint.domain import values as v
 from collint.domain.effects import Choice
 from collint.domain.merging import Test
 from collint.domain.values import Value
-from collint.domain.variation import PLURAL, UNIFORM, UNKNOWN
+from collint.domain.variation import PLURAL, SYNCED, UNIFORM, UNKNOWN
 from collint.frontend import nodes as n
 from collint.frontend.names import access_path, first_name, mentioned
 from collint.index.symbols import Class, Function, Variable
@@ -123,7 +123,7 @@ def _if(frame: Frame, node: n.If) -> None:
 
     def arm(block: n.Block, *, holds: bool) -> None:
         nonlocal is_lazy
-        narrow(frame, node.test, holds=holds)
+        narrow(frame, test.deciding or node.test, holds=holds)
         if block and isinstance(block[-1], n.Jump | n.Return):
             assertions.where_counts_match(frame, node.test, test, holds=holds)
         may_set_up = holds and test.variation.cause != "rank"
@@ -135,7 +135,7 @@ def _if(frame: Frame, node: n.If) -> None:
     def describe(choice: Choice) -> Choice:
         if is_lazy or first_use.is_spelt_so(frame, node, test):
             return choice._replace(role="cache")
-        if test.variation.level < UNKNOWN:
+        if test.variation.level < UNKNOWN and not test.variation.traits & SYNCED:
             return with_race(frame, node, choice)
         return choice._replace(names=mentioned(node.test))
 

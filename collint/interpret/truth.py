@@ -42,7 +42,11 @@ def test_of(frame: Frame, node: n.Expression, site: Site) -> Test:
         return left
     tests = []
     right_of(frame, node, left, lambda: tests.append(test_of(frame, node.right, site)))
-    return combined(left, tests[0], is_and=node.is_and, shields=shields_its_right(frame, node))
+    both = combined(left, tests[0], is_and=node.is_and, shields=shields_its_right(frame, node))
+    for other, own, operand in ((left, tests[0], node.right), (tests[0], left, node.left)):
+        if other.outcome == node.is_and:
+            return both._replace(deciding=own.deciding or operand)
+    return both
 
 
 def right_of(frame: Frame, node: n.BoolOp, left: Test, evaluate: Callable[[], None]) -> None:

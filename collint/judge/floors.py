@@ -23,6 +23,7 @@ from collint.domain.variation import (
 )
 from collint.domain.witness import Site
 from collint.judge import buffers
+from collint.judge.loops import VOTES, is_drained
 from collint.judge.measure import Ahead, Measure
 from collint.judge.partings import Certainty, Parting
 from collint.judge.stretches import Reach, Stretch
@@ -53,9 +54,26 @@ def capped(parting: Parting, arms: tuple[Stretch, Stretch], ahead: Ahead) -> Par
         and not (ahead.rest.reaches or ahead.loop or ahead.beyond.reaches)
     ):
         floor, detail = Certainty.UNPROVEN, _LAST if floor <= Certainty.ASSUMED else ""
+    if _tells_the_others(parting, arms, ahead):
+        floor = Certainty.UNPROVEN
     if _tries_again(parting, ahead) or _polls(choice, arms[0], ahead):
         floor = Certainty.UNPROVEN  # It only tries again, and may then join the others.
     return buffers.opened(parting._replace(floor=floor, detail=detail), ahead)
+
+
+def _tells_the_others(parting: Parting, arms: tuple[Stretch, Stretch], ahead: Ahead) -> bool:
+    """Whether a rank that leaves takes part in the others' next vote, on which they may leave too.
+
+    It votes on its way out, or in a loop of stand-in passes that follows.
+    """
+    leaver, stayer = arms if arms[0].exits else arms[::-1]
+    if not leaver.exits or stayer.exits or stayer.reaches:
+        return False
+    if parting.exit and parting.exit.kind == "break" and is_drained(ahead.passes, ahead.beyond):
+        return True
+    ours, theirs = ([each.key for each in side.reaches[:1]] for side in (leaver, ahead.rest))
+    is_a_vote = bool(ours) and ours == theirs and ours[0][0] in VOTES
+    return is_a_vote and bool(ahead.rest.exits)
 
 
 def _may_pick_members(parting: Parting, choice: Choice) -> bool:

@@ -26,17 +26,17 @@ from collint.judge.measure import Measure, is_within_every_share
 from collint.judge.partings import Certainty, Parting
 from collint.judge.stretches import Key, Reach, Stretch
 
-_VOTES = ("all_reduce", "all_gather")
+VOTES = ("all_reduce", "all_gather")
 
 
 def stops_together(loop: Loop, body: Stretch, after: Stretch) -> bool:
     """Whether the ranks tell each other that one has run out, or stop at a shared count."""
     if any("vote" in each.tags and not _is_optional(each, loop) for each in body.reaches):
         return True
-    if _is_drained(body, after):
+    if is_drained(body, after):
         return True
-    answers = any(each.operation.kind in _VOTES for each in after.reaches[:1])
-    asks = any(each.operation.kind in _VOTES for each in body.reaches)
+    answers = any(each.operation.kind in VOTES for each in after.reaches[:1])
+    asks = any(each.operation.kind in VOTES for each in body.reaches)
     counts_down = any("countdown" in each.tags for each in body.reaches)
     for choice in exit_tests(loop.body):
         traits = choice.variation.traits
@@ -52,13 +52,13 @@ def stops_together(loop: Loop, body: Stretch, after: Stretch) -> bool:
     return False
 
 
-def _is_drained(body: Stretch, after: Stretch) -> bool:
+def is_drained(body: Stretch, after: Stretch) -> bool:
     """Whether a rank that has run out goes on at once to stand-in passes, until all have."""
     if not after.reaches or "draining" not in after.reaches[0].tags:
         return False
     issued = _seen(body.reaches)
     answered = {each.key for each in after.reaches if "draining" in each.tags}
-    return issued <= answered and any(kind in _VOTES for kind, _ in issued)
+    return issued <= answered and any(kind in VOTES for kind, _ in issued)
 
 
 def may_be_topped_up(body: Stretch, after: Stretch) -> bool:

@@ -171,7 +171,7 @@ def _trips(call: Call, prompts: Variation) -> Variation:
         return UNIFORM
     if call.given("max_time") is not None:
         return variation.source("clock", site, "with max_time, each rank stops on its own clock")
-    never_stops = call.constant("eos_token_id", 0) is None or _has_equal_bounds(call)
+    never_stops = call.constant("eos_token_id", 0) in (None, -1) or _has_equal_bounds(call)
     if never_stops and not any(map(call.given, _OTHER_STOPS)):
         if call.given("max_new_tokens") or not call.given("max_length"):
             return UNIFORM
