@@ -18,7 +18,7 @@ def mapped(value: Value, change: Callable[[Value], Value]) -> Value:
         return change(value)
     if value.kind < v.TUPLE:
         value = change(value)
-        if "mixed" not in value.notes:
+        if value.notes.isdisjoint(("mixed", "tokenized")):
             return value
     return value._replace(
         items=value.items and tuple(mapped(item, change) for item in value.items),
@@ -39,6 +39,8 @@ def localised(value: Value, local: Variation) -> Value:
         shape = leaf.extent
         if shape.length.level == GIVEN:
             shape = shape._replace(length=UNIFORM)
+        if shape.inner.traits & RAGGED and not shape.inner.varies:  # It was padded ahead of this.
+            shape = shape._replace(inner=local.assuming("the items differ in length").plus(RAGGED))
         return leaf._replace(content=content, refs=(), sample=None, extent=shape)
 
     return mapped(value, change)

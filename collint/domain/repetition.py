@@ -48,9 +48,10 @@ class Repeat:
     def grown(self, new: Value, old: Value) -> Value:
         if self.is_over_layers and new.graph.cuts:
             new = new._replace(graph=graph.over_layers(new.graph, old.graph, self.upstream))
-        if new.entries and old.entries and new.entries is not old.entries:
-            known = dict(old.entries)
-            entries = ((k, self.grown(x, known[k]) if k in known else x) for k, x in new.entries)
+        if new.entries and new.entries is not old.entries:
+            known, default = dict(old.entries or ()), "defaulting" in old.notes and old.elem
+            starts = ((k, x, known.get(k) or default) for k, x in new.entries)
+            entries = ((k, self.grown(x, start) if start else x) for k, x, start in starts)
             new = new._replace(entries=tuple(entries))
         if new.items and new.items != old.items and new.extent.additions != old.extent.additions:
             new = new._replace(

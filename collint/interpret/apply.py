@@ -82,7 +82,9 @@ def _communicate(call: Call, group: Group, assumption: str) -> None:
     is_weak = spec.weak
     if spec.typed and subject is not None and not shardings_of(frame, subject):
         is_weak = all(s.strategy != "fsdp2" for s in wrappings_nearby(frame, gathering=True))
-        is_weak |= bool(subject.dtype) and not subject.refs  # It was seen being made.
+        is_weak |= (
+            subject.dtype not in ("", v.SOME_FLOAT) and not subject.refs
+        )  # It was seen being made.
         group = SOME_MODEL_GROUP
     payload = call.get(spec.payload) if spec.payload else None
     tags = frozenset({"weak"} if is_weak else ()) | collectives.vote_tags(payload)

@@ -157,7 +157,7 @@ def pairs_of(value: Value) -> Value:
     keys = as_list(value._replace(kind=v.DICT))
     if keys.items is not None and value.entries:
         pairs = (
-            _presence(v.sequence((v.literal(name), _present(item)), v.TUPLE), item)
+            _presence(v.sequence((v.literal(name), present(item)), v.TUPLE), item)
             for name, item in value.entries
         )
         return keys._replace(items=tuple(pairs))
@@ -166,7 +166,7 @@ def pairs_of(value: Value) -> Value:
     return keys._replace(elem=v.sequence((any_key(value), any_value(value)), v.TUPLE))
 
 
-def _present(value: Value) -> Value:
+def present(value: Value) -> Value:
     return value._replace(choice=UNIFORM).without("absent") if "absent" in value.notes else value
 
 
@@ -272,7 +272,7 @@ def updated(value: Value, other: Value) -> Value:
     entries = dict(value.entries or ())
     for name, item in other.entries or ():
         is_optional = "absent" in item.notes and name in entries
-        entries[name] = join(entries[name], _present(item)) if is_optional else item
+        entries[name] = join(entries[name], present(item)) if is_optional else item
     rest = other.elem if other.kind == v.DICT else any_value(other)
     is_raw = other.kind != v.DICT and "raw" in other.notes
     length = UNIFORM if is_raw else other.extent.length

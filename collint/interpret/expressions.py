@@ -10,6 +10,7 @@ from collint.domain.budgets import MAX_ITEMS
 from collint.domain.constants import OTHER
 from collint.domain.groups import Group
 from collint.domain.join import join, join_all
+from collint.domain.merging import Test
 from collint.domain.splitting import merger
 from collint.domain.values import Value
 from collint.domain.variation import UNIFORM
@@ -136,9 +137,12 @@ def get_item(frame: Frame, owner: Value, key: Value, site: Site) -> Value:
         return stored
     if "raw" in owner.notes and name in frame.machine.program.specs.listed["@setting-names"]:
         return v.EXTERNAL.fresh()
-    if "defaulting" in owner.notes and owner.elem and name is not OTHER and not owner.entry(name):
-        item = owner.elem.fresh()  # To look a key up adds it.
-        mutate(frame, owner, containers.with_entry(owner, key, item, site))
+    if "defaulting" in owner.notes and owner.elem and name is not OTHER:
+        item = owner.entry(name)
+        if item is None or "absent" in item.notes:  # To look a key up adds it.
+            either = merger(Test(site, (item or v.PLAIN).choice))
+            item = either.values(containers.present(item or owner.elem), owner.elem).fresh()
+            mutate(frame, owner, containers.with_entry(owner, key, item, site))
         return item
     item = item_of(frame, owner, key, site)
     if "defaulting" in owner.notes and (name is OTHER or v.contents(key).varies):

@@ -118,9 +118,14 @@ def _stands_in(call: Call, closure: Closure) -> bool:
 
 
 def _identity(closure: Closure) -> object:
-    """A decorator's wrapper or a base's method may be running for another function or class."""
-    classes = tuple(obj.cls for obj in closure.receiver.objects) if closure.receiver else ()
-    return (closure.function, closure.scope, classes)
+    """A decorator's wrapper or a base's method may be running for another function or class.
+
+    An `__iter__` may be running for another stage of a pipeline, too.
+    """
+    receivers = closure.receiver.objects if closure.receiver else ()
+    is_a_stage = closure.function.name == "__iter__"
+    owners = tuple(obj if is_a_stage and obj.is_built else obj.cls for obj in receivers)
+    return (closure.function, closure.scope, owners)
 
 
 def _recursive(call: Call) -> Value:

@@ -121,7 +121,11 @@ def _may_fail(call: Call, *, is_on_a_batch: bool = True) -> None:
 
 def local_input(call: Call) -> Variation:
     """What goes into a model is this rank's own, unless it is shown to be agreed."""
-    inputs = (each for each in inputs_of(call) if each.kind != v.TEXT and "rank" not in each.notes)
+    inputs = (
+        each
+        for each in inputs_of(call)
+        if (each.kind != v.TEXT or each.content.cause == "data") and "rank" not in each.notes
+    )
     content = v.derived(inputs).content
     if GIVEN <= content.level <= UNKNOWN and not content.traits & SYNCED:
         note = f"the input of {call.name} comes from outside the visible program"

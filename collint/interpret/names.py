@@ -47,6 +47,8 @@ def store(frame: Frame, name: str, value: Value) -> None:
 
 
 def store_global(frame: Frame, module: Module, name: str, value: Value) -> None:
+    if frame.scope_key != TOP_LEVEL:
+        import_module(frame.machine, module)  # A path that does not set it keeps the first value.
     if frame.scope_key != TOP_LEVEL or module is frame.machine.script:
         frame.machine.exports.publish(module, name, value)
     frame.touched[module, name] = None

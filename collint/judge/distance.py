@@ -84,22 +84,23 @@ def _is_in_plain_sight(parting: Parting) -> bool:
 def _is_scattered(parting: Parting) -> bool:
     """A count of items survives one more file than other data, and a model's output any number.
 
-    A batch is local wherever its loader is built. But what another file makes of it is mostly
-    alike on all ranks, in a way that is not seen.
+    A rank and a batch are local wherever they are asked for. But what another file makes of a
+    batch is mostly alike on all ranks, in a way that is not seen.
     """
-    variation, home = parting.variation, parting.site
-    sites = [step.site for step in _steps(variation.witness)]
-    files = len({site.path for site in (home, *sites)})
+    variation, home = parting.variation, parting.site.path
+    paths = [step.site.path for step in _steps(variation.witness)]
     if parting.kind == "length" or variation.traits & EXHAUSTED:
-        return files > MAX_FILES_OF_A_CAUSE + 1
+        return len({home, *paths}) > MAX_FILES_OF_A_CAUSE + 1
     if variation.traits & (OUTPUT | TOKEN):
         return False
-    rests_on_batches = parting.kind == "payload" or bool(parting.assumption_of_spread)
-    is_padded = parting.kind == "payload" and variation.traits & (RAGGED | IMPLIED) == RAGGED
-    later = sites[STEPS_OF_A_LOADER + is_padded :]  # The collator is a part of the loader.
-    if rests_on_batches and any(site.path != home.path for site in later):
-        return True
-    return files > MAX_FILES_OF_A_CAUSE
+    if parting.kind == "payload" and variation.cause == "data":
+        # A helper that only communicates, or only pads, adds no doubt.
+        return len({*paths[STEPS_OF_A_LOADER:]} - {home}) > 1
+    if parting.kind == "payload":
+        return any(each != home for each in paths[1:] or paths)
+    if parting.assumption_of_spread:
+        return any(each != home for each in paths[STEPS_OF_A_LOADER:])
+    return len({home, *paths[variation.cause == "rank" :]}) > MAX_FILES_OF_A_CAUSE
 
 
 def _is_doubly_unsure(parting: Parting) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import chain
+
 from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.extent import Extent
@@ -28,9 +30,8 @@ def _batches(call: Call) -> Value:
 
 def _has_accelerator(call: Call) -> bool:
     """An Accelerator, and so a Trainer, lets transformers see the ZeRO-3 config of the job."""
-    program, module = call.frame.machine.program, call.frame.module
-    names = (name for each in module.functions.values() for name in each.outline.mentions)
-    return "accelerate" in program.libraries(module) or "deepspeed_plugin" in names
+    names = (each.outline.mentions for each in call.frame.module.functions.values())
+    return not {"Accelerator", "accelerator", "deepspeed_plugin"}.isdisjoint(chain(*names))
 
 
 @handler

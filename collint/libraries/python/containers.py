@@ -63,11 +63,14 @@ def _change_some_entry(call: Call, change: Callable[[Value], Value]) -> None:
                 return
         case _:
             return
-    if call.subject.extent.length.varies:
-        return  # Bins that local data picks are judged by that.
-    frame, found = call.frame, []
+    frame, found, length = call.frame, [], call.subject.extent.length
     frame.capture(lambda: found.append(frame.evaluate(source)))
     table = found[0]
+    if length.varies:  # Local data picks the bin, so it decides how full each one gets.
+        if length.cause == "data" and table.elem and table.elem.kind == v.LIST:
+            bins = containers.loosened(change(call.subject))
+            mutate(frame, table, table._replace(elem=bins._replace(extent=Extent(length))))
+        return
     if table.kind != v.DICT or not table.entries or any(x is call.subject for x in table.parts()):
         return
 

@@ -73,6 +73,15 @@ def _assembled(call: Call) -> Value | None:
 
 
 @handler
+def do_match(call: Call) -> Value:
+    """A pattern is found in some ranks' data, and not in the others'."""
+    found = v.derived(call.operands)
+    if found.content.cause != "data":
+        return found
+    return found._replace(literals=(OTHER, None), choice=found.content)
+
+
+@handler
 def do_affix(call: Call) -> Value:
     return folded(call) or Value(v.derived(call.operands).content, v.NUMBER)
 

@@ -21,6 +21,7 @@ from collint.domain.variation import (
     Variation,
 )
 from collint.domain.witness import Site
+from collint.interpret.calls import Call
 
 _MISSING = "whether the ranks' batches are alike in this is not known"
 
@@ -35,10 +36,23 @@ def _shortened(local: Variation) -> Variation:
     return local._replace(witness=witness).minus(IMPLIED)
 
 
-def handed_on(item: Value, site: Site, *, is_collated: bool) -> Value:
-    """A sample that could not be read stays None, and so does a batch with no other sample."""
-    choice = _shortened(item.choice) if item.choice.varies else item.choice
-    return _delivered(item, site, is_collated=is_collated)._replace(choice=choice)
+def handed_on(call: Call, item: Value, *, is_collated: bool) -> Value:
+    """A sample that could not be read stays None, and so does a batch with no other sample.
+
+    The inputs that only some batches are known to have stay optional too.
+    """
+    optional = call.frame.machine.program.specs.listed["@optional-inputs"]
+    batch = _delivered(item, call.site, is_collated=is_collated)
+    pairs = zip(batch.entries or (), item.entries or (), strict=True)
+    entries = tuple(
+        (key, _as_present_as(old, new) if key in optional else new)
+        for (key, new), (_, old) in pairs
+    )
+    return _as_present_as(item, batch._replace(entries=batch.entries and entries))
+
+
+def _as_present_as(old: Value, new: Value) -> Value:
+    return new._replace(choice=_shortened(old.choice) if old.choice.varies else old.choice)
 
 
 def made_from(batch: Value, sample: Value) -> Value:
@@ -84,7 +98,8 @@ def _delivered(batch: Value, site: Site, *, is_collated: bool) -> Value:
 def _leaf(leaf: Value, site: Site, *, is_collated: bool) -> Value:
     content, extent = leaf.content, leaf.extent
     if not content.varies:
-        return leaf._replace(extent=Extent(extent.length.doubted(site, _MISSING)))
+        padding = UNIFORM.plus(extent.inner.traits & RAGGED if is_collated else 0)
+        return leaf._replace(extent=Extent(extent.length.doubted(site, _MISSING), inner=padding))
     if leaf.kind in v.SCALARS and (
         content.traits & IMPLIED or (is_collated and content.traits in (0, DEALT))
     ):

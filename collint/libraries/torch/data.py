@@ -15,6 +15,7 @@ from collint.interpret import containers
 from collint.interpret.calls import Call, call_method
 from collint.interpret.frame import BASE
 from collint.interpret.iteration import UNKNOWN_DATASET, UNKNOWN_SAMPLER, has_method, length
+from collint.libraries.python.iteration_tools import do_batched
 from collint.libraries.python.iterators import stream_of
 from collint.libraries.registry import handler
 from collint.libraries.torch.batches import collated, handed_on, made_from, transformed
@@ -90,13 +91,13 @@ def do_loader(call: Call) -> Value:
         if (other := call.given("sampler")) and other is not sampler:  # An option picks one.
             index = v.derived((index, containers.element(stream_of(call, other))))
         item = _item_at(call, dataset, Value(v.contents(index), v.NUMBER))
-    item = handed_on(transformed(item), call.site, is_collated=False)
+    item = handed_on(call, transformed(item), is_collated=False)
     is_collated = bool(call.constant("batch_size", 1) is not None or call.given("batch_sampler"))
     if (collate := call.given("collate_fn")) is not None and collate.refs and not collate.literals:
         made = call.invoke(collate, v.many(item, Extent(has_items=True)) if is_collated else item)
         if _is_own(call, dataset) and None not in item.literals and not made.choice.varies:
             made = made._replace(literals=tuple(e for e in made.literals if e is not None))
-        item = handed_on(made_from(made, item), call.site, is_collated=is_collated)
+        item = handed_on(call, made_from(made, item), is_collated=is_collated)
     elif is_collated:
         item = mapped(item, collated)
         if call.constant("batch_size", 1) != 1:
@@ -184,6 +185,14 @@ def do_indices(call: Call) -> Value:
     drawn = call.given("num_samples") or length(call.frame, call.subject, call.site)
     count = drawn.content.minus(variation.COUNT)
     return v.many(v.FLAG, Extent(count if count.level != GIVEN else UNIFORM), v.STREAM)
+
+
+@handler
+def do_batch_sampler(call: Call) -> Value:
+    sampler = call.get("sampler") or v.PLAIN
+    if call.instance is not None:
+        call.new(fields={"sampler": sampler})
+    return do_batched(call.with_args([sampler]))
 
 
 @handler

@@ -114,11 +114,8 @@ def do_pad(call: Call) -> Value:
     rows = call.at(0)
     content = v.derived((rows, containers.element(rows))).content
     width = content.through(call.site, "it is padded to this rank's longest item")
-    inner = (
-        width.assuming("the items differ in length").plus(variation.RAGGED)
-        if width.varies
-        else UNIFORM
-    )
+    inner = width.assuming("the items differ in length") if width.varies else UNIFORM
+    inner = inner.plus(variation.RAGGED)
     return Value(content, v.TENSOR, extent=Extent(inner=inner), graph=v.graph_of(rows))
 
 

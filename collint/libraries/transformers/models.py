@@ -6,7 +6,7 @@ from collint.domain import values as v
 from collint.domain.extent import Extent
 from collint.domain.sharding import Sharding
 from collint.domain.values import Value
-from collint.domain.variation import GIVEN, UNIFORM
+from collint.domain.variation import GIVEN, RAGGED, UNIFORM
 from collint.domain.witness import Step
 from collint.index.symbols import Class
 from collint.interpret import collectives
@@ -17,6 +17,8 @@ from collint.libraries.accelerate import plans
 from collint.libraries.deepspeed import configs
 from collint.libraries.registry import handler
 from collint.libraries.torch.modules import do_module
+
+_PADDED = "<padded>"
 
 
 @handler
@@ -83,6 +85,28 @@ def do_tokenize(call: Call) -> Value:
     else:
         ids = Value(content, extent=Extent(width) if is_row else Extent(rows, inner=width))
     return ids if call.spec.member == "encode" else ids._replace(kind=v.ANY).noted("tokenized")
+
+
+@handler
+def do_padding_collator(call: Call) -> Value:
+    """It notes the fields that it pads to the longest of each batch."""
+    fields = ["input_ids", "attention_mask"]
+    fields += [] if call.spec.member == "DataCollatorWithPadding" else ["labels"]
+    is_dynamic = call.constant("padding", True) in (True, "longest")
+    return call.new(call.spec.object, {_PADDED: v.sequence(map(v.literal, fields * is_dynamic))})
+
+
+@handler
+def do_pad_batch(call: Call) -> Value:
+    batch = do_tokenize(call)
+    width = batch.extent.inner.assuming("the ranks' longest samples differ").plus(RAGGED)
+    names = (each.constant for each in (call.field(_PADDED) or v.PLAIN).parts())
+    padded = Value(batch.content, v.TENSOR, extent=Extent(inner=width))
+    entries = {name: padded for name in names if isinstance(name, str)}
+    if not entries:
+        return batch
+    entries.setdefault("labels", Value(batch.content))
+    return batch._replace(entries=tuple(entries.items()))
 
 
 @handler

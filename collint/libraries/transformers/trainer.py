@@ -77,6 +77,11 @@ def own(call: Call, name: str, section: str | None = None) -> Value:
 
 
 @handler
+def do_trainer_part(call: Call) -> Value:
+    return call.field(f"<{call.name}>") or own(call, call.name)
+
+
+@handler
 def do_trainer_arguments(call: Call) -> Value:
     return own(call, "args", ARGUMENTS)
 
