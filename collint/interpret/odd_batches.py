@@ -14,6 +14,7 @@ from collint.domain.witness import Site
 from collint.frontend import nodes as n
 from collint.frontend.names import access_path, measured, mentioned, walk
 from collint.interpret import names
+from collint.interpret.comparisons import setting_of
 from collint.interpret.frame import Frame
 
 _ORDERS = ("<", "<=", ">", ">=")
@@ -60,9 +61,9 @@ def with_odd_sizes(frame: Frame, node: n.Compare, bound: Value, outcome: Value) 
     """The outcome of a comparison that is the same for batches of the usual size."""
     if outcome.constant is not OTHER or outcome.content.level > GIVEN:
         return outcome
-    is_small = isinstance(bound.constant, int) and bound.constant < _LEAST_LIMIT
-    is_limit = node.operator in _ORDERS and not is_small
-    if is_limit and outcome.content.traits & WIDTH and not bound.content.traits & WIDTH:
+    is_large = isinstance(bound.constant, int) and bound.constant >= _LEAST_LIMIT
+    is_limit = node.operator in _ORDERS and (is_large or setting_of(bound))
+    if is_limit and outcome.content.traits & WIDTH:
         return _odd(outcome, frame.site(node.at), "past this limit")
     if (node.operator, bound.constant) in _OF_EMPTINESS and _counts_a_batch(frame, node.left):
         return _odd(outcome, frame.site(node.at), "empty")

@@ -94,8 +94,9 @@ def _is_scattered(parting: Parting) -> bool:
     if variation.traits & (OUTPUT | TOKEN):
         return False
     if parting.kind == "payload" and variation.cause == "data":
-        # A helper that only communicates, or only pads, adds no doubt.
-        return len({*paths[STEPS_OF_A_LOADER:]} - {home}) > 1
+        is_direct = len(paths) <= STEPS_OF_A_LOADER + 1 and not variation.guard
+        if is_direct or all(each == home for each in paths[STEPS_OF_A_LOADER:] or paths[1:]):
+            return False  # One mask or one padding may lie anywhere on the way.
     if parting.kind == "payload":
         return any(each != home for each in paths[1:] or paths)
     if parting.assumption_of_spread:
@@ -125,7 +126,8 @@ def needs_an_assumption(parting: Parting) -> bool:
         return True
     if not variation.varies or variation.cause == "clock" or variation.traits & EXHAUSTED:
         return False
-    is_near = variation.witness[-1].site[:2] == parting.site[:2]
+    later = _steps(variation.witness)[STEPS_OF_A_LOADER if variation.cause == "data" else 1 :]
+    is_near = all(step.site[:2] == parting.site[:2] for step in later)
     is_of_a_subgroup = parting.reach.operation.group.role != "world"
     return bool(
         (variation.traits & IMPLIED and not is_near)

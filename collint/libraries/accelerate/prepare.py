@@ -9,7 +9,7 @@ from collint.domain.effects import Effects
 from collint.domain.extent import Extent
 from collint.domain.leaves import localised, mapped
 from collint.domain.values import Value
-from collint.domain.variation import FITTED, SAME, Variation
+from collint.domain.variation import AGREED, FITTED, SAME, Variation
 from collint.frontend.names import last_name
 from collint.index.symbols import Class
 from collint.interpret import collectives, containers
@@ -169,4 +169,4 @@ def do_split_between(call: Call) -> Value:
 def do_pad_across(call: Call) -> Value:
     """Each rank keeps its own content, in a shape that all share."""
     given = call.get("tensor") or v.PLAIN
-    return mapped(given, lambda leaf: leaf._replace(extent=Extent(), sample=None))
+    return mapped(given, lambda leaf: leaf._replace(extent=Extent(inner=AGREED), sample=None))

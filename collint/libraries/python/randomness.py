@@ -134,6 +134,9 @@ def shape_of(call: Call) -> Extent:
     )
     if not sizes:
         return SOME
+    if given.kind >= v.TUPLE and given.elem is not None:
+        some = given.elem.content.doubted(call.site, "which size is which is not known")
+        return Extent(some, inner=some) if some.level >= UNKNOWN else SOME
     first = containers.extent_of(sizes[0], call.site, "this is its length")
     length = (
         first.length if first.length.level >= UNKNOWN or first.length.traits & FITTED else UNIFORM
