@@ -55,7 +55,7 @@ class Operation(NamedTuple):
     tags: frozenset[str] = frozenset()
     """Any of: `weak` (it may well not communicate), `once` (only in one pass of a loop), `no-grad`,
     `generate`, `decoder`, `joined` (it copes with uneven loops), `vote` (it tells who has data),
-    `countdown` (it tells who is at its last item),
+    `countdown` (it tells who is at its last item), `foreign` (torch.distributed has no part in it),
     `starts` (it sets up the job's group), `partly-used` (some of its results are thrown away),
     `sooner-or-later` (any one of many batches is enough for a rank to take part)."""
     mismatch: Mismatch | None = None

@@ -35,6 +35,7 @@ _LISTS = (
     "@encoders",
     "@switches",
     "@parallel-packages",
+    "@own-transport",
     "@printers",
     "@debuggers",
     "@conversions",

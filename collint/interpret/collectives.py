@@ -79,6 +79,11 @@ def emit(
     if sharding is not None:
         group, guard = sharding.group, guard | sharding.premises
         assumption = assumption or sharding.assumption
+    if (
+        call.spec.name.partition(".")[0]
+        in call.frame.machine.program.specs.listed["@own-transport"]
+    ):
+        tags |= {"foreign"}
     call.frame.note("collective", call.site, call.name)
     operation = Operation(
         kind,

@@ -79,6 +79,7 @@ class Scenes:
                 in_world=operation.group.role == "world",
                 group=_group(call),
                 sharded=operation.sharding is not None and operation.sharding.gathers,
+                is_foreign="foreign" in reach.tags,
             )
             for model in _models(parting, operation, call) or [""]:
                 yield replace(collective, model=model or None)

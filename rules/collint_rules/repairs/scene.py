@@ -48,6 +48,8 @@ class Collective:
     model: str | None = None
     """The source text of its wrapped model, if the shim can find the groups from that."""
     sharded: bool = False
+    is_foreign: bool = False
+    """It goes through another library than torch.distributed, which alone the shim can use."""
 
 
 class Control(NamedTuple):

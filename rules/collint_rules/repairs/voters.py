@@ -18,6 +18,8 @@ class Voters(NamedTuple):
 
 def voters_for(scene: Scene, collectives: Sequence[Collective], at: ast.stmt) -> Voters:
     """A model is best: the shim reads its groups, and does not vote if it is not wrapped."""
+    if collectives and all(each.is_foreign for each in collectives):
+        raise NoFix("the shim votes through torch.distributed, which this job may not use")
     named = [each for each in collectives if each.model and is_usable(scene, each.model, at)]
     rest = [each for each in collectives if each not in named]
     if world := [each for each in rest if each.in_world]:
