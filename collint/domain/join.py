@@ -118,7 +118,13 @@ class Join:
 
 
 def _sample(a: Value, b: Value) -> Sample | None:
-    """In `rank if distributed else 0`, the ranks differ only as the one side says."""
+    """In `rank if distributed else 0`, the ranks differ only as the one side says.
+
+    So does `world_size if distributed else 1` count them.
+    """
+    for size, single in ((a, b), (b, a)):
+        if "size" in size.notes and single.constant == 1:
+            return size.sample
     local, other = (a, b) if a.content.varies else (b, a)
     table = local.sample
     if local.content.cause != "rank" or other.content.varies or not isinstance(table, tuple):

@@ -9,7 +9,7 @@ from collint.domain.extent import SOME
 from collint.domain.join import join_all
 from collint.domain.leaves import localised
 from collint.domain.merging import Test
-from collint.domain.splitting import holds_helpers
+from collint.domain.splitting import are_helpers_of_some_ranks
 from collint.domain.values import Value
 from collint.domain.variation import (
     COUNT,
@@ -39,6 +39,7 @@ class Repeat:
         )
         self.counted = {step for step in steps if isinstance(step, Grown)}
         """The inner loops whose passes this one counts, to know when to stop."""
+        self.is_to_a_quota = loop.role == "for" and "endless" in loop.tags
         self.is_over_layers = "layers" in loop.tags
         self.upstream = 0
         """The modules that had run before the loop."""
@@ -75,14 +76,14 @@ class Repeat:
             return new
         if new.kind == v.DICT and new.elem is None:
             return new  # Its keys are literals, however often they are set.
-        length = variation.join(extent.length, trips.minus(EXHAUSTED))
+        length = variation.join(extent.length, trips.minus(EXHAUSTED)).over_all_bins(self.site)
         length = length.plus(IMPLIED if trips.traits & RAGGED else 0)
-        if length.cause == "rank" and holds_helpers(new):
+        if are_helpers_of_some_ranks(new, length):
             length = length.doubted(self.site, "some ranks may have items that do not communicate")
         is_dealt = extent.length.cause == "rank" and extent.length.traits & FITTED
         if trips.traits & GAP or (is_dealt and trips.traits & FITTED):
             length = length.doubted(self.site, "this loop may even it out").plus(trips.traits)
-        if not self.counted.isdisjoint(extent.length.witness):
+        if self.is_to_a_quota or not self.counted.isdisjoint(extent.length.witness):
             length = length.doubted(self.site, "this loop may go on until there are enough")
         has_items = old.extent.has_items or (extent.has_items and trips.level < UNKNOWN)
         order = variation.join(extent.order, self.order)

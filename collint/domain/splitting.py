@@ -243,7 +243,7 @@ class Split(Choose):
         if self.test.variation.traits & GAP:
             return merged._replace(length=self.test.variation)
         is_replaced = a.kind == v.DICT and not is_known and ours.has_items and theirs.has_items
-        is_unsure = is_replaced or (self.implied.cause == "rank" and holds_helpers(joined))
+        is_unsure = is_replaced or are_helpers_of_some_ranks(joined, self.implied)
         is_unsure &= "defaulting" not in joined.notes  # One factory makes all its values.
         return merged._replace(
             length=variation.join(merged.length, self.doubt if is_unsure else self.implied)
@@ -291,8 +291,10 @@ def _short_circuited(test: Test, settled: Value, other: Value, joined: Value) ->
     return joined._replace(sample=samples.table_of(ranks), condition=condition)
 
 
-def holds_helpers(value: Value) -> bool:
-    """Hooks, meters and the like. Those that only some ranks have seldom communicate."""
+def are_helpers_of_some_ranks(value: Value, length: Variation) -> bool:
+    """Hooks, meters and the like, which seldom communicate. What is dealt out in turn is data."""
+    if length.cause != "rank" or length.traits & PASS:
+        return False
     return any(obj.is_built for part in value.parts() for obj in part.objects)
 
 

@@ -41,6 +41,8 @@ GRADIENT = 1 << 19  # from a gradient that no wrapper is known to have reduced
 PLURAL = 1 << 20  # from the job having more than one rank
 MATCHED = 1 << 21  # from comparing each entry of a local tensor with something
 SPREAD = 1 << 22  # from bounds that are spaced over a count, one for each rank, and then rounded
+BINNED = 1 << 23  # from the size of one of the bins into which the items have been sorted
+
 FITTED = SIZED | MULTIPLE
 """It may have been made to suit the number of ranks. Test for either bit."""
 
@@ -121,6 +123,11 @@ class Variation(NamedTuple):
         """What is left of it where something agreed may have been written in its place."""
         is_agreed = new.traits & SYNCED and not new.varies
         return self.doubted(site, "it may have been replaced by this") if is_agreed else self
+
+    def over_all_bins(self, site: Site) -> Variation:
+        """What is known of a length once the bins that it may be one of are put end to end."""
+        is_of_a_bin = self.traits & (BINNED | COUNT) == BINNED
+        return self.doubted(site, "all the bins together may be even") if is_of_a_bin else self
 
     def as_control(self, site: Site) -> Variation:
         """What is known of it where it controls a collective, and so must be proved."""

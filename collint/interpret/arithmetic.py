@@ -144,6 +144,9 @@ def on_numbers(symbol: str, a: Value, b: Value, site: Site) -> Value:
             a.content.traits & PASS and not a.content.traits & FITTED and "scaled" in a.notes
         )
         content = content.plus(variation.SPREAD if is_spread else 0)
+    elif symbol in ("//", "/") and b.content.traits & FITTED == FITTED:
+        is_rounded_up = symbol == "/" or a.content.traits & variation.MULTIPLE
+        content = content.plus(variation.MOST if is_rounded_up else 0)
     elif symbol in ("//", "/") and b.content.traits & FITTED == variation.SIZED:
         content = content.plus(variation.MULTIPLE)  # To divide by a share multiplies by the ranks.
     number = Value(content, v.NUMBER if is_number or sample is not None else v.ANY, sample=sample)

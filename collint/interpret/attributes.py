@@ -24,7 +24,7 @@ from collint.interpret.facets import MODES
 from collint.interpret.fields import read_field
 from collint.interpret.frame import BASE, Frame
 from collint.interpret.outside import guessed, is_opaque
-from collint.interpret.references import Closure, Record, Super, Unresolved
+from collint.interpret.references import Closure, Record, Super, Unbound, Unresolved
 from collint.interpret.wrapping import holds_settings, inherited_by, shardings_of, unwrapped
 
 
@@ -73,6 +73,8 @@ def _of_reference(
     if isinstance(ref, External | Module):
         if name in frame.machine.assigned_names and (patched := frame.read((ref, name))):
             return patched
+        if isinstance(ref, External) and (method := _unbound(frame, ref, name)):
+            return method
         symbol = program.member(ref, name)
         if symbol is None and isinstance(ref, Module):
             return v.opaque(names.stand_in_for(frame, ref, name))
@@ -93,6 +95,15 @@ def _of_reference(
     if name == "__name__" and isinstance(ref, Function | Closure):
         return v.literal(ref.name if isinstance(ref, Function) else ref.function.name)
     return None
+
+
+def _unbound(frame: Frame, base: External, name: str) -> Value | None:
+    """`Base.method` in a subclass's override is handed the object itself, as `super()` is."""
+    owner, program = frame.function and frame.function.owner, frame.machine.program
+    if not owner or base not in program.lineage(owner) or name == "__init__":
+        return None
+    spec = program.specs.member(base.section, name)
+    return v.reference(Unbound(spec, name)) if spec and spec.hook else None
 
 
 def _of_object(

@@ -190,6 +190,8 @@ def concatenated(a: Value, b: Value, site: Site) -> Value:
         length = variation.unknown(
             site, "it is padded to a length that may be agreed", GAP | FITTED
         )
+    elif _are_halves(a.extent.length, b.extent.length):
+        length = length.doubted(site, "one part may have what the other lacks")
     elif _is_padding(a, b):
         length = length.doubted(site, "it may be padded to a fixed length")
     elif a.extent.sample != 0 and b.items is None and a.elem is not None and a.elem is b.elem:
@@ -212,6 +214,12 @@ def concatenated(a: Value, b: Value, site: Site) -> Value:
         ended = a.extent.length.through(site, "this marks the end of each rank's items")
         elem = elem._replace(choice=ended.plus(variation.EXHAUSTED))
     return Value(kind=kind, extent=extent, elem=elem)
+
+
+def _are_halves(a: Variation, b: Variation) -> bool:
+    """Two selections from one rank's share."""
+    are_filtered = a.varies and b.varies and a.traits & b.traits & variation.IMPLIED
+    return bool(are_filtered) and a is not b and a.witness[:1] == b.witness[:1]
 
 
 def _is_padding(kept: Value, added: Value) -> bool:

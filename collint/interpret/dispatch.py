@@ -35,6 +35,7 @@ from collint.interpret.references import (
     Member,
     Partial,
     Record,
+    Unbound,
     Unresolved,
 )
 from collint.interpret.truth import truth
@@ -127,6 +128,8 @@ def _call_wrapper(call: Call, callee: Value, ref: Hashable) -> Value:
             merged = call.with_args((*arguments, *call.args))
             merged.keywords = {**dict(keywords), **call.keywords}
             return merged.run(inner)
+        case Unbound(spec, name):
+            return call.with_args(call.args[1:]).run(v.reference(Member(spec, call.at(0), name)))
         case Manager():
             return v.reference(Managed(callee, call.at(0)))
         case Managed(manager, inner):

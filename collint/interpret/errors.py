@@ -149,7 +149,11 @@ def _handle(
     site = frame.site(handler.at)
     is_broad = not handler.exceptions or not _BROAD.isdisjoint(handler.exceptions)
     # What a broad handler is meant for is not known, so an explicit error proves nothing.
-    meant = [e for e in failures if not is_broad or not e.exceptions.isdisjoint(_IMPLIED)]
+    meant = [
+        each
+        for each in failures
+        if not is_broad or not each.exceptions.isdisjoint(_IMPLIED) or _runs_dry(each, handler)
+    ]
     meant = [each for each in meant if not _checks_the_set_up(each)]
     varied = variation.join_all(*(each.test.variation for each in meant))
     if not varied.traits & variation.EXHAUSTED:
@@ -185,6 +189,12 @@ def _drops_an_item(handler: n.Handler, skipped: Effects) -> bool:
     """Whether a generator goes on without the item that it was making."""
     is_passed_over = any(isinstance(each, n.Jump) for each in handler.body)
     return is_passed_over or suspends(skipped)
+
+
+def _runs_dry(failure: Pending, handler: n.Handler) -> bool:
+    """Whatever else a handler that leaves the loop is meant for, it takes the end of the items."""
+    leaves = any(isinstance(each, n.Jump) and each.kind == "break" for each in handler.body)
+    return leaves and bool(failure.test.variation.traits & variation.EXHAUSTED)
 
 
 def _checks_the_set_up(failure: Pending) -> bool:

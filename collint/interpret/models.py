@@ -152,6 +152,7 @@ def _output(call: Call, module: Value) -> Value:
     extent = (
         Extent(first.extent.length)
         if first.kind == v.TENSOR
+        and len(call.args) == 1  # What is given two tensors may be a loss.
         and first.extent.length.varies
         and not first.extent.length.traits & variation.RAGGED
         else SOME

@@ -32,6 +32,13 @@ class Member(NamedTuple):
     assumption: str = ""
 
 
+class Unbound(NamedTuple):
+    """The same, taken from the class, so that its first argument is the object."""
+
+    spec: Spec
+    name: str
+
+
 class Unresolved(NamedTuple):
     """A method of which only the name is known."""
 

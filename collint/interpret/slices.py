@@ -176,6 +176,8 @@ def _between(
         if value.extent.length.traits & FITTED:
             return uneven.doubted(site, "the length may be a multiple of the number of parts"), None
         return uneven, length
+    if _overshoots(value, start, stop):
+        return uneven.minus(MOST).assuming("the count does not divide evenly"), None
     if length is not None:
         return Variation(SAME, FITTED), length
     if start.content.traits & stop.content.traits & variation.SPREAD:
@@ -183,6 +185,15 @@ def _between(
     if start.content.varies and (stop.content.varies or cause.traits & FITTED):
         return cause.doubted(site, "the two bounds may move together"), None
     return uneven, None
+
+
+def _overshoots(value: Value, start: Value, stop: Value) -> bool:
+    """Whether blocks of a size that was rounded up are cut from something that was not padded."""
+    whole, size, high = value.extent.length, value.extent.sample, stop.sample
+    is_plain = whole.level <= GIVEN and not whole.traits & (FITTED | SYNCED)
+    is_by_rank = start.content.cause == "rank" and start.content.traits & stop.content.traits & MOST
+    is_past = isinstance(high, tuple) and isinstance(size, int) and max(high) > size
+    return bool(is_plain and is_by_rank) and (is_past or (size is None and value.kind == v.LIST))
 
 
 def range_of(frame: Frame, bounds: list[Value], site: Site) -> Value:

@@ -166,6 +166,7 @@ def picked(item: Value, container: Value, key: Value, site: Site) -> Value:
         return item._replace(content=variation.join(item.content, local))
     if shape.sample == 0 and item.kind == v.LIST and index.cause == "data":
         filled = local.assuming("the ranks fill these bins at different rates")
+        filled = filled.plus(variation.BINNED)
         return item._replace(items=None, extent=Extent(filled))
     return own_sample(item, local)
 

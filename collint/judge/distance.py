@@ -90,7 +90,7 @@ def _is_scattered(parting: Parting) -> bool:
     variation, home = parting.variation, parting.site.path
     paths = [step.site.path for step in _steps(variation.witness)]
     if parting.kind == "length" or variation.traits & EXHAUSTED:
-        return len({home, *paths}) > MAX_FILES_OF_A_CAUSE + 1
+        return len({home, *paths[1:]}) > MAX_FILES_OF_A_CAUSE + 1
     if variation.traits & (OUTPUT | TOKEN):
         return False
     if parting.kind == "payload" and variation.cause == "data":

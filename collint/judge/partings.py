@@ -129,6 +129,7 @@ class Parting(NamedTuple):
         variation, reach = self.variation, self.reach
         is_inside = (
             reach.operation.kind == "all_reduce"
+            and self.kind != "length"
             and sum(hop.name == "forward" for hop in reach.trail) > 1
         )
         is_sampled = variation.traits & TOKEN and not variation.traits & IMPLIED

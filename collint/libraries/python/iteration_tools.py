@@ -28,7 +28,7 @@ def do_chain(call: Call) -> Value:
     if call.name == "from_iterable" or call.more_args is not None:
         outer = v.many(call.more_args) if call.more_args else stream_of(call, call.at(0))
         inner = stream_of(call, containers.element(outer))
-        length = variation.join(outer.extent.length, inner.extent.length)
+        length = variation.join(outer.extent.length, inner.extent.length).over_all_bins(call.site)
         is_endless = outer.extent.is_endless or inner.extent.is_endless
         extent = ENDLESS if is_endless else Extent(length)
         return containers.loosened(inner)._replace(extent=extent, pull=outer.pull + inner.pull)

@@ -48,7 +48,8 @@ def do_number(call: Call) -> Value:
         return v.literal(int(given.constant))
     sample = samples.apply(_ROUNDINGS.get(call.name, lambda each: each), given.sample)
     notes = given.notes & {"rank", "size", "world", "instant", "length", "greatest"}
-    content = v.contents(given).minus(variation.NAMED)
+    is_rounded_down = call.name in ("int", "floor") and isinstance(given.sample, float)
+    content = v.contents(given).minus(variation.NAMED | variation.MOST * is_rounded_down)
     return Value(content, v.NUMBER, sample=sample, condition=given.condition, notes=notes)
 
 

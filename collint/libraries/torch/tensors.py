@@ -222,12 +222,13 @@ def do_reshape(call: Call) -> Value:
         if value.kind in v.TENSORS
         else UNIFORM
     )
-    is_flat = call.name in ("flatten", "squeeze") or [each.constant for each in call.args[:1]] == [
-        -1
-    ]
+    first = (call.keywords.get("dim") or next(iter(call.others), v.PLAIN)).constant
+    is_flat = call.name in ("flatten", "squeeze") or first == -1
     if any(each.content.varies for each in call.args[1:]):
         size = size.doubted(call.site, "the other dimensions may take up the difference")
-    extent = Extent(size) if is_flat else Extent(inner=size) if call.name == "unsqueeze" else SOME
+    extent = Extent(size) if is_flat else SOME
+    if call.name == "unsqueeze" and value.kind in v.TENSORS:
+        extent = Extent(inner=size) if first == 0 else value.extent._replace(additions=0)
     kind = v.MASK if value.kind == v.MASK else v.TENSOR
     view = Value(value.content, kind, extent=extent, graph=value.graph, dtype=value.dtype)
     if extent is SOME:

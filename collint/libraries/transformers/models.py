@@ -8,7 +8,10 @@ from collint.domain.sharding import Sharding
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN, RAGGED, UNIFORM
 from collint.domain.witness import Step
-from collint.index.symbols import Class
+from collint.frontend import nodes as n
+from collint.frontend.names import walk
+from collint.index.program import Service
+from collint.index.symbols import Class, Module
 from collint.interpret import collectives
 from collint.interpret.calls import Call
 from collint.interpret.unknown_calls import call_unknown
@@ -19,6 +22,7 @@ from collint.libraries.registry import handler
 from collint.libraries.torch.modules import do_module
 
 _PADDED = "<padded>"
+_FIXED = n.Keyword("padding", n.Const("max_length"))
 
 
 @handler
@@ -87,12 +91,19 @@ def do_tokenize(call: Call) -> Value:
     return ids if call.spec.member == "encode" else ids._replace(kind=v.ANY).noted("tokenized")
 
 
+class Paddings(Service):
+    def is_fixed_in(self, module: Module) -> bool:
+        """Whether a file pads its texts to one length itself, as in a dataset's `map`."""
+        return any(_FIXED in walk(each.code.body) for each in module.functions.values())
+
+
 @handler
 def do_padding_collator(call: Call) -> Value:
     """It notes the fields that it pads to the longest of each batch."""
     fields = ["input_ids", "attention_mask"]
     fields += [] if call.spec.member == "DataCollatorWithPadding" else ["labels"]
     is_dynamic = call.constant("padding", True) in (True, "longest")
+    is_dynamic &= not call.frame.machine.program.service(Paddings).is_fixed_in(call.frame.module)
     return call.new(call.spec.object, {_PADDED: v.sequence(map(v.literal, fields * is_dynamic))})
 
 
