@@ -54,9 +54,6 @@ def do_has_graph(call: Call) -> Value:
     if not loss.graph.wrappers or not loss.content.varies:
         return v.PLAIN
     lost = variation.unknown(call.site, "only some batches may give a loss without a graph")
-    if "maybe-no-grad" not in call.frame.modes and not loss.graph.cuts:
-        note = "gradients are on, so this asks whether the rank's own batch gave a constant loss"
-        lost = variation.source("data", call.site, note, "only some ranks' batches do")
     return Value(lost, v.NUMBER, (OTHER, None), choice=lost)
 
 
@@ -81,7 +78,4 @@ def do_is_grad_enabled(call: Call) -> Value:
 
 @handler
 def do_set_grad(call: Call) -> Value:
-    modes = {True: (), False: ("no-grad",), None: ("maybe-no-grad",)}[call.flag("mode")]
-    if call.is_statement and modes:
-        call.frame.modes |= {"maybe-no-grad"}  # It holds until it is set again.
-    return v.reference(Manager(frozenset(modes)))
+    return v.reference(Manager(frozenset({"no-grad"} if call.flag("mode") is False else ())))
