@@ -21,6 +21,7 @@ from collint.domain.variation import (
     UNKNOWN,
     Variation,
 )
+from collint.domain.witness import Parted
 
 _EVENED = "this may even out the ranks' shares"
 _SENT = "one side of this test sends it to the other"
@@ -33,10 +34,11 @@ class Split(Choose):
     def __init__(self, test: Test) -> None:
         super().__init__(test)
         self.implied = test.variation.through(
-            test.site, "the ranks take different sides here"
+            test.site, "the ranks take different sides here", kind=Parted
         ).plus(IMPLIED)
         self.doubt = test.variation.doubted(test.site, "each side of this test sets it")
-        is_repeated = test.ranks is None or test.variation.traits & PASS
+        is_by_pass = test.variation.traits & PASS and test.condition.unanimous is None
+        is_repeated = test.ranks is None or is_by_pass
         is_membership = test.variation.cause == "rank" and is_repeated
         self.assigned = self.doubt if is_membership else self.implied
         """Code that sets up groups runs such a test for each, and every rank passes one of them."""
@@ -293,7 +295,7 @@ def _short_circuited(test: Test, settled: Value, other: Value, joined: Value) ->
 
 def are_helpers_of_some_ranks(value: Value, length: Variation) -> bool:
     """Hooks, meters and the like, which seldom communicate. What is dealt out in turn is data."""
-    if length.cause != "rank" or length.traits & PASS:
+    if length.cause != "rank" or (length.traits & PASS and length.traits & FITTED):
         return False
     return any(obj.is_built for part in value.parts() for obj in part.objects)
 

@@ -28,6 +28,10 @@ class Returned(Step):
     """A call hands on what it was given."""
 
 
+class Parted(Step):
+    """The ranks take different sides of a test, and so are left with different values."""
+
+
 class Grown(Step):
     """Something is added to in each pass of a loop."""
 

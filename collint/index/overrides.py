@@ -22,6 +22,9 @@ class Overrides(Service):
         found = [each for each in heirs if self._communicates(each, each.methods[name])]
         return found if len(found) <= MAX_OVERRIDES else []
 
+    def all_communicate(self, classes: tuple[Class, ...], name: str) -> bool:
+        return all(self._communicates(each, each.methods[name]) for each in classes)
+
     def _communicates(self, cls: Class, method: Function) -> bool:
         program, level = self._program, {method}
         for _ in range(MAX_CALLS_IN_AN_OVERRIDE + 1):

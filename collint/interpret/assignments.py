@@ -187,7 +187,9 @@ def with_item(owner: Value, key: Value, item: Value, site: Site) -> Value:
         return owner._replace(elem=_either(containers.any_value(owner), item, site))
     written = variation.join(v.contents(item), v.contents(key))
     if written.level <= GIVEN:
-        return partly_written(owner, written, site)
+        is_flagged = owner.kind == v.TENSOR and item.constant is not OTHER
+        extent = owner.extent._replace(additions=owner.extent.additions + 1)
+        return partly_written(owner._replace(extent=extent) if is_flagged else owner, written, site)
     content = variation.join(owner.content, written.through(site, "it is written into this"))
     return owner._replace(content=content, sample=None, graph=v.derived((owner, item)).graph)
 

@@ -212,6 +212,8 @@ def _by_name_alone(frame: Frame, owner: Value, name: str) -> Value:
     definers = program.definers(name, frame.module) if is_distinctive and is_opaque(owner) else []
     definers = [c for c in definers if program.service(Scripts).are_close(c.module, frame.module)]
     roots = [c for c in definers if not any(b in definers for b in program.lineage(c)[1:])]
+    if len(roots) > 1 and program.service(Overrides).all_communicate(tuple(roots), name):
+        roots = roots[:1]  # Whichever it is, the ranks must call it together.
     if len(roots) != 1 or program.overrides_library(roots[0], name):
         return v.reference(Unresolved(owner, name))
     is_crowded = len(definers) > MAX_OVERRIDES

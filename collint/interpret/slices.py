@@ -128,9 +128,19 @@ def capped(value: Value, limit: Value, site: Site) -> Extent:
         return Extent(UNIFORM if is_first else whole.length, None, whole.order, whole.inner)
     if isinstance(bound, int) and bound < 0:
         bound = samples.apply(samples.OPERATORS["+"], size_of(value), bound)
+    if _is_past_the_end(value, bound) and limit.content.traits & FITTED:
+        return whole._replace(additions=0)
     traits = limit.content.traits & FITTED
     length = limit.content if traits & FITTED else whole.length.minus(FITTED)
     return Extent(length.minus(PASS), bound, whole.order, whole.inner)
+
+
+def _is_past_the_end(value: Value, bound: Sample | None) -> bool:
+    """Whether a limit is the very length rounded up to suit the ranks, or multiplied by them."""
+    size = value.extent.sample
+    if not (isinstance(size, int) and isinstance(bound, int) and samples.is_arbitrary(size)):
+        return False
+    return size < bound < size + RANKS or bound == size * RANKS
 
 
 def _dealt(frame: Frame, value: Value, start: Value, step: Value, site: Site) -> Variation:

@@ -21,6 +21,9 @@ from collint.interpret.frame import Frame
 from collint.interpret.references import objects_in
 from collint.interpret.slices import sliced
 
+_SURELY_OWN = variation.DEALT | variation.RAGGED
+"""An index that is only assumed to be local, but comes from the rank's share or a sample's size."""
+
 
 def make_slice(start: Value, stop: Value, step: Value) -> Value:
     return Value(kind=v.SLICE, items=(start, stop, step))
@@ -127,7 +130,7 @@ def picked(item: Value, container: Value, key: Value, site: Site) -> Value:
         return item
     local = index.through(site, "each rank picks its own item", "data").minus(FITTED)
     is_known = container.elem is not None or container.items or container.entries
-    is_guess = index.level == variation.ASSUMED and not index.traits & variation.DEALT
+    is_guess = index.level == variation.ASSUMED and not index.traits & _SURELY_OWN
     if is_guess and index.cause == "data" and item.kind not in v.TENSORS:
         local = local.doubted(site, "it is picked by something that may be local")
     if item.kind == v.NUMBER:

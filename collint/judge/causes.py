@@ -36,6 +36,8 @@ def is_within(inner: Parting, outer: Parting) -> bool:
     """Whether a test adds nothing to one round it, of which it is not the cause."""
     if any(step.site == inner.site for step in outer.variation.witness):
         return False
+    if inner.choice and inner.choice.ranks and outer.variation.cause != "rank":
+        return False  # It splits the ranks even where they all get here.
     return any(x.operation.site == y.operation.site for x in inner.reaches for y in outer.reaches)
 
 

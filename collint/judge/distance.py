@@ -19,7 +19,7 @@ from collint.domain.budgets import (
     USUAL_DISTANCE_OF_A_LOOP,
 )
 from collint.domain.effects import BACKWARD, FORWARD
-from collint.domain.guards import WORKED_OUT
+from collint.domain.guards import WORKED_OUT, Premise
 from collint.domain.variation import (
     EXHAUSTED,
     FOLDED,
@@ -31,7 +31,7 @@ from collint.domain.variation import (
     RAGGED,
     TOKEN,
 )
-from collint.domain.witness import Returned, Witness
+from collint.domain.witness import Parted, Returned, Witness
 
 if TYPE_CHECKING:
     from collint.judge.partings import Parting
@@ -43,14 +43,17 @@ def distance(parting: Parting) -> int:
     Each is a chance that the analysis has joined two things which no run joins.
     """
     variation, reach = parting.variation, parting.reach
-    guard = parting.guard | variation.guard | reach.guard
-    options = [each for each in guard if not each.subject.startswith(WORKED_OUT)]
     steps = _steps(variation.witness)
-    total = len(steps) + len(reach.trail) + len(options)
+    total = len(steps) + len(reach.trail) + len(_options(parting))
     if parting.kind == "payload":
         return total + len(steps)  # Most operations on shapes are not modelled.
     ends_a_loop = parting.kind == "length" or variation.traits & (EXHAUSTED | TOKEN)
     return total - (USUAL_DISTANCE_OF_A_LOOP if ends_a_loop else 0)
+
+
+def _options(parting: Parting) -> list[Premise]:
+    guard = parting.guard | parting.variation.guard | parting.reach.guard
+    return [each for each in guard if not each.subject.startswith(WORKED_OUT)]
 
 
 def _steps(witness: Witness) -> Witness:
@@ -69,6 +72,8 @@ def is_distant(parting: Parting) -> bool:
         return True
     is_training = parting.loop is not None and reach.operation.kind == BACKWARD
     uncounted = max(0, len(reach.trail) - MAX_CALLS_TO_A_BACKWARD_PASS) if is_training else 0
+    if is_pass and parting.kind == "length" and not reach.trail:
+        uncounted += len(_options(parting))  # A loop that feeds a model is there to be run.
     return not _is_in_plain_sight(parting) and distance(parting) - uncounted > MAX_DISTANCE
 
 
@@ -82,16 +87,14 @@ def _is_in_plain_sight(parting: Parting) -> bool:
 
 
 def _is_scattered(parting: Parting) -> bool:
-    """A count of items survives one more file than other data, and a model's output any number.
+    """A count of items and a model's output differ, however many files the data has been through.
 
     A rank and a batch are local wherever they are asked for. But what another file makes of a
     batch is mostly alike on all ranks, in a way that is not seen.
     """
     variation, home = parting.variation, parting.site.path
     paths = [step.site.path for step in _steps(variation.witness)]
-    if parting.kind == "length" or variation.traits & EXHAUSTED:
-        return len({home, *paths[1:]}) > MAX_FILES_OF_A_CAUSE + 1
-    if variation.traits & (OUTPUT | TOKEN):
+    if parting.kind == "length" or variation.traits & (EXHAUSTED | OUTPUT | TOKEN):
         return False
     if parting.kind == "payload" and variation.cause == "data":
         is_direct = len(paths) <= STEPS_OF_A_LOADER + 1 and not variation.guard
@@ -110,9 +113,11 @@ def _is_doubly_unsure(parting: Parting) -> bool:
     Neither is shown to go the way that is needed. In real projects most such were false.
     """
     variation = parting.variation
-    is_implied = variation.traits & (IMPLIED | EXHAUSTED | OUTPUT) == IMPLIED
-    is_of_data = variation.cause == "data" and parting.kind != "handler"
-    return is_implied and is_of_data and "gated" in parting.reach.tags
+    if variation.cause != "data" or variation.traits & (EXHAUSTED | OUTPUT):
+        return False
+    is_implied = any(isinstance(step, Parted) for step in variation.witness)
+    is_gated = "gated" in parting.reach.tags and parting.reach.operation.kind != BACKWARD
+    return is_implied and is_gated and parting.kind != "handler"
 
 
 def needs_an_assumption(parting: Parting) -> bool:

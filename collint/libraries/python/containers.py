@@ -25,6 +25,7 @@ from collint.interpret.expressions import get_item
 from collint.interpret.iteration import consume
 from collint.interpret.outside import is_opaque, optional_input
 from collint.interpret.references import Record
+from collint.interpret.subscripts import picked
 from collint.interpret.unknown_calls import call_unknown, feed
 from collint.libraries.python.iterators import in_order
 from collint.libraries.registry import handler
@@ -213,6 +214,8 @@ def do_get(call: Call) -> Value:
         return containers.element(owner)
     key, default = call.args[0], call.get("default", 1) or v.NONE
     found = _look_up(call, owner, key, default)
+    if call.name == "setdefault" and default.extent.sample == 0 and key.content.cause == "data":
+        found = picked(default, owner, key, call.site)  # It is a bin, as a defaultdict's is.
     if call.name == "setdefault" and owner.kind == v.DICT:
         _change(call, containers.with_entry(owner, key, found, call.site))
     elif call.name == "pop" and owner.entry(key.constant) is not None:  # type: ignore[arg-type]
