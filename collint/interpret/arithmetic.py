@@ -25,7 +25,7 @@ from collint.domain.variation import (
 )
 from collint.domain.witness import Site
 from collint.frontend.limits import MAX_STRING_LENGTH
-from collint.interpret import containers
+from collint.interpret import containers, tables
 
 _EXACT = ("+", "-", "*")
 """Equal results from these show that the ranks cancel out. From the others they may be luck."""
@@ -193,11 +193,11 @@ def _on_containers(symbol: str, a: Value, b: Value, site: Site) -> Value | None:
         listed, count = (a, b) if a.kind >= v.TUPLE else (b, a)
         return _repeated(listed, count, site)
     if symbol == "|" and v.DICT in (a.kind, b.kind):
-        table = a if a.kind == v.DICT else containers.updated(v.mapping(()), a)
-        return containers.overlaid(table, b, site)
+        table = a if a.kind == v.DICT else tables.updated(v.mapping(()), a)
+        return tables.overlaid(table, b, site)
     if symbol in ("-", "&") and a.kind == v.SET:
         b = b._replace(kind=v.LIST, items=None, entries=None, elem=_like(a, b))
-    return containers.united(a, b, site) if symbol in _SET_OPERATORS else None
+    return tables.united(a, b, site) if symbol in _SET_OPERATORS else None
 
 
 def _like(kept: Value, other: Value) -> Value:

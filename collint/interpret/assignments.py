@@ -15,7 +15,7 @@ from collint.domain.variation import GIVEN, SYNCED, UNIFORM
 from collint.domain.witness import Site
 from collint.frontend import nodes as n
 from collint.index.symbols import Class, External, Module
-from collint.interpret import containers, names
+from collint.interpret import containers, names, tables
 from collint.interpret.aliases import mutate, partly_written, write_in_place
 from collint.interpret.calls import Call, call_method
 from collint.interpret.frame import PROCESS, Frame
@@ -179,7 +179,7 @@ def with_item(owner: Value, key: Value, item: Value, site: Site) -> Value:
             owner = mapped(owner, lambda old: overwritten(old, item, site))
         if name is OTHER and owner.entries and item.extent.additions and item.content.varies:
             owner = owner._replace(entries=tuple(_perhaps_added(owner.entries, item, site)))
-        changed_owner = containers.with_entry(owner, key, item, site)
+        changed_owner = tables.with_entry(owner, key, item, site)
         return (
             changed_owner if owner.kind == v.DICT else changed_owner._replace(extent=owner.extent)
         )

@@ -12,14 +12,13 @@ from collint.domain.variation import OUTSIDE, UNIFORM, UNKNOWN
 from collint.frontend import nodes as n
 from collint.frontend.names import last_name
 from collint.index.symbols import Function
-from collint.interpret import containers
+from collint.interpret import containers, tables
 from collint.interpret.calls import Call
-from collint.interpret.outside import guessed, is_opaque, optional_input, typed
+from collint.interpret.outside import SCALAR_TYPES, guessed, is_opaque, optional_input, typed
 from collint.interpret.subscripts import field_of
 
 Arguments = tuple[Value | None, ...]
 """One for each parameter. None stands for its default."""
-_SETTINGS = ("int", "float", "bool", "str")
 
 
 def bind(call: Call, function: Function, receiver: Value | None) -> Arguments:
@@ -86,7 +85,7 @@ def _other_keywords(call: Call, keywords: dict[str, Value]) -> Value:
     named = v.mapping(keywords.items())
     if call.more_keywords is None:
         return named
-    return containers.updated(call.more_keywords, named) if keywords else call.more_keywords
+    return tables.updated(call.more_keywords, named) if keywords else call.more_keywords
 
 
 def _from_unknown(call: Call, function: Function, declared: n.Parameter) -> Value | None:
@@ -107,7 +106,7 @@ def _from_unknown(call: Call, function: Function, declared: n.Parameter) -> Valu
             return optional
     if content.varies and is_needed and "tokenized" in more.notes:
         return field_of(more, declared.name)
-    if content.varies and is_needed and last_name(declared.annotation) in _SETTINGS:
+    if content.varies and is_needed and last_name(declared.annotation) in SCALAR_TYPES:
         return Value(content.doubted(call.site, f"`**` may give `{declared.name}` a setting"))
     if content.varies and is_needed:
         return unplaced(call, containers.any_value(more._replace(entries=None)))

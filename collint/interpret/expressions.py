@@ -18,7 +18,7 @@ from collint.domain.witness import Site
 from collint.frontend import nodes as n
 from collint.frontend.names import last_name
 from collint.index.symbols import Class, External
-from collint.interpret import containers, names
+from collint.interpret import containers, names, tables
 from collint.interpret.aliases import mutate
 from collint.interpret.arithmetic import binary, elementwise, joined_text
 from collint.interpret.branches import branch
@@ -142,11 +142,11 @@ def get_item(frame: Frame, owner: Value, key: Value, site: Site) -> Value:
         if item is None or "absent" in item.notes:  # To look a key up adds it.
             either = merger(Test(site, (item or v.PLAIN).choice))
             item = either.values(containers.present(item or owner.elem), owner.elem).fresh()
-            mutate(frame, owner, containers.with_entry(owner, key, item, site))
+            mutate(frame, owner, tables.with_entry(owner, key, item, site))
         return item
     item = item_of(frame, owner, key, site)
     if "defaulting" in owner.notes and (name is OTHER or v.contents(key).varies):
-        mutate(frame, owner, containers.with_key(owner, key, site))
+        mutate(frame, owner, tables.with_key(owner, key, site))
     return guessed(frame, item, name, site) if isinstance(name, str) and is_opaque(item) else item
 
 
@@ -251,7 +251,7 @@ def _display(frame: Frame, node: n.Display) -> Value:
         result = containers.loosened(result)
     if node.kind != "set":
         return result
-    members = containers.as_set(result, site)
+    members = tables.as_set(result, site)
     return members._replace(extent=members.extent._replace(sample=result.extent.sample))
 
 
@@ -259,9 +259,9 @@ def _dict_display(frame: Frame, node: n.DictDisplay) -> Value:
     result, site = v.mapping(()), frame.site(node.at)
     for key, value in node.pairs:
         if key is None:
-            result = containers.overlaid(result, frame.evaluate(value), site)
+            result = tables.overlaid(result, frame.evaluate(value), site)
         else:
-            result = containers.with_entry(result, frame.evaluate(key), held(frame, value), site)
+            result = tables.with_entry(result, frame.evaluate(key), held(frame, value), site)
     return result._replace(extent=result.extent._replace(additions=0))
 
 

@@ -24,7 +24,7 @@ from collint.frontend.names import (
     set_before_use,
     walk,
 )
-from collint.interpret import containers
+from collint.interpret import containers, tables
 from collint.interpret.assignments import assign
 from collint.interpret.blind_spots import note_origin
 from collint.interpret.branches import branch
@@ -263,7 +263,7 @@ def evaluate_comprehension(frame: Frame, node: n.Comprehension) -> Value:
         if value is not None:
             frame.variables[name] = value
     if node.kind == "set":
-        return containers.as_set(result, frame.site(node.loop.at))
+        return tables.as_set(result, frame.site(node.loop.at))
     return result._replace(extent=result.extent._replace(additions=0))
 
 
@@ -273,4 +273,4 @@ def run_collect(frame: Frame, node: n.Collect) -> None:
     if key is None:
         frame.variables[COLLECTED] = containers.appended(so_far, value)
     else:
-        frame.variables[COLLECTED] = containers.with_entry(so_far, key, value, frame.site(node.at))
+        frame.variables[COLLECTED] = tables.with_entry(so_far, key, value, frame.site(node.at))

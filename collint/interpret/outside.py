@@ -16,13 +16,13 @@ from collint.frontend import nodes as n
 from collint.frontend.names import last_name
 from collint.index.spec_format import Spec
 from collint.index.symbols import Class, External, Module
-from collint.interpret import containers
+from collint.interpret import containers, tables
 from collint.interpret.arithmetic import as_tensor
 from collint.interpret.exports import InstanceOf
 from collint.interpret.facets import with_facets
 from collint.interpret.frame import Frame
 
-_SCALARS = ("int", "float", "bool", "str", "Path", "Literal")
+SCALAR_TYPES = ("int", "float", "bool", "str", "Path", "Literal")
 _SEQUENCES = ("list", "List", "Sequence", "Iterable", "Iterator")
 _MAPPINGS = ("dict", "Dict", "Mapping", "OrderedDict")
 _SETS = ("set", "Set", "frozenset")
@@ -76,7 +76,7 @@ def typed(frame: Frame, value: Value, hint: n.Expression | None, home: Module, s
         options = arguments[:1] if name == "Annotated" else arguments
         known = [each for each in options if each != n.Const(None)]
         return typed(frame, value, known[0], home, site) if len(known) == 1 else value
-    if name in _SCALARS:
+    if name in SCALAR_TYPES:
         value = value.noted("text") if name == "str" else value
         return value._replace(content=UNIFORM) if value.content.level == GIVEN else value
     if name in _SEQUENCES + _MAPPINGS + _SETS:
@@ -132,7 +132,7 @@ def _container(
     plain = containers.element(value)
     item = typed(frame, plain, arguments[-1], home, site)
     if name in _SETS:
-        order = containers.hash_order(item if "text" in item.notes else v.FLAG, site)
+        order = tables.hash_order(item if "text" in item.notes else v.FLAG, site)
         return value._replace(kind=v.SET, elem=item, extent=value.extent._replace(order=order))
     if item == plain:
         return value

@@ -15,7 +15,7 @@ from collint.domain.splitting import Split
 from collint.domain.values import Value
 from collint.domain.variation import UNIFORM, UNKNOWN
 from collint.frontend import nodes as n
-from collint.interpret import containers
+from collint.interpret import containers, tables
 from collint.interpret.aliases import mutate
 from collint.interpret.assignments import hold, set_attribute
 from collint.interpret.calls import Call
@@ -92,7 +92,7 @@ def do_add(call: Call) -> Value:
 
 
 def _with_members(call: Call, owner: Value, more: Value) -> Value:
-    members = containers.united(owner, more, call.site)
+    members = tables.united(owner, more, call.site)
     return members._replace(extent=members.extent._replace(additions=owner.extent.additions + 1))
 
 
@@ -116,7 +116,7 @@ def do_update(call: Call) -> Value:
     if "counting" in owner.notes and call.at(0).kind in (*v.SEQUENCES, v.SET):
         return _change(call, _counted(call, owner))
     if owner.kind == v.DICT:
-        return _change(call, containers.overlaid(owner, _dict_of(call), call.site))
+        return _change(call, tables.overlaid(owner, _dict_of(call), call.site))
     for obj in owner.objects:
         if obj.name == "__dict__" and obj.parent is not None:
             obj.parent.is_open = True
@@ -217,7 +217,7 @@ def do_get(call: Call) -> Value:
     if call.name == "setdefault" and default.extent.sample == 0 and key.content.cause == "data":
         found = picked(default, owner, key, call.site)  # It is a bin, as a defaultdict's is.
     if call.name == "setdefault" and owner.kind == v.DICT:
-        _change(call, containers.with_entry(owner, key, found, call.site))
+        _change(call, tables.with_entry(owner, key, found, call.site))
     elif call.name == "pop" and owner.entry(key.constant) is not None:  # type: ignore[arg-type]
         entries = tuple(each for each in owner.entries or () if each[0] != key.constant)
         extent = owner.extent._replace(sample=None, has_items=False)
@@ -267,7 +267,7 @@ def _look_up(call: Call, owner: Value, key: Value, default: Value) -> Value:
 def do_set(call: Call) -> Value:
     if not call.args:
         return v.many(None, EMPTY, v.SET)
-    return containers.as_set(consume(call.frame, call.args[0], call.site), call.site)
+    return tables.as_set(consume(call.frame, call.args[0], call.site), call.site)
 
 
 @handler
@@ -280,10 +280,10 @@ def _dict_of(call: Call) -> Value:
     if call.args:
         source = consume(call.frame, call.args[0], call.site)
         is_pairs = source.kind >= v.TUPLE and source.kind != v.DICT
-        result = _from_pairs(call, source) if is_pairs else containers.updated(result, source)
+        result = _from_pairs(call, source) if is_pairs else tables.updated(result, source)
     if call.more_keywords is not None:
-        result = containers.updated(result, call.more_keywords)
-    return containers.updated(result, v.mapping(call.keywords.items()))
+        result = tables.updated(result, call.more_keywords)
+    return tables.updated(result, v.mapping(call.keywords.items()))
 
 
 def _from_pairs(call: Call, source: Value) -> Value:
@@ -292,7 +292,7 @@ def _from_pairs(call: Call, source: Value) -> Value:
         key, item = (
             pair.items if pair.items and len(pair.items) == 2 else (containers.element(pair),) * 2
         )
-        result = containers.with_entry(result, key, item, call.site)
+        result = tables.with_entry(result, key, item, call.site)
     if exact is not None:
         return result
     length = variation.join(result.extent.length, containers.keyed(source.extent.length))
@@ -323,7 +323,7 @@ def do_counter(call: Call) -> Value:
 
 def _counted(call: Call, counter: Value) -> Value:
     key = containers.element(consume(call.frame, call.args[0], call.site))
-    return containers.with_entry(counter, key, Value(v.contents(key), v.NUMBER), call.site)
+    return tables.with_entry(counter, key, Value(v.contents(key), v.NUMBER), call.site)
 
 
 @handler
