@@ -49,15 +49,22 @@ def can_run_out(item: Value | None, exits: list[Pending]) -> bool:
 def _advanced(before: Mapping[K, Value | None], after: Mapping[K, Value]) -> dict[K, int]:
     """The numbers that have been added to, and how often that had happened before."""
     return {
-        key: old.extent.additions
+        key: _additions(old)
         for key, new in after.items()
-        if (old := before.get(key)) and new.kind < v.TENSOR and not new.content.varies
-        if new.extent.additions > old.extent.additions
+        if (old := before.get(key)) and _additions(new) > _additions(old)
+        if not new.content.varies
     }
 
 
+def _additions(value: Value) -> int:
+    """Of a number, or of all the numbers in a table of the state."""
+    if value.entries:
+        return sum(_additions(each) for _, each in value.entries if not each.content.varies)
+    return value.extent.additions if value.kind < v.TENSOR else 0
+
+
 def _has_counted(values: Mapping[K, Value], starts: Mapping[K, int]) -> bool:
-    return any(key in values and values[key].extent.additions > n for key, n in starts.items())
+    return any(key in values and _additions(values[key]) > n for key, n in starts.items())
 
 
 def before_any_collective(effects: Effects) -> Iterator[Site]:

@@ -8,6 +8,7 @@ from collint.domain.effects import (
     BACKWARD,
     FORWARD,
     UNSEEN,
+    Exit,
     Invoke,
     Loop,
     exit_tests,
@@ -78,6 +79,11 @@ def within_the_least(parting: Parting, loop: Loop) -> Parting:
     is_own = parting.via is None and parting.kind in ("exit", "branch", "handler")
     is_spared = is_least and is_own and parting.variation.traits & EXHAUSTED
     return parting._replace(floor=Certainty.UNPROVEN) if is_spared else parting
+
+
+def ends_after_one_pass(loop: Loop) -> bool:
+    """Whether it only takes the first item, or the first that passes a test."""
+    return any(isinstance(each, Exit) and each.kind == "break" for each in loop.body[-1:])
 
 
 def has_limit(loop: Loop) -> bool:

@@ -42,6 +42,7 @@ from collint.judge.causes import (
 from collint.judge.comparison import at_risk, ranked
 from collint.judge.floors import in_caller, unless_they_fail
 from collint.judge.loops import (
+    ends_after_one_pass,
     has_limit,
     is_data,
     may_be_topped_up,
@@ -205,7 +206,9 @@ class Judge:
             best, floor = ranked(reaches, variation)
             if kind == "length" and "layers" in loop.tags and variation.traits & KEYS:
                 floor = Certainty.UNPROVEN  # The stages of a pipeline each keep their own.
-            if kind == "length" and may_be_topped_up(body, ahead.rest):
+            if ends_after_one_pass(loop) or (
+                kind == "length" and may_be_topped_up(body, ahead.rest)
+            ):
                 floor = Certainty.UNPROVEN
             detail = "limited" if kind == "length" and has_limit(loop) else ""
             ways.append(Parting(kind, loop.site, variation, best, floor, loop=plain, detail=detail))
