@@ -131,6 +131,8 @@ class Split(Choose):
         is_set = OTHER not in (a.literals[:1] or (OTHER,)) or OTHER not in b.literals
         is_counted = self._is_counted(a, b)
         is_kept = any(each is self.before and each.kind != v.ANY for each in (a, b))
+        if a.kind != b.kind and a.content == b.content and a.content.traits & SYNCED:
+            is_kept = False  # One side has only converted it, as `item()` does.
         is_flag = all(isinstance(each.constant, bool) for each in (a, b))
         differs = (
             self.implied

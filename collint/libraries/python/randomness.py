@@ -103,12 +103,13 @@ def do_random(call: Call) -> Value:
                 else item
             )
         if call.name != "permutation" and count is not None and count.kind < v.TUPLE:
-            drawn = containers.extent_of(count, call.site, "this many are drawn")
-            return v.many(item, drawn if drawn.length.level >= UNKNOWN else SOME)
+            return v.many(item, sized(call, count, "this many are drawn"))
         return v.many(item, first.extent if call.name == "permutation" else SOME)
     content = variation.join(local, v.derived(call.args).content if family == "python" else UNIFORM)
     if call.name in ("random", "rand") and not call.args and not call.keywords:
         return Value(content, v.NUMBER).noted("fraction")
+    if call.name == "choice" and (count := call.keywords.get("size") or call.get("", 1)):
+        return Value(content, v.TENSOR, extent=sized(call, count, "this many are drawn"))
     if family == "python" or (
         family == "numpy" and call.name not in ("rand", "randn", "permutation")
     ):
@@ -137,12 +138,18 @@ def shape_of(call: Call) -> Extent:
     if given.kind >= v.TUPLE and given.elem is not None:
         some = given.elem.content.doubted(call.site, "which size is which is not known")
         return Extent(some, inner=some) if some.level >= UNKNOWN else SOME
-    first = containers.extent_of(sizes[0], call.site, "this is its length")
-    length = (
-        first.length if first.length.level >= UNKNOWN or first.length.traits & FITTED else UNIFORM
-    )
     inner = v.derived(sizes[1:]).content.through(call.site, "this is its size")
-    return Extent(length, first.sample, inner=inner if inner.level >= UNKNOWN else UNIFORM)
+    first = sized(call, sizes[0], "this is its length")
+    return first._replace(inner=inner if inner.level >= UNKNOWN else UNIFORM)
+
+
+def sized(call: Call, count: Value, note: str) -> Extent:
+    """Of something with so many items. A count from out of sight is a setting."""
+    extent = containers.extent_of(count, call.site, note)
+    if extent.length.level >= UNKNOWN:
+        return extent
+    traits = extent.length.traits
+    return extent._replace(length=UNIFORM.plus(traits if traits & FITTED else 0))
 
 
 @handler

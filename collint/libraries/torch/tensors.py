@@ -16,7 +16,7 @@ from collint.interpret.arithmetic import as_tensor, elementwise, of_unknown_shap
 from collint.interpret.calls import Call
 from collint.interpret.iteration import consume
 from collint.interpret.slices import range_of
-from collint.libraries.python.randomness import draw, shape_of
+from collint.libraries.python.randomness import draw, shape_of, sized
 from collint.libraries.registry import handler
 
 _DTYPES = {
@@ -292,9 +292,12 @@ def do_sample(call: Call) -> Value:
     inner = call.with_args(())
     content = variation.join(v.contents(as_tensor(weights, call.site)), draw(inner, "torch"))
     is_token = content.traits & variation.OUTPUT
+    count = call.keywords.get("num_samples") or next(iter(call.others), v.PLAIN)
+    is_counted = call.name == "multinomial" and count.constant != 1
     return Value(
         content.plus(TOKEN if is_token else 0),
         v.TENSOR,
+        extent=sized(call, count, "this many are drawn") if is_counted else SOME,
         dtype="int64" * (call.name == "multinomial"),
     )
 
