@@ -123,7 +123,7 @@ def _is_doubly_unsure(parting: Parting) -> bool:
 def needs_an_assumption(parting: Parting) -> bool:
     """Whether proven steps still fall short of a proof.
 
-    That two arms leave different things is sure only close to their test. A rank's quotient or
+    That a test of data leaves different things is sure only close to it. A rank's quotient or
     membership may be the same throughout the collective's group.
     """
     variation = parting.variation
@@ -131,7 +131,7 @@ def needs_an_assumption(parting: Parting) -> bool:
         return True
     if not variation.varies or variation.cause == "clock" or variation.traits & EXHAUSTED:
         return False
-    later = _steps(variation.witness)[STEPS_OF_A_LOADER if variation.cause == "data" else 1 :]
+    later = _steps(variation.witness)[STEPS_OF_A_LOADER:] if variation.cause == "data" else ()
     is_near = all(step.site[:2] == parting.site[:2] for step in later)
     is_of_a_subgroup = parting.reach.operation.group.role != "world"
     return bool(
