@@ -28,6 +28,11 @@ class Extent(NamedTuple):
         has_items = self.has_items or count == 1
         return self._replace(sample=sample, has_items=has_items, additions=self.additions + 1)
 
+    @property
+    def is_padded(self) -> bool:
+        """Whether it is as wide as its longest item, and not yet known to be one rank's."""
+        return self.inner.level == variation.SAME and bool(self.inner.traits & variation.RAGGED)
+
     def resized(self) -> Extent:
         """With a length that is a function of this one's, as that of its batches is."""
         return self._replace(sample=None, length=self.length.minus(variation.FITTED))

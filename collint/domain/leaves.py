@@ -39,7 +39,7 @@ def localised(value: Value, local: Variation) -> Value:
         shape = leaf.extent
         if shape.length.level == GIVEN:
             shape = shape._replace(length=UNIFORM)
-        if shape.inner.traits & RAGGED and not shape.inner.varies:  # It was padded ahead of this.
+        if shape.is_padded:
             shape = shape._replace(inner=local.assuming("the items differ in length").plus(RAGGED))
         return leaf._replace(content=content, refs=(), sample=None, extent=shape)
 

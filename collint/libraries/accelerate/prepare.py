@@ -40,7 +40,7 @@ def shared_out(call: Call, loader: Value, length: Variation | None = None) -> Va
     item = containers.element(source)
     plain = Value(local, item.kind, (OTHER, None) if None in item.literals else (OTHER,))
     plain = plain._replace(notes=item.notes & {"stacked"})
-    is_known = item.kind >= v.TUPLE or item.entries or item.extent.inner.traits & variation.RAGGED
+    is_known = item.kind >= v.TUPLE or item.entries or item.extent.is_padded
     item = localised(item, local) if is_known else plain
     own = source.extent.length
     extent = Extent(length or (own if own.varies else EVEN), is_endless=source.extent.is_endless)

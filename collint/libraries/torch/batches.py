@@ -98,7 +98,7 @@ def _delivered(batch: Value, site: Site, *, is_collated: bool) -> Value:
 def _leaf(leaf: Value, site: Site, *, is_collated: bool) -> Value:
     content, extent = leaf.content, leaf.extent
     if not content.varies:
-        padding = UNIFORM.plus(extent.inner.traits & RAGGED if is_collated else 0)
+        padding = extent.inner if is_collated and extent.is_padded else UNIFORM
         return leaf._replace(extent=Extent(extent.length.doubted(site, _MISSING), inner=padding))
     if leaf.kind in v.SCALARS and (
         content.traits & IMPLIED or (is_collated and content.traits in (0, DEALT))
