@@ -49,6 +49,8 @@ class Repeat:
     def grown(self, new: Value, old: Value) -> Value:
         if self.is_over_layers and new.graph.cuts:
             new = new._replace(graph=graph.over_layers(new.graph, old.graph, self.upstream))
+        elif new.graph.cuts:
+            new = new._replace(graph=graph.over_terms(new.graph, old.graph))
         if new.entries and new.entries is not old.entries:
             known, default = dict(old.entries or ()), "defaulting" in old.notes and old.elem
             starts = ((k, x, known.get(k) or default) for k, x in new.entries)
@@ -76,6 +78,8 @@ class Repeat:
             return new
         if new.kind == v.DICT and new.elem is None:
             return new  # Its keys are literals, however often they are set.
+        if extent.length.cause == "data":
+            trips = trips.minus(FITTED)  # What the data keeps of an even share is not even.
         length = variation.join(extent.length, trips.minus(EXHAUSTED)).over_all_bins(self.site)
         length = length.plus(IMPLIED if trips.traits & RAGGED else 0)
         if are_helpers_of_some_ranks(new, length):

@@ -237,11 +237,7 @@ class Split(Choose):
         if is_known:
             differs = ours.sample != theirs.sample or _keys(a) != _keys(b)
         else:
-            is_kept = a is self.before or b is self.before
-            differs = (is_kept and ours.additions != theirs.additions) or 0 in (
-                ours.sample,
-                theirs.sample,
-            )
+            differs = self._is_added_to(a, b) or 0 in (ours.sample, theirs.sample)
         if not differs:
             return self._with_new_keys(a, b, merged)
         if self.test.variation.traits & GAP:
@@ -252,6 +248,16 @@ class Split(Choose):
         return merged._replace(
             length=variation.join(merged.length, self.doubt if is_unsure else self.implied)
         )
+
+    def _is_added_to(self, a: Value, b: Value) -> bool:
+        """One side adds to a container, and the other adds less or starts it afresh."""
+        old = self.before
+        fewer, more = sorted((a, b), key=lambda each: each.extent.additions)
+        if old is None or fewer.extent.additions == more.extent.additions:
+            return False
+        if fewer is old or more is old or fewer.extent.additions > old.extent.additions:
+            return True
+        return more.extent.additions > old.extent.additions and fewer.exact_items is not None
 
     def _with_new_keys(self, a: Value, b: Value, merged: extent.Extent) -> extent.Extent:
         """One side sets a key that is no literal, and so may be there already or come later.
