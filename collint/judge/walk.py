@@ -24,6 +24,7 @@ from collint.domain.variation import (
     GIVEN,
     GRADIENT,
     KEYS,
+    PASS,
     SIZED,
     SYNCED,
     UNKNOWN,
@@ -53,6 +54,7 @@ from collint.judge.loops import (
 from collint.judge.measure import Ahead, Measure
 from collint.judge.partings import Certainty, Control, Kind, Parting
 from collint.judge.protocols import Step, settle
+from collint.judge.siblings import beside
 from collint.judge.stretches import NOTHING, Stretch
 from collint.judge.votes import heeded
 
@@ -170,6 +172,8 @@ class Judge:
                     if inner.kind == "payload":
                         continue
                     inner = inner._replace(reached_by_all=False)
+                elif choice.role == "test" and not choice.variation.traits & PASS:
+                    inner = beside(self._measure, inner, guard, other)
                 found.append(inner)
         if own and any(only_guards(own, each) for each in found[1:]):
             return found[1:]

@@ -193,7 +193,8 @@ def do_state_dict(call: Call) -> Value:
         if s.strategy in distributed
     )
     if not found:
-        return v.opaque(call.frame.new_object(call.site, call.name))._replace(extent=SOME)
+        table = v.opaque(call.frame.new_object(call.site, call.name))
+        return table._replace(extent=SOME, kind=v.DICT)
     return Value(kind=v.DICT, elem=Value(kind=v.TENSOR, sharding=found), key=v.STRING)
 
 
