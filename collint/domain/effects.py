@@ -69,6 +69,8 @@ class Exit(NamedTuple):
     kind: ExitKind
     site: Site
     guard: Guard = ALWAYS
+    is_gated: bool = False
+    """It lies behind a test that is not shown to let any run through."""
 
 
 class Choice(RecursiveTuple):

@@ -90,6 +90,17 @@ def over_layers(new: Graph, old: Graph, upstream: int) -> Graph:
     return new._replace(modules=new.modules | kept, cuts=tuple(cuts))
 
 
+def over_terms(new: Graph, old: Graph) -> Graph:
+    """A sum that a loop builds is cut off only where no pass adds to it."""
+    cuts = (
+        cut
+        if cut in old.cuts
+        else cut._replace(variation=cut.variation.assuming("it goes that way in every pass"))
+        for cut in new.cuts
+    )
+    return new._replace(cuts=tuple(cuts))
+
+
 def split(a: Graph, b: Graph, site: Site, variation: Variation) -> Graph:
     """The graph of a tensor that is `a` on some ranks and `b` on the others."""
     both = join(a, b)

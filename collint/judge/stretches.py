@@ -113,7 +113,8 @@ def _exits(a: Stretch, b: Stretch) -> tuple[Exit, ...]:
     found = {each.kind: each for each in a.exits}
     for each in b.exits:
         known = found.get(each.kind, each)
-        found[each.kind] = known._replace(guard=known.guard & each.guard)
+        is_gated = known.is_gated and each.is_gated
+        found[each.kind] = known._replace(guard=known.guard & each.guard, is_gated=is_gated)
     return tuple(found.values())
 
 
@@ -186,8 +187,11 @@ def called(body: Stretch, call: Invoke) -> Stretch:
 
 def under(stretch: Stretch, guard: Guard, tags: frozenset[str] = frozenset()) -> Stretch:
     """What is left of it in a run with these options."""
-    if guard and stretch.exits:
-        exits = (each._replace(guard=each.guard | guard) for each in stretch.exits)
+    if stretch.exits and (guard or tags):
+        exits = (
+            each._replace(guard=each.guard | guard, is_gated=each.is_gated or "gated" in tags)
+            for each in stretch.exits
+        )
         stretch = stretch._replace(exits=tuple(exits))
     if not stretch.reaches or not (guard or tags):
         return stretch

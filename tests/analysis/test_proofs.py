@@ -58,3 +58,52 @@ def main(items, args):
 def test_an_uneven_loop_with_a_limit_is_no_proof(test, jump, severity):
     (finding,) = analysed({"main.py": LIMITED.format(test=test, jump=jump)}).findings
     assert finding.severity == severity
+
+
+LEAVES = """
+import torch.distributed as dist
+
+def main(items):
+    if dist.get_rank() == 0:
+        {test}:
+            return
+    dist.barrier()
+"""
+
+
+@pytest.mark.parametrize(
+    ("test", "severity"), [("if True", "error"), ("if len(items) > 3", "warning")]
+)
+def test_an_exit_behind_a_test_of_state_is_no_proof(test, severity):
+    (finding,) = analysed({"main.py": LEAVES.format(test=test)}).findings
+    assert finding.severity == severity
+
+
+SUMMED = """
+import torch
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import DataLoader, DistributedSampler
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.head = torch.nn.Linear(2, 2)
+
+    def forward(self, items):
+        total = torch.zeros((), requires_grad=True)
+        for x, y in items:
+            if y.sum() > 0:
+                total = total + self.head(x).sum()
+        return total
+
+def train(dataset):
+    model = DistributedDataParallel(Net())
+    for batch in DataLoader(dataset, sampler=DistributedSampler(dataset)):
+        model(batch).backward()
+"""
+
+
+def test_a_sum_is_cut_off_only_if_every_term_is():
+    (finding,) = analysed({"main.py": SUMMED}).findings
+    assert (finding.code, finding.severity) == ("CLD305", "warning")
+    assert "in every pass" in finding.message
