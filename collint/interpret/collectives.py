@@ -186,6 +186,8 @@ def mismatch_in(call: Call, group: Group) -> Mismatch | None:
 
 def _is_refuted(call: Call, size: Variation) -> bool:
     """An input has to fit the buffer that it is gathered into, so one differs only if both do."""
+    if size.cause == "rank" and size.assumption and not size.traits & variation.IMPLIED:
+        return True  # What is named `rank` and gives a tensor its size is a matrix's.
     if call.spec.collective != "all_gather" or not size.traits & variation.RAGGED:
         return False
     buffer = call.get("output_tensor")

@@ -319,8 +319,8 @@ def _contains(container: Value, item: Value, site: Site) -> Value:
     if item.kind == v.TEXT and container.kind == v.ANY and not item.content.varies:
         held = UNIFORM if held.level != GIVEN else held
     is_key = item.kind == container.kind == v.ANY and not item.content.varies
-    if is_key and held.cause == "data" and not held.traits & (OUTPUT | TOKEN):
-        held = held.doubted(site, "this may look for a key that every batch has")
+    if is_key and held.cause == "data" and not held.traits & TOKEN:
+        held = held.doubted(site, "this may look for a key that every batch or output has")
     sought = v.contents(item)
     if item.kind in (v.ANY, v.TEXT) and sought.traits & (OUTPUT | TOKEN) == OUTPUT:
         sought = sought.doubted(site, "this may be the name of one of a model's outputs")

@@ -206,4 +206,5 @@ def _takes_tensors(call: Call) -> bool:
     return any(
         each.kind in v.TENSORS or each.graph.modules > UNNAMED or v.contents(each).cause == "data"
         for each in call.operands
+        if "loader" not in each.notes
     )

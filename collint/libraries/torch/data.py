@@ -139,7 +139,7 @@ def _is_own(call: Call, dataset: Value) -> bool:
 
 def _item_at(call: Call, dataset: Value, index: Value) -> Value:
     if _is_own(call, dataset):
-        item = call_method(call.frame, dataset, "__getitem__", call.site, index)
+        item = _in_a_worker(call, dataset, index)
     else:
         item = containers.any_value(dataset)
     if not index.content.varies:
@@ -147,6 +147,16 @@ def _item_at(call: Call, dataset: Value, index: Value) -> Value:
     local = index.content.through(call.site, "so each rank loads its own batches")
     own = localised(item, local)
     return own.noted("raw") if own.kind in (v.ANY, v.DICT) else own
+
+
+def _in_a_worker(call: Call, dataset: Value, index: Value) -> Value:
+    """A worker has a copy of the dataset, so that what it stores there is lost."""
+    frame, before = call.frame, call.frame.snapshot().cells
+    item = call_method(frame, dataset, "__getitem__", call.site, index)
+    for cell in [each for each in frame.cells if each[0] in dataset.objects]:
+        if (old := before.get(cell) or frame.inherited(cell)) and old is not frame.cells[cell]:
+            frame.write(cell, old)
+    return item
 
 
 def _picked_by(index: Variation, leaf: Value) -> Value:
