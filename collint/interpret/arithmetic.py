@@ -43,11 +43,23 @@ def as_tensor(value: Value, site: Site) -> Value:
     """A tensor from outside the visible program holds this rank's data."""
     if value.content.level != GIVEN:
         return value
-    if value.kind == v.MASK and value.content.traits & variation.SYNCED:
-        return value  # What an agreed tensor is held against, such as an end token, is a setting.
+    if value.content.traits & variation.SYNCED:
+        # What an agreed tensor is held against, such as an end token, is a setting.
+        return value if value.kind == v.MASK else perhaps_data(value, site)
     note = "this tensor comes from outside the visible program"
     local = variation.source("data", site, note, variation.LOCAL_BY_DEFAULT)
     return value._replace(content=local.plus(value.content.traits & ~FITTED))
+
+
+def perhaps_data(value: Value, site: Site) -> Value:
+    missing = "it is made from something that may be data or a setting"
+    return value._replace(content=variation.unknown(site, missing, value.content.traits))
+
+
+def _as_setting(operand: Value) -> Variation:
+    """A number from outside is a setting, and so is no part of a tensor's data."""
+    is_setting = operand.kind == v.NUMBER and operand.content.level == GIVEN
+    return UNIFORM.plus(operand.content.traits) if is_setting else operand.content
 
 
 def binary(symbol: str, a: Value, b: Value, site: Site) -> Value:
@@ -78,7 +90,7 @@ def elementwise(operands: tuple[Value, ...], kind: int = v.TENSOR) -> Value:
     content, traced, shape = UNIFORM, graph.DETACHED, None
     for each in operands:
         content = variation.join(
-            content, v.contents(each) if each.kind >= v.TUPLE else each.content
+            content, v.contents(each) if each.kind >= v.TUPLE else _as_setting(each)
         )
         traced = graph.combined(traced, each.graph)
         if each.kind in v.TENSORS or (each.kind == v.ANY and not each.refs):

@@ -12,7 +12,7 @@ from collint.domain.variation import COUNT, GIVEN, TOKEN, UNIFORM
 from collint.index.symbols import External
 from collint.interpret import containers
 from collint.interpret.aliases import write_in_place
-from collint.interpret.arithmetic import as_tensor, elementwise, of_unknown_shape
+from collint.interpret.arithmetic import as_tensor, elementwise, of_unknown_shape, perhaps_data
 from collint.interpret.calls import Call
 from collint.interpret.iteration import consume
 from collint.interpret.slices import range_of
@@ -34,13 +34,8 @@ def subject_of(call: Call) -> Value:
     value, function = call.subject, call.frame.function
     is_set_up = function is not None and function.name == "__init__"
     if (is_set_up or call.spec.name.startswith("numpy")) and value.content.level == GIVEN:
-        return _perhaps_data(call, value)
+        return perhaps_data(value, call.site)
     return as_tensor(value, call.site)
-
-
-def _perhaps_data(call: Call, value: Value) -> Value:
-    missing = "it is made from something that may be data or a setting"
-    return value._replace(content=variation.unknown(call.site, missing, value.content.traits))
 
 
 def _dtype(call: Call, default: str = "") -> str:
@@ -56,7 +51,7 @@ def do_tensor(call: Call) -> Value:
     data = call.at(0)
     tensor = _placed(call, _tensor_of(call, data))
     if tensor.content.level == GIVEN and call.name in ("tensor", "array"):
-        return _perhaps_data(call, tensor)
+        return perhaps_data(tensor, call.site)
     if call.name == "as_tensor":
         return tensor._replace(graph=data.graph).viewing(data)
     return tensor.viewing(data) if call.name == "from_numpy" else tensor
