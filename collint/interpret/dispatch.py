@@ -7,14 +7,17 @@ from dataclasses import replace
 
 from collint.domain import values as v
 from collint.domain.budgets import MAX_MODELS
+from collint.domain.constants import OTHER
 from collint.domain.effects import UNSEEN, Operation
 from collint.domain.graph import UNNAMED
 from collint.domain.groups import WORLD
 from collint.domain.guards import Guard, condition_on
 from collint.domain.merging import Test
 from collint.domain.objects import Object
+from collint.domain.sharding import Shardings
 from collint.domain.values import Value
 from collint.domain.variation import UNIFORM, UNKNOWN
+from collint.frontend import nodes as n
 from collint.index.symbols import Class, External, Function
 from collint.interpret import blind_spots, models
 from collint.interpret.apply import apply_spec
@@ -46,7 +49,7 @@ from collint.interpret.wrapping import shardings_of
 def dispatch(call: Call, callee: Value) -> Value:
     refs = callee.refs
     if not refs:
-        is_model = callee.sharding or _takes_tensors(call)
+        is_model = _is_a_pass(call, callee.sharding)
         return models.forward(call, callee) if is_model else call_unknown(call, None)
     if len(refs) == 1:
         return _call(call, callee, refs[0])
@@ -189,13 +192,20 @@ def _call_object(call: Call, callee: Value, obj: Object) -> Value:
     is_unclear = obj.cls is None or (
         isinstance(obj.cls, Class) and not frame.machine.program.is_module(obj.cls)
     )
-    if is_unclear and not shardings_of(frame, callee) and not _takes_tensors(call):
+    if is_unclear and not _is_a_pass(call, shardings_of(frame, callee)):
         return call_unknown(call, None)
     return models.forward(call, callee)
 
 
-def _takes_tensors(call: Call) -> bool:
-    """An unknown callable is taken to be a model or a loss if it is given data, or is so named."""
+def _is_a_pass(call: Call, wrappings: Shardings) -> bool:
+    """An unknown callable is taken to be a model or a loss if it is given data, or is so named.
+
+    An unknown member of a wrapped model is a layer unless it gets no input, as `get_lr()` does.
+    """
+    is_member = call.node is not None and isinstance(call.node.function, n.Attribute)
+    has_input = any(each.constant is OTHER for each in call.operands)
+    if wrappings and (has_input or not is_member or any(each.api for each in wrappings)):
+        return True
     names = call.frame.machine.program.specs.listed
     if (
         call.name.rpartition("_")[2] in names["@model-names"]
