@@ -16,6 +16,9 @@ MAX_ITEMS = 48
 MAX_NESTING = 4
 """Levels of containers within containers. A loop that nests a list in itself ends here."""
 
+MAX_NESTED_PARTIALS = 3
+"""Partial functions within each other. A loop that chains hooks doubles them in each pass."""
+
 MAX_PATH = 7
 """Attributes in the access path of an unknown object. A loop over `node.next` ends here."""
 

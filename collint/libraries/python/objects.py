@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collint.domain import values as v
 from collint.domain import variation
-from collint.domain.budgets import MAX_OVERRIDES
+from collint.domain.budgets import MAX_NESTED_PARTIALS, MAX_OVERRIDES
 from collint.domain.constants import closed
 from collint.domain.join import join, join_all
 from collint.domain.merging import Test
@@ -176,13 +176,26 @@ def _is_instance(call: Call, value: Value, classes: list[object]) -> bool | None
 
 @handler
 def do_partial(call: Call) -> Value:
-    return v.reference(Partial(call.at(0), tuple(call.args[1:]), tuple(call.keywords.items())))
+    return v.reference(_partial(call))
 
 
 @handler
 def do_partial_method(call: Call) -> Value:
-    keywords = tuple(call.keywords.items())
-    return v.reference(Partial(call.at(0), tuple(call.args[1:]), keywords, is_method=True))
+    return v.reference(_partial(call)._replace(is_method=True))
+
+
+def _partial(call: Call) -> Partial:
+    def held(value: Value) -> Value:
+        return value if _depth(value) < MAX_NESTED_PARTIALS else v.PLAIN
+
+    keywords = tuple((name, held(each)) for name, each in call.keywords.items())
+    return Partial(held(call.at(0)), tuple(map(held, call.args[1:])), keywords)
+
+
+def _depth(value: Value) -> int:
+    partials = [ref for ref in value.refs if isinstance(ref, Partial)]
+    inner = (x for e in partials for x in (e.callee, *e.arguments, *dict(e.keywords).values()))
+    return 1 + max(map(_depth, inner)) if partials else 0
 
 
 @handler
