@@ -128,6 +128,11 @@ def _identity(closure: Closure) -> object:
     return (closure.function, closure.scope, owners)
 
 
+def _uncut(leaf: Value) -> Value:
+    """What is computed without gradients gives none to any layer, whichever way its tests go."""
+    return leaf._replace(graph=leaf.graph._replace(cuts=())) if leaf.graph.cuts else leaf
+
+
 def _recursive(call: Call) -> Value:
     """It may do anything that the call in progress does."""
     call.frame.effects.append(Operation(UNSEEN, WORLD, call.site, call.name))
@@ -167,6 +172,8 @@ def _summarise(caller: Frame, closure: Closure, arguments: Arguments, context: i
     machine.excluded.update(refused(effects))
     if broadcasts(effects):
         result = mapped(result, partial(_perhaps_received, function))
+    if "no-grad" in caller.modes:
+        result = mapped(result, _uncut)
     if function.code.is_generator:
         result, effects = generators.result_of(frame, function, effects, caller.modes), ()
     after = frame.variables.get(ARGUMENTS, given).items or ()
