@@ -56,12 +56,6 @@ def perhaps_data(value: Value, site: Site) -> Value:
     return value._replace(content=variation.unknown(site, missing, value.content.traits))
 
 
-def _as_setting(operand: Value) -> Variation:
-    """A number from outside is a setting, and so is no part of a tensor's data."""
-    is_setting = operand.kind == v.NUMBER and operand.content.level == GIVEN
-    return UNIFORM.plus(operand.content.traits) if is_setting else operand.content
-
-
 def binary(symbol: str, a: Value, b: Value, site: Site) -> Value:
     kinds = (a.kind, b.kind)
     if symbol in ("|", "&") and any(x.content.is_vote_on(y.content) for x, y in ((a, b), (b, a))):
@@ -90,7 +84,7 @@ def elementwise(operands: tuple[Value, ...], kind: int = v.TENSOR) -> Value:
     content, traced, shape = UNIFORM, graph.DETACHED, None
     for each in operands:
         content = variation.join(
-            content, v.contents(each) if each.kind >= v.TUPLE else _as_setting(each)
+            content, v.contents(each) if each.kind >= v.TUPLE else each.content
         )
         traced = graph.combined(traced, each.graph)
         if each.kind in v.TENSORS or (each.kind == v.ANY and not each.refs):
