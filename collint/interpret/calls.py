@@ -73,6 +73,11 @@ class Call:
         return self.args[position] if position < len(self.args) else self.more_args or v.PLAIN
 
     @property
+    def is_of_a_member(self) -> bool:
+        """Whether the source spells the callee as an attribute, as in `model.head(x)`."""
+        return self.node is not None and isinstance(self.node.function, nodes.Attribute)
+
+    @property
     def subject(self) -> Value:
         """What a method or function works on: `x` in both `x.sum()` and `sum(x)`."""
         return self.receiver or (self.operands or [v.PLAIN])[0]

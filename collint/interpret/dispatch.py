@@ -17,7 +17,6 @@ from collint.domain.objects import Object
 from collint.domain.sharding import Shardings
 from collint.domain.values import Value
 from collint.domain.variation import UNIFORM, UNKNOWN
-from collint.frontend import nodes as n
 from collint.index.symbols import Class, External, Function
 from collint.interpret import blind_spots, models
 from collint.interpret.apply import apply_spec
@@ -202,10 +201,10 @@ def _is_a_pass(call: Call, wrappings: Shardings) -> bool:
 
     An unknown member of a wrapped model is a layer unless it gets no input, as `get_lr()` does.
     """
-    is_member = call.node is not None and isinstance(call.node.function, n.Attribute)
-    has_input = any(each.constant is OTHER for each in call.operands)
-    if wrappings and (has_input or not is_member or any(each.api for each in wrappings)):
-        return True
+    if wrappings:
+        has_input = any(each.constant is OTHER for each in call.operands)
+        if has_input or not call.is_of_a_member or any(each.api for each in wrappings):
+            return True
     names = call.frame.machine.program.specs.listed
     if (
         call.name.rpartition("_")[2] in names["@model-names"]

@@ -14,7 +14,6 @@ from collint.domain.leaves import localised, mapped
 from collint.domain.sharding import Sharding, Shardings
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN, OUTPUT, SYNCED, UNKNOWN, Variation
-from collint.frontend import nodes as n
 from collint.frontend.names import mentioned
 from collint.interpret.calls import Call
 from collint.interpret.errors import IN_STEP, MEMORY
@@ -93,8 +92,7 @@ def _through_one_layer(call: Call, choice: Variation, result: Value) -> Value:
 
 
 def _field_called(call: Call, module: Value) -> str:
-    is_field = call.node is not None and isinstance(call.node.function, n.Attribute)
-    is_field = is_field and call.name not in ("forward", "__call__", "module")
+    is_field = call.is_of_a_member and call.name not in ("forward", "__call__", "module")
     return call.name if is_field and is_layer(call.frame, module) else ""
 
 

@@ -187,9 +187,10 @@ def called(body: Stretch, call: Invoke) -> Stretch:
 
 def under(stretch: Stretch, guard: Guard, tags: frozenset[str] = frozenset()) -> Stretch:
     """What is left of it in a run with these options."""
-    if stretch.exits and (guard or tags):
+    is_gated = "gated" in tags
+    if stretch.exits and (guard or is_gated):
         exits = (
-            each._replace(guard=each.guard | guard, is_gated=each.is_gated or "gated" in tags)
+            each._replace(guard=each.guard | guard, is_gated=each.is_gated or is_gated)
             for each in stretch.exits
         )
         stretch = stretch._replace(exits=tuple(exits))
