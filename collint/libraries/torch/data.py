@@ -8,7 +8,7 @@ from collint.domain import samples, variation
 from collint.domain import values as v
 from collint.domain.constants import ANYTHING
 from collint.domain.extent import SOME, Extent
-from collint.domain.leaves import localised, mapped
+from collint.domain.leaves import doubted, localised, mapped
 from collint.domain.values import Value
 from collint.domain.variation import FITTED, GIVEN, SAME, UNIFORM, Variation
 from collint.interpret import containers
@@ -139,7 +139,7 @@ def _is_own(call: Call, dataset: Value) -> bool:
 
 def _item_at(call: Call, dataset: Value, index: Value) -> Value:
     if _is_own(call, dataset):
-        item = _in_a_worker(call, dataset, index)
+        item = _loaded(call, dataset, index)
     else:
         item = containers.any_value(dataset)
     if not index.content.varies:
@@ -149,13 +149,18 @@ def _item_at(call: Call, dataset: Value, index: Value) -> Value:
     return own.noted("raw") if own.kind in (v.ANY, v.DICT) else own
 
 
-def _in_a_worker(call: Call, dataset: Value, index: Value) -> Value:
+def _loaded(call: Call, dataset: Value, index: Value) -> Value:
     """A worker has a copy of the dataset, so that what it stores there is lost."""
     frame, before = call.frame, call.frame.snapshot().cells
     item = call_method(frame, dataset, "__getitem__", call.site, index)
-    for cell in [each for each in frame.cells if each[0] in dataset.objects]:
-        if (old := before.get(cell) or frame.inherited(cell)) and old is not frame.cells[cell]:
-            frame.write(cell, old)
+    is_open = call.more_keywords is not None or "num_workers" not in call.spec.params
+    has_workers = None if is_open and not call.get("num_workers") else call.flag("num_workers")
+    if has_workers is False:
+        return item
+    for cell, new in [each for each in frame.cells.items() if each[0][0] in dataset.objects]:
+        if (old := before.get(cell) or frame.inherited(cell)) and old is not new:
+            missing = "a worker may have stored this in its own copy of the dataset"
+            frame.write(cell, old if has_workers else doubted(new, call.site, missing))
     return item
 
 
