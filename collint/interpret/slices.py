@@ -144,12 +144,19 @@ def _is_past_the_end(value: Value, bound: Sample | None) -> bool:
 
 
 def _dealt(frame: Frame, value: Value, start: Value, step: Value, site: Site) -> Variation:
-    """The length of `value[start::step]`, where the start is the rank."""
+    """The length of `value[start::step]`, where the start is the rank.
+
+    If the whole differs, dealing is a second cause only where it would be one by itself.
+    """
+    whole, dealing = value.extent.length, _remainder(frame, value, start, step, site)
+    return variation.join(whole, dealing) if whole.varies else dealing
+
+
+def _remainder(frame: Frame, value: Value, start: Value, step: Value, site: Site) -> Variation:
+    """Whether some ranks get one more."""
     whole, size = value.extent.length, size_of(value)
     note = "this deals the items out by rank, and some ranks can get one more"
     uneven = start.content.through(site, note, "data").minus(FITTED)
-    if whole.varies:
-        return variation.join(whole, uneven)
     stride = step.constant
     if isinstance(stride, int) and isinstance(size, int) and not samples.is_arbitrary(size):
         return uneven if stride and size % stride else UNIFORM
