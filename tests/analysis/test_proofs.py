@@ -107,3 +107,38 @@ def test_a_sum_is_cut_off_only_if_every_term_is():
     (finding,) = analysed({"main.py": SUMMED}).findings
     assert (finding.code, finding.severity) == ("CLD305", "warning")
     assert "in every pass" in finding.message
+
+
+DEALT = """
+import math
+import torch.distributed as dist
+
+def main():
+    rank, size = dist.get_rank(), dist.get_world_size()
+    rows = open(f"rows_{{rank}}.txt").readlines()
+    indices = list(range(len(rows)))
+    total = math.ceil(len(rows) / size) * size
+    {padding}
+    for _ in indices[{share}]:
+        dist.barrier()
+"""
+
+
+@pytest.mark.parametrize(
+    ("padding", "share", "severity"),
+    [
+        ("indices += indices[: total - len(indices)]", "rank:total:size", "warning"),
+        ("indices = (indices * 2)[:total]", "rank::size", "warning"),
+        ("pass", "rank::size", "error"),
+    ],
+)
+def test_dealing_out_a_padded_list_proves_no_more_than_its_length(padding, share, severity):
+    (finding,) = analysed({"main.py": DEALT.format(padding=padding, share=share)}).findings
+    assert finding.severity == severity
+
+
+def test_an_mpi_collective_needs_a_job_that_mpi_launches():
+    text = LEAVES.format(test="if True").replace("dist.barrier()", "MPI.COMM_WORLD.Barrier()")
+    (finding,) = analysed({"main.py": "from mpi4py import MPI\n" + text}).findings
+    assert finding.severity == "warning"
+    assert "MPI launches the job" in finding.message
