@@ -111,9 +111,12 @@ def traced_back(call: Call, name: str, value: Value | None) -> Payload | None:
 
 
 def vote_tags(value: Value | None) -> frozenset[str]:
-    """Whether a payload tells the others that this rank has run out of data, or is about to."""
+    """Whether a payload tells the others that this rank has run out of data, or is about to.
+
+    A loss does not, even if its batch came from an iterator that can end.
+    """
     content = v.contents(value or v.PLAIN)
-    if content.traits & EXHAUSTED:
+    if content.traits & (EXHAUSTED | OUTPUT) == EXHAUSTED:
         return frozenset({"vote"})
     is_countdown = content.traits & (PASS | COUNT | OUTPUT | RAGGED) == PASS | COUNT
     return frozenset({"countdown"} if is_countdown and content.level >= UNKNOWN else ())
