@@ -102,7 +102,7 @@ def _on_own_batch(call: Call, result: Value) -> Value:
     if batch.kind != v.ANY or batch.constant is not OTHER:
         return result
     content = v.derived((*call.operands, result)).content
-    if content.varies or content.traits & SYNCED:
+    if (content.varies and not content.guard) or content.traits & SYNCED:
         return result
     note = f"{call.name} trains on an input whose source is not seen"
     local = variation.source("data", call.site, note, variation.LOCAL_BY_DEFAULT).plus(OUTPUT)

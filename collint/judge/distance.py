@@ -72,7 +72,7 @@ def is_distant(parting: Parting) -> bool:
         return True
     is_training = parting.loop is not None and reach.operation.kind == BACKWARD
     uncounted = max(0, len(reach.trail) - MAX_CALLS_TO_A_BACKWARD_PASS) if is_training else 0
-    if is_pass and parting.kind == "length" and not reach.trail:
+    if is_pass and parting.loop is not None and not reach.trail:
         uncounted += len(_options(parting))  # A loop that feeds a model is there to be run.
     return not _is_in_plain_sight(parting) and distance(parting) - uncounted > MAX_DISTANCE
 
