@@ -37,6 +37,8 @@ def construct(call: Call, cls: Class) -> Value:
         return v.mapping(call.keywords.items())
     if any(name.startswith("enum.") for name in bases):
         return call.at(0)
+    if (other := _made_instead(call, cls)) is not None:
+        return other
     is_long = frame.machine.fuel < MAX_STATEMENTS - MAX_STATEMENTS_IN_FULL
     if is_long and (model := _model_being_built(frame)):
         traits = program.service(Layers).traits(cls)
@@ -60,6 +62,14 @@ def construct(call: Call, cls: Class) -> Value:
     else:
         initialise_base(call, obj, cls)
     return value
+
+
+def _made_instead(call: Call, cls: Class) -> Value | None:
+    """What a `__new__` returns that is a factory of other classes. One that allocates is none."""
+    method = call.frame.machine.program.method(cls, "__new__")
+    if method is None or "__new__" in method.outline.mentions:
+        return None
+    return call.with_args((v.reference(cls), *call.args)).run(v.reference(method))
 
 
 def inputs_of(call: Call) -> list[Value]:
