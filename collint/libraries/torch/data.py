@@ -17,6 +17,7 @@ from collint.interpret.frame import BASE
 from collint.interpret.iteration import UNKNOWN_DATASET, UNKNOWN_SAMPLER, has_method, length
 from collint.libraries.python.iteration_tools import do_batched
 from collint.libraries.python.iterators import stream_of
+from collint.libraries.python.randomness import draw
 from collint.libraries.registry import handler
 from collint.libraries.torch.batches import collated, handed_on, made_from, transformed
 
@@ -83,7 +84,8 @@ def do_loader(call: Call) -> Value:
     )
     if sampler is None or (is_stream and None in sampler.literals):
         source = stream_of(call, dataset)
-        item = containers.element(source)
+        item = _picked(call, containers.element(source), _shuffled(call))
+        source = source if sampler is None else _or_by_sampler(call, source, dataset, sampler)
     else:
         source = stream_of(call, sampler)
         index = containers.element(source)
@@ -102,7 +104,7 @@ def do_loader(call: Call) -> Value:
         item = mapped(item, collated)
         if call.constant("batch_size", 1) != 1:
             item = item.noted("stacked")
-    extent = source.extent._replace(additions=0, sample=None)
+    extent = _in_batches(call, source.extent._replace(additions=0, sample=None))
     batches = v.many(item, extent, v.STREAM)._replace(pull=source.pull).noted("loader")
     if extent.length.level == GIVEN and (sampler is not None or not is_stream):
         batches = batches._replace(
@@ -118,8 +120,35 @@ def do_loader(call: Call) -> Value:
             extent=extent._replace(length=_unknown_length(call, None, dataset))
         )
     fields = {"dataset": dataset, "sampler": call.get("sampler") or v.PLAIN}
+    indices = v.many(v.many(v.FLAG), batches.extent, v.STREAM)
+    fields["batch_sampler"] = call.given("batch_sampler") or indices
     fields["<shuffle>"] = call.get("shuffle") or v.FALSE
     return as_object(call, batches, fields)
+
+
+def _or_by_sampler(call: Call, stream: Value, dataset: Value, sampler: Value) -> Value:
+    """Where the dataset is a stream only in some runs, the sampler decides in the others."""
+    if all(has_method(call.frame, obj, "__iter__") or not obj.is_built for obj in dataset.objects):
+        return stream
+    sampled = stream_of(call, sampler).extent.length
+    length = sampled.assuming("the configuration selects this source of data")
+    extent = stream.extent._replace(length=variation.join(stream.extent.length, length))
+    return stream._replace(extent=extent) if length.level >= variation.UNKNOWN else stream
+
+
+def _shuffled(call: Call) -> Variation:
+    """Ranks that all load the whole dataset get their own batches from their own seeds."""
+    seed = draw(call, "torch") if call.flag("shuffle") else UNIFORM
+    return seed if seed.varies else UNIFORM
+
+
+def _in_batches(call: Call, items: Extent) -> Extent:
+    """As many items make as many batches only if those are of one size."""
+    size = (call.get("batch_size") or v.PLAIN).content
+    if not size.varies or items.is_endless:
+        return items
+    unequal = size.doubted(call.site, "the ranks' batches may differ in size, and so in number")
+    return items._replace(length=variation.join(items.length, unequal))
 
 
 def _is_optional(sampler: Value) -> bool:
@@ -142,9 +171,13 @@ def _item_at(call: Call, dataset: Value, index: Value) -> Value:
         item = _loaded(call, dataset, index)
     else:
         item = containers.any_value(dataset)
-    if not index.content.varies:
-        return mapped(item, partial(_picked_by, index.content)) if index.content.level else item
-    local = index.content.through(call.site, "so each rank loads its own batches")
+    return _picked(call, item, index.content)
+
+
+def _picked(call: Call, item: Value, index: Variation) -> Value:
+    if not index.varies:
+        return mapped(item, partial(_picked_by, index)) if index.level else item
+    local = index.through(call.site, "so each rank loads its own batches")
     own = localised(item, local)
     return own.noted("raw") if own.kind in (v.ANY, v.DICT) else own
 
