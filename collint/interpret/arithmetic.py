@@ -5,8 +5,6 @@ from __future__ import annotations
 from collint.domain import extent as extents
 from collint.domain import graph, samples, variation
 from collint.domain import values as v
-from collint.domain.budgets import MAX_LITERALS
-from collint.domain.constants import OTHER
 from collint.domain.extent import Extent
 from collint.domain.leaves import doubted
 from collint.domain.merging import VOTED
@@ -24,8 +22,8 @@ from collint.domain.variation import (
     Variation,
 )
 from collint.domain.witness import Site
-from collint.frontend.limits import MAX_STRING_LENGTH
 from collint.interpret import containers, tables
+from collint.interpret.texts import filled, joined_text
 
 _EXACT = ("+", "-", "*")
 """Equal results from these show that the ranks cancel out. From the others they may be luck."""
@@ -220,21 +218,3 @@ def _repeated(listed: Value, count: Value, site: Site) -> Value:
     sample = samples.apply(samples.OPERATORS["*"], listed.extent.sample, times.sample)
     extent = Extent(variation.join(listed.extent.length, times.length), sample)
     return v.many(containers.element(listed), extent)
-
-
-def filled(pieces: list[str], words: tuple[Value, ...]) -> Value:
-    """A template, with a word between each two of its pieces."""
-    pairs = zip(words, map(v.literal, pieces[1:]), strict=True)
-    return joined_text((v.literal(pieces[0]), *(each for pair in pairs for each in pair)))
-
-
-def joined_text(parts: tuple[Value, ...]) -> Value:
-    """Strings put end to end, with the literals that this can give."""
-    texts = [""]
-    for part in parts:
-        if part.refs or not part.literals or OTHER in part.literals:
-            return v.derived(parts, v.TEXT)._replace(graph=graph.DETACHED)
-        texts = [text + str(each) for text in texts for each in part.literals]
-        if len(texts) > MAX_LITERALS or len(texts[0]) > MAX_STRING_LENGTH:
-            return v.derived(parts, v.TEXT)
-    return v.derived(parts, v.TEXT)._replace(literals=tuple(dict.fromkeys(texts)))

@@ -20,7 +20,7 @@ from collint.frontend.names import last_name
 from collint.index.symbols import Class, External
 from collint.interpret import containers, names, tables
 from collint.interpret.aliases import mutate
-from collint.interpret.arithmetic import binary, elementwise, joined_text
+from collint.interpret.arithmetic import binary, elementwise
 from collint.interpret.branches import branch
 from collint.interpret.calls import Call, call_method
 from collint.interpret.cancellation import without_cancelled_terms
@@ -35,6 +35,7 @@ from collint.interpret.outside import guessed, is_opaque
 from collint.interpret.references import Closure
 from collint.interpret.special_methods import AS_TEXT, OPERATORS, special
 from collint.interpret.subscripts import item_of, make_slice
+from collint.interpret.texts import joined_text
 from collint.interpret.truth import (
     combined,
     flag_of,

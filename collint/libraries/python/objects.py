@@ -1,4 +1,4 @@
-"""Reflection, imports by name and partial functions."""
+"""Reflection and partial functions."""
 
 from __future__ import annotations
 
@@ -11,8 +11,7 @@ from collint.domain.merging import Test
 from collint.domain.sharding import wrapped_with
 from collint.domain.splitting import Split
 from collint.domain.values import Value
-from collint.frontend.nodes import Import
-from collint.index.symbols import Class, External, Module, Symbol
+from collint.index.symbols import Class, External, Module
 from collint.interpret import containers, names
 from collint.interpret.assignments import set_attribute
 from collint.interpret.calls import Call
@@ -23,8 +22,8 @@ from collint.interpret.frame import PRESENCE
 from collint.interpret.narrowing import is_one_of
 from collint.interpret.outside import is_opaque
 from collint.interpret.references import Member, Partial, Super, Unresolved
-from collint.interpret.unknown_calls import call_unknown
 from collint.interpret.wrapping import SOME_PART, shardings_of
+from collint.libraries.python.imports import Choices
 from collint.libraries.registry import handler
 
 _CONTAINERS = {
@@ -68,10 +67,12 @@ def _presence(call: Call, owner: Value, name: object) -> variation.Variation:
 
 
 def _any_attribute(call: Call, owner: Value) -> Value:
-    """A name from the configuration picks one of a module's own classes, if it has few."""
-    for ref in owner.refs:
-        if isinstance(ref, Module) and 0 < len(ref.classes) <= MAX_OVERRIDES:
-            return Value(literals=(), refs=tuple(ref.classes.values()))
+    """A name from the configuration picks one of the classes of a module, if there are few."""
+    choices = call.frame.machine.program.service(Choices)
+    modules = (ref for ref in owner.refs if isinstance(ref, Module))
+    classes = tuple(dict.fromkeys(cls for each in modules for cls in choices.classes_of(each)))
+    if 0 < len(classes) <= MAX_OVERRIDES:
+        return Value(literals=(), refs=classes)
     return (
         containers.part_of(owner._replace(refs=()), SOME_PART)
         if not owner.objects
@@ -221,28 +222,6 @@ def do_decorator(call: Call) -> Value:
 @handler
 def do_call_first(call: Call) -> Value:
     return call.with_args(call.args[1:]).run(call.at(0))
-
-
-@handler
-def do_import_module(call: Call) -> Value:
-    name, frame = call.get("name"), call.frame
-    spelt = closed(name.literals) if name and not name.refs else None
-    symbols = [_module_named(call, str(each)) for each in spelt or ()]
-    found = join_all(names.of_symbol(frame, each, call.site) for each in symbols if each)
-    return found or call_unknown(call, None)
-
-
-def _module_named(call: Call, name: str) -> Symbol | None:
-    program, home = call.frame.machine.program, call.frame.module
-    if call.name == "__import__" and call.get("fromlist") is None:
-        name = name.partition(".")[0]
-    if name[:1] != ".":
-        return program.dotted(name, home)
-    rest, package = name.lstrip("."), call.constant("package")
-    level = len(name) - len(rest)
-    if isinstance(package, str):
-        return program.dotted(f"{package.rsplit('.', level - 1)[0]}.{rest}", home)
-    return program.source_of(home, Import("", level, rest, None))
 
 
 @handler

@@ -7,9 +7,9 @@ import re
 from collint.domain import values as v
 from collint.domain.constants import OTHER
 from collint.domain.values import Value
-from collint.interpret.arithmetic import filled
 from collint.interpret.calls import Call
 from collint.interpret.special_methods import AS_TEXT, special
+from collint.interpret.texts import filled
 from collint.libraries.registry import handler
 
 _FOLDED = (
