@@ -59,10 +59,16 @@ def difference(a: Stretch, b: Stretch, variation: Variation) -> Difference | Non
     if not seen:
         return None
     reaches, floor = ranked(seen, variation)
-    is_swapped = a.order is not None and b.order is not None
-    return Difference(
-        reaches, True, floor if is_swapped else Certainty.UNPROVEN, next(iter(b.reaches), None)
-    )
+    floor = floor if _are_swapped(a, b) else Certainty.UNPROVEN
+    return Difference(reaches, True, floor, next(iter(b.reaches), None))
+
+
+def _are_swapped(a: Stretch, b: Stretch) -> bool:
+    """Calls that were not followed are no evidence, wherever they stand among the collectives."""
+    if a.order is None or b.order is None:
+        return False
+    ours, theirs = ([key for key in each if key[0] != UNSEEN] for each in (a.order, b.order))
+    return ours != theirs
 
 
 def _unless_asked(
