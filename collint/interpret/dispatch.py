@@ -201,6 +201,8 @@ def _is_a_pass(call: Call, wrappings: Shardings) -> bool:
 
     An unknown member of a wrapped model is a layer unless it gets no input, as `get_lr()` does.
     """
+    if call.name in ("type", "__class__"):
+        return False  # It makes another object like one that is at hand.
     if wrappings:
         has_input = any(each.constant is OTHER for each in call.operands)
         if has_input or not call.is_of_a_member or any(each.api for each in wrappings):
