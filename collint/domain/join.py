@@ -9,6 +9,7 @@ from collint.domain import constants, extent, graph, sharding, variation
 from collint.domain import values as v
 from collint.domain.budgets import MAX_ITEMS, MAX_NESTING, MAX_REFERENCES
 from collint.domain.guards import NO_CONDITION
+from collint.domain.patterns import joined_notes
 from collint.domain.samples import Sample
 from collint.domain.values import Value
 from collint.domain.variation import Variation
@@ -56,7 +57,7 @@ class Join:
             graph.join(a.graph, b.graph),
             a.condition if a.condition == b.condition else NO_CONDITION,
             a.dtype if a.dtype == b.dtype else "",
-            a.notes if a.notes == b.notes else a.notes | b.notes,
+            a.notes if a.notes == b.notes else joined_notes(a.notes, b.notes),
             a.pull or b.pull,
         )
         if joined.kind != v.TEXT and v.TEXT in (a.kind, b.kind):

@@ -8,6 +8,7 @@ from collint.domain import samples, variation
 from collint.domain import values as v
 from collint.domain.constants import OTHER, closed
 from collint.domain.guards import NO_CONDITION, Condition, condition_on
+from collint.domain.patterns import may_spell
 from collint.domain.samples import RANKS
 from collint.domain.values import Value
 from collint.domain.variation import (
@@ -206,6 +207,8 @@ def _decided(symbol: str, a: Value, b: Value) -> bool | None:
         if all(isinstance(each.refs[0], Class | Function) for each in (a, b)):
             return a.refs == b.refs
         return True if a.refs == b.refs and isinstance(a.refs[0], External) else None
+    if symbol == "==" and not may_spell(a, bound):
+        return False
     if "rank" in a.notes and "size" in b.notes:
         return symbol in ("<", "<=")
     if "fraction" in a.notes and isinstance(bound, int | float) and not 0 < bound < 1:
@@ -293,6 +296,8 @@ def _contains(container: Value, item: Value, site: Site) -> Value:
     if members and all(_spells_no_rank(item, each) for each in members):
         return v.FLAG
     if members and OTHER not in members:
+        if not any(may_spell(item, each) for each in members):
+            return v.FALSE
         if names := closed(item.literals):
             outcomes = {each in members for each in names}
             if len(outcomes) == 1 and not item.refs:

@@ -7,13 +7,13 @@ import re
 from collint.domain.budgets import MAX_OVERRIDES
 from collint.domain.constants import closed
 from collint.domain.join import join_all
+from collint.domain.patterns import ANY_WORD, pattern_of
 from collint.domain.values import Value
 from collint.frontend.nodes import Import
 from collint.index.program import Service
 from collint.index.symbols import Class, Module, Symbol
 from collint.interpret import names
 from collint.interpret.calls import Call
-from collint.interpret.texts import ANY_WORD, pattern_of
 from collint.interpret.unknown_calls import call_unknown
 from collint.libraries.registry import handler
 

@@ -8,6 +8,7 @@ from collint.domain.budgets import MAX_NESTED_PARTIALS, MAX_OVERRIDES
 from collint.domain.constants import closed
 from collint.domain.join import join, join_all
 from collint.domain.merging import Test
+from collint.domain.patterns import may_spell, pattern_of
 from collint.domain.sharding import wrapped_with
 from collint.domain.splitting import Split
 from collint.domain.values import Value
@@ -21,7 +22,7 @@ from collint.interpret.facets import STRATEGIES
 from collint.interpret.frame import PRESENCE
 from collint.interpret.narrowing import is_one_of
 from collint.interpret.outside import is_opaque
-from collint.interpret.references import Member, Partial, Super, Unresolved
+from collint.interpret.references import Closure, Member, Partial, Super, Unresolved
 from collint.interpret.wrapping import SOME_PART, shardings_of
 from collint.libraries.python.imports import Choices
 from collint.libraries.registry import handler
@@ -38,7 +39,7 @@ def do_getattr(call: Call) -> Value:
     owner, name = call.at(0), call.at(1)
     spelt = None if name.refs else closed(name.literals)
     if not spelt:
-        return _any_attribute(call, owner)
+        return _fitting_methods(call, owner, name) or _any_attribute(call, owner)
     found = join_all(_by_name(call, owner, str(each)) for each in spelt) or v.PLAIN
     if len(call.args) == 3 and (presence := _presence(call, owner, name.constant)).varies:
         return Split(Test(call.site, presence)).values(found, call.args[2])
@@ -64,6 +65,24 @@ def _presence(call: Call, owner: Value, name: object) -> variation.Variation:
         if known is not None and known.elem == call.frame.read((obj, str(name))):
             return known.content
     return variation.UNIFORM
+
+
+def _fitting_methods(call: Call, owner: Value, name: Value) -> Value | None:
+    """The few methods that a name which is known in part can pick."""
+    program = call.frame.machine.program
+    own = (obj.cls for obj in owner.objects if isinstance(obj.cls, Class))
+    classes = [base for cls in own for base in program.lineage(cls) if isinstance(base, Class)]
+    fitting = sorted({each for cls in classes for each in cls.methods if may_spell(name, each)})
+    if not pattern_of(name).strip("*_") or len(fitting) > MAX_OVERRIDES:
+        return None
+    methods = (call.frame.attribute(owner, each, call.site, is_called=True) for each in fitting)
+    refs = tuple(
+        ref._replace(assumption=f"the name is {ref.function.name}")
+        for each in methods
+        for ref in each.refs
+        if isinstance(ref, Closure) and ref.function.name in fitting
+    )
+    return Value(literals=(), refs=refs, choice=v.contents(name)) if refs else None
 
 
 def _any_attribute(call: Call, owner: Value) -> Value:
