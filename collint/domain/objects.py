@@ -11,6 +11,7 @@ from collint.domain.witness import Site
 ELEMENT = "[]"
 """The name under which an unknown container holds all its items."""
 _CONFIG = re.compile("cfg|conf|arg|opt|param")
+_SURELY_CONFIG = re.compile(r"(\w*_)?(cfg|config|args|hparams)")
 
 
 class Object:
@@ -86,6 +87,14 @@ class Object:
             return self.name
         is_root = section.parent.name == "self" or _CONFIG.search(section.name)
         return self.name if self.depth == 2 and is_root else f"{section.name}.{self.name}"
+
+    @property
+    def is_configured(self) -> bool:
+        """Whether it lies in a field of a config. An item of `*args` is no field."""
+        if self.parent is None:
+            return False
+        is_field = self.name.isidentifier() and _SURELY_CONFIG.fullmatch(self.parent.name)
+        return bool(is_field) or self.parent.is_configured
 
     def __repr__(self) -> str:
         return f"{self.parent!r}.{self.name}" if self.parent else f"<{self.name}>"

@@ -38,12 +38,14 @@ def sample_of(value: Value) -> Sample | None:
 
 
 def as_tensor(value: Value, site: Site) -> Value:
-    """A tensor from outside the visible program holds this rank's data."""
+    """A tensor from outside the visible program holds this rank's data, unless a config has it."""
     if value.content.level != GIVEN:
         return value
     if value.content.traits & variation.SYNCED:
         # What an agreed tensor is held against, such as an end token, is a setting.
         return value if value.kind == v.MASK else perhaps_data(value, site)
+    if any(obj.is_configured for obj in value.objects):
+        return perhaps_data(value, site)
     note = "this tensor comes from outside the visible program"
     local = variation.source("data", site, note, variation.LOCAL_BY_DEFAULT)
     return value._replace(content=local.plus(value.content.traits & ~FITTED))
