@@ -7,6 +7,7 @@ from collections.abc import Collection
 from collint.domain.effects import BACKWARD, FORWARD
 from collint.domain.groups import meets
 from collint.domain.variation import ASSUMED, EXHAUSTED, IMPLIED, LOCAL_BY_DEFAULT
+from collint.domain.witness import Grown
 from collint.index.layout import top_folder
 from collint.index.program import Program
 from collint.interpret.frame import Producer
@@ -82,5 +83,12 @@ def unclaimed(producers: Collection[Producer], partings: Collection[Parting]) ->
         each
         for each in producers
         if each.length.witness[-1].site not in seen and each.length.traits & IMPLIED
-        if each.length.assumption != LOCAL_BY_DEFAULT
+        if each.length.assumption != LOCAL_BY_DEFAULT and not _only_passes_on(each)
     ]
+
+
+def _only_passes_on(producer: Producer) -> bool:
+    """A wrapper is as uneven as what one caller gave it. That says nothing of other callers."""
+    steps = producer.length.witness[:-1]
+    own = [each for each in steps if each.site.path == producer.site.path]
+    return bool(own) and all(isinstance(each, Grown) for each in own)
