@@ -65,7 +65,7 @@ def is_distant(parting: Parting) -> bool:
     """Whether the evidence is too long, or too scattered, for a default finding."""
     reach = parting.reach
     is_pass = reach.operation.kind in (FORWARD, BACKWARD)
-    if _is_scattered(parting) or _is_doubly_unsure(parting):
+    if _is_scattered(parting) or _is_doubly_unsure(parting) or _is_up_to_the_helper(parting):
         return True
     is_elsewhere = reach.operation.site.path != parting.site.path
     if is_elsewhere and not is_pass and len(reach.trail) > MAX_CALLS_TO_A_COLLECTIVE:
@@ -118,6 +118,21 @@ def _is_doubly_unsure(parting: Parting) -> bool:
     is_implied = any(isinstance(step, Parted) for step in variation.witness)
     is_gated = "gated" in parting.reach.tags and parting.reach.operation.kind != BACKWARD
     return is_implied and is_gated and parting.kind != "handler"
+
+
+def _is_up_to_the_helper(parting: Parting) -> bool:
+    """Another file's helper works out whether to wait, which is whether all ranks call it.
+
+    One that was misjudged would give a false alarm at each of its callers.
+    """
+    reach = parting.reach
+    is_worked_out = any(each.subject.startswith(WORKED_OUT) for each in reach.guard)
+    return (
+        parting.variation.cause == "rank"
+        and reach.operation.kind == "barrier"
+        and reach.operation.site.path != parting.site.path
+        and ("gated" in reach.tags or is_worked_out)
+    )
 
 
 def needs_an_assumption(parting: Parting) -> bool:
