@@ -77,7 +77,8 @@ def _asks_for_a_handle(call: Call) -> bool:
 def doubt_arguments(call: Call, receiver: Value | None = None) -> None:
     """A call that is made for its effect, and not followed, may have reduced a tensor in place.
 
-    One that is named like an exchange may have reached into containers and objects too.
+    It may have filled an empty container. One that is named like an exchange may have reached into
+    any container or object.
     """
     if not call.is_statement and not (_asks_for_a_handle(call) and is_named_like_an_exchange(call)):
         return
@@ -89,6 +90,8 @@ def doubt_arguments(call: Call, receiver: Value | None = None) -> None:
             mutate(frame, argument, argument._replace(content=unsure))
             if is_exchange:
                 doubt_storage(frame, argument, call.site)
+        elif argument.kind in (v.LIST, v.SET, v.DICT) and argument.extent.sample == 0:
+            mutate(frame, argument, v.many(v.PLAIN, kind=argument.kind))
         elif is_exchange and argument.kind >= v.TUPLE:
             for each in (argument, *argument.parts()):
                 mutate(frame, each, doubted(each, call.site, missing))

@@ -45,6 +45,7 @@ def loop_over(source: Value, template: Loop) -> Loop:
     extent, item = source.extent, containers.element(source)
     tags = {
         "endless": extent.is_endless,
+        "empty": extent.sample == 0 and extent.length.level < UNKNOWN,
         "loader": "loader" in source.notes,
         "data": v.contents(item).cause == "data",
         "passed-in": any(obj.depth < 2 for obj in source.objects) and item.content.level == GIVEN,

@@ -93,6 +93,8 @@ class Measure:
                 passes = s.repeated(body := self.stretch(effect.body))
                 if effect.role == "while" and _ends_by_agreement(effect):
                     passes = s.under(passes, ALWAYS, _DRAINING)
+                if "empty" in effect.tags:  # Only code out of sight can give it anything to do.
+                    passes = s.under(passes, ALWAYS, _WEAK)
                 if _runs_to_a_count(effect):
                     passes = s.under(passes, ALWAYS, frozenset({"to-a-count"}))
                 is_server = effect.role == "while" and (not body.exits or _listens(effect, body))
