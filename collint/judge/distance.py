@@ -126,12 +126,11 @@ def _is_up_to_the_helper(parting: Parting) -> bool:
     One that was misjudged would give a false alarm at each of its callers.
     """
     reach = parting.reach
-    is_worked_out = any(each.subject.startswith(WORKED_OUT) for each in reach.guard)
     return (
         parting.variation.cause == "rank"
         and reach.operation.kind == "barrier"
         and reach.operation.site.path != parting.site.path
-        and ("gated" in reach.tags or is_worked_out)
+        and reach.depends_on_state
     )
 
 

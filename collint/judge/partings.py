@@ -95,7 +95,7 @@ class Parting(NamedTuple):
             return ("the options leave this test to each rank",)
         if self.exit and self.exit.is_gated:
             return ("the tests on its way out let it leave",)
-        if "gated" in self.reach.tags:
+        if self.reach.depends_on_state:
             return ("the tests on the way to it let it run",)
         return ("these steps come together in one run",) if needs_an_assumption(self) else ()
 

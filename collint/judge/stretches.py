@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from collint.domain.budgets import MAX_REACHES
 from collint.domain.effects import FORWARD, UNSEEN, Exit, Invoke, Operation
-from collint.domain.guards import Guard, is_consistent
+from collint.domain.guards import WORKED_OUT, Guard, is_consistent
 from collint.domain.witness import Site
 from collint.frontend.records import quickly_replaced
 
@@ -41,6 +41,11 @@ class Reach(NamedTuple):
     def site(self) -> Site:
         """Where the outermost function starts on the way to it."""
         return self.trail[0].site if self.trail else self.operation.site
+
+    @property
+    def depends_on_state(self) -> bool:
+        """Whether a test on the way is of something that the program works out, and no option."""
+        return "gated" in self.tags or any(e.subject.startswith(WORKED_OUT) for e in self.guard)
 
     @property
     def doubt(self) -> tuple[object, ...]:

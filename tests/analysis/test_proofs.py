@@ -8,6 +8,7 @@ GATED = """
 import torch.distributed as dist
 
 def helper(args):
+    is_long = len(args.items) > 3
     for index, _ in enumerate(args.items):
         {test}:
             dist.barrier()
@@ -26,6 +27,7 @@ def main(args):
         ("if dist.is_initialized()", "error"),
         ("if index % 10 == 0", "error"),
         ("if len(args.items) > 3", "warning"),
+        ("if is_long", "warning"),
         ("if not any(hasattr(each, 'name') for each in args.items)", "warning"),
     ],
 )
