@@ -179,8 +179,10 @@ def do_next(call: Call) -> Value:
         )
     written = call.node and call.node.arguments[0]
     is_search = isinstance(written, nodes.Comprehension) and len(call.args) > 1
-    if isinstance(written, nodes.Call | nodes.Comprehension):
-        ended = length if is_search else UNIFORM  # The first item of a new iterator.
+    if isinstance(written, nodes.Call | nodes.Comprehension):  # The first item of a new iterator.
+        if len(call.args) < 2:
+            return item
+        ended = length if is_search else UNIFORM
     if len(call.args) < 2:
         frame.may_raise(frozenset({"StopIteration", "StopAsyncIteration"}), ended, site)
         return item
