@@ -64,6 +64,8 @@ class Join:
             joined = joined.noted("text")
         if a.kind != b.kind and _is_mixed(a, b):
             joined = joined._replace(kind=v.ANY).noted("mixed")
+        if items is None and elem is not None and (_has_unlike_fields(a) or _has_unlike_fields(b)):
+            joined = joined.noted("flattened")
         return self.finish(a, b, joined)
 
     def _parts(
@@ -150,6 +152,12 @@ def _is_mixed(a: Value, b: Value) -> bool:
     if v.DICT in (a.kind, b.kind) and min(a.kind, b.kind) >= v.TUPLE:
         return True
     return max(a.kind, b.kind) >= v.TUPLE and min(a.kind, b.kind) in v.TENSORS
+
+
+def _has_unlike_fields(value: Value) -> bool:
+    """Whether only some of a tuple's items differ by rank, so that their positions matter."""
+    fields = value.items or () if value.kind == v.TUPLE else ()
+    return len({v.contents(each).varies for each in fields}) > 1
 
 
 PLAIN_JOIN = Join()

@@ -67,6 +67,7 @@ class Value(RecursiveTuple):
     `stacked` (a batch of several samples), `rows-or-heads` (a model's output, which may be a list),
     `processes` (how many are started), `subclass:NAME` (a receiver inside an override),
     `like:PATTERN` (a name that is known in part),
+    `flattened` (it may be a tuple of unlike items, whose positions are lost),
     `callee-by-option` (the first of two where its `condition` holds),
     `picked` (a layer that each rank picks from several, as `choice` says),
     `counting` (a `Counter`), `host` (a tensor that was made on no device),

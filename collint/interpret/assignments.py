@@ -8,7 +8,7 @@ from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.constants import OTHER
 from collint.domain.join import join
-from collint.domain.leaves import mapped, overwritten
+from collint.domain.leaves import doubted, mapped, overwritten
 from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN, SYNCED, UNIFORM
@@ -85,6 +85,8 @@ def _one_of_several(value: Value, index: int, site: Site) -> Value:
     if value.elem is None and not value.items:
         return containers.part_of(value, str(index)).fresh()
     item = containers.element(value)
+    if "flattened" in value.notes:
+        return doubted(item, site, "its position is not known").fresh()
     if item.content.cause in ("rank", "clock"):
         item = item._replace(
             content=item.content.doubted(site, "its position is not known"), sample=None
