@@ -26,6 +26,52 @@ SEQUENCES = (TUPLE, LIST)
 SOME_FLOAT = "floating-point"
 """A dtype of unknown width."""
 
+NOTES = {
+    # Numbers.
+    "rank": "it is the rank",
+    "size": "it is the size of a group",
+    "world": "that group is the whole job",
+    "leader": "it is the global rank that leads a group along the axes of its content",
+    "processes": "it is how many processes are started",
+    "length": "it is a length itself, and not just computed from one",
+    "last-index": "it is one less than a length",
+    "positive": "it is the length of something that has items",
+    "greatest": "it is the most of a length that any rank has",
+    "scaled": "it is the number of a pass times something",
+    "instant": "it is a reading of the clock",
+    "fraction": "it is a draw between 0 and 1",
+    # Strings.
+    "text": "it may be a string",
+    "like:": "it is a name that is known in part, whose pattern follows",
+    # Containers and their items.
+    "absent": "it is an item that may not be there, as `choice` says",
+    "defaulting": "it is a dict that adds what is looked up",
+    "counting": "it is a `Counter`",
+    "share": "it is a piece that can be the shorter one",
+    "filled": "a loop has run until it was long enough",
+    "mixed": "it is of two kinds, one of them a container",
+    "flattened": "it may be a tuple of unlike items, whose positions are lost",
+    # Data.
+    "loader": "it yields batches",
+    "raw": "it is a sample that is not collated",
+    "field": "it is a field of such a sample",
+    "stacked": "it is a batch of several samples",
+    "tokenized": "a tokenizer has made it",
+    "stored": "it was read from a file that all ranks share",
+    "file": "it was read from a rank's own file",
+    "host": "it is a tensor that was made on no device",
+    "rows-or-heads": "it is a model's output, which may be a list",
+    # Objects and callees.
+    "unwrapped": "it has been taken out of its wrapper",
+    "picked": "it is a layer that each rank picks from several, as `choice` says",
+    "hashed-by-address": "it is a module or parameter",
+    "guessed": "its class is taken from its name",
+    "subclass:": "it is a receiver inside an override of the class whose name follows",
+    "by-pass": "it is another object in the last pass of a loop",
+    "callee-by-option": "it is the first of two callees where its `condition` holds",
+}
+"""What each of a value's notes says."""
+
 Entries = tuple[tuple[Constant, "Value"], ...]
 
 
@@ -54,25 +100,7 @@ class Value(RecursiveTuple):
     condition: Condition = NO_CONDITION
     dtype: str | Variation = ""
     notes: frozenset[str] = frozenset()
-    """Any of: `absent` (an item that may not be there, as `choice` says), `defaulting` (a dict that
-    adds what is looked up), `loader`, `raw` (a sample that is not collated), `unwrapped`,
-    `tokenized`, `guessed` (its class is taken from its name),
-    `by-pass` (another object in the last pass of a loop), `rank`, `size`, `world`, `instant`,
-    `fraction` (a draw between 0 and 1), `length` (that very number), `last-index` (one less),
-    `scaled` (the number of a pass times something),
-    `greatest` (the most of it
-    that any rank has), `text` (it may be a string), `share` (a piece that can be the
-    shorter one), `field` (of a sample that is not collated), `stored` (read from a file that all
-    ranks share), `filled` (by a loop that runs until it is long enough),
-    `stacked` (a batch of several samples), `rows-or-heads` (a model's output, which may be a list),
-    `processes` (how many are started), `subclass:NAME` (a receiver inside an override),
-    `like:PATTERN` (a name that is known in part),
-    `flattened` (it may be a tuple of unlike items, whose positions are lost),
-    `callee-by-option` (the first of two where its `condition` holds),
-    `picked` (a layer that each rank picks from several, as `choice` says),
-    `counting` (a `Counter`), `host` (a tensor that was made on no device),
-    `mixed` (of two kinds, one a container), `hashed-by-address` (a module or parameter),
-    `leader` (the global rank that leads a group along the axes of its content)."""
+    """Lesser facts, which `NOTES` explains."""
     pull: Effects = ()
     """What taking one item from a stream does."""
     base: Value | None = None
