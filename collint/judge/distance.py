@@ -125,13 +125,8 @@ def _is_up_to_the_helper(parting: Parting) -> bool:
 
     One that was misjudged would give a false alarm at each of its callers.
     """
-    reach = parting.reach
-    return (
-        parting.variation.cause == "rank"
-        and reach.operation.kind == "barrier"
-        and reach.operation.site.path != parting.site.path
-        and reach.depends_on_state
-    )
+    is_elsewhere = parting.reach.operation.site.path != parting.site.path
+    return parting.variation.cause == "rank" and is_elsewhere and "self-gated" in parting.reach.tags
 
 
 def needs_an_assumption(parting: Parting) -> bool:

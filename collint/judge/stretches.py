@@ -185,9 +185,16 @@ def called(body: Stretch, call: Invoke) -> Stretch:
         return body  # These mark a call, and are none themselves.
     reaches = (
         each._replace(trail=(hop, *each.trail), assumption=each.assumption or call.assumption)
-        for each in body.reaches
+        for each in map(_as_seen_by_a_caller, body.reaches)
     )
     return Stretch(tuple(reaches), body.counts, body.order)
+
+
+def _as_seen_by_a_caller(reach: Reach) -> Reach:
+    """Marks a barrier on which its own file decides, unlike one that only a caller's test skips."""
+    is_at_home = reach.operation.kind == "barrier" and reach.site.path == reach.operation.site.path
+    is_decided = is_at_home and reach.depends_on_state
+    return reach._replace(tags=reach.tags | {"self-gated"}) if is_decided else reach
 
 
 def under(stretch: Stretch, guard: Guard, tags: frozenset[str] = frozenset()) -> Stretch:
