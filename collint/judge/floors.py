@@ -41,6 +41,8 @@ def capped(parting: Parting, arms: tuple[Stretch, Stretch], ahead: Ahead) -> Par
         floor = Certainty.UNPROVEN  # The others must join it in code that is out of sight.
     if _is_another_model(reach, variation, choice.site):
         floor = Certainty.UNPROVEN  # One rank may well have a model of its own.
+    if _has_a_synced_mode(parting, choice, ahead):
+        floor = max(floor, Certainty.WEAK)
     if _may_pick_members(parting, choice):
         floor = Certainty.UNPROVEN
     if _is_overridden(parting, choice):
@@ -74,6 +76,18 @@ def _tells_the_others(parting: Parting, arms: tuple[Stretch, Stretch], ahead: Ah
     ours, theirs = ([each.key for each in side.reaches[:1]] for side in (leaver, ahead.rest))
     is_a_vote = bool(ours) and ours == theirs and ours[0][0] in VOTES
     return is_a_vote and bool(ahead.rest.exits)
+
+
+def _has_a_synced_mode(parting: Parting, choice: Choice, ahead: Ahead) -> bool:
+    """An option trades this exit for a vote, and the model is only guessed to be sharded.
+
+    Whoever shards it is as likely to set the option.
+    """
+    if "guessed" not in parting.reach.tags or parting.exit is None:
+        return False
+    votes = (each for each in ahead.passes.reaches if each.operation.kind in VOTES)
+    leaving = choice.condition.if_false if parting.issued_if else choice.condition.if_true
+    return any(premise.negated() in vote.guard for vote in votes for premise in leaving)
 
 
 def _may_pick_members(parting: Parting, choice: Choice) -> bool:
