@@ -199,12 +199,13 @@ def _call_object(call: Call, callee: Value, obj: Object) -> Value:
 def _is_a_pass(call: Call, wrappings: Shardings) -> bool:
     """An unknown callable is taken to be a model or a loss if it is given data, or is so named.
 
-    An unknown member of a wrapped model is a layer unless it gets no input, as `get_lr()` does.
+    An unknown member of a wrapped model is a layer unless it gets no input, as `get_lr()` and
+    `register_hook(function)` do.
     """
     if call.name in ("type", "__class__"):
         return False  # It makes another object like one that is at hand.
     if wrappings:
-        has_input = any(each.constant is OTHER for each in call.operands)
+        has_input = any(each.constant is OTHER and not _is_code(each) for each in call.operands)
         if has_input or not call.is_of_a_member or any(each.api for each in wrappings):
             return True
     names = call.frame.machine.program.specs.listed
@@ -219,3 +220,8 @@ def _is_a_pass(call: Call, wrappings: Shardings) -> bool:
         for each in call.operands
         if "loader" not in each.notes
     )
+
+
+def _is_code(value: Value) -> bool:
+    kinds = Function | Closure | Partial | Class | External
+    return not value.literals and all(isinstance(ref, kinds) for ref in value.refs)

@@ -74,7 +74,9 @@ def holds_settings(frame: Frame, obj: Object) -> bool:
     """A model holds its configuration too, and nothing in that is sharded with it."""
     program = frame.machine.program
     if not isinstance(obj.cls, Class):
-        return obj.parent is not None and obj.name in program.specs.listed["@setting-names"]
+        names = (obj.name, obj.name.rpartition("_")[2])
+        is_named_so = not program.specs.listed["@setting-names"].keys().isdisjoint(names)
+        return obj.parent is not None and is_named_so
     is_record = any(last_name(each) == "dataclass" for each in obj.cls.code.decorators)
     return is_record and not program.is_module(obj.cls)
 

@@ -16,6 +16,7 @@ from collint.domain.effects import Choice, Effects, Finally, Invoke, Loop, Opera
 from collint.domain.guards import Guard
 from collint.judge.measure import Measure
 from collint.judge.partings import Certainty, Parting
+from collint.judge.stretches import Reach
 
 
 def beside(measure: Measure, parting: Parting, guard: Guard, other: Effects) -> Parting:
@@ -23,11 +24,19 @@ def beside(measure: Measure, parting: Parting, guard: Guard, other: Effects) -> 
     if parting.variation.cause != "rank" or parting.kind not in ("branch", "exit"):
         return parting
     operations = [each.operation for each in parting.reaches]
-    if not all(e.sharding and e.sharding.gathers and guard.isdisjoint(e.guard) for e in operations):
+    if not all(_may_be_turned_off(each, guard) for each in parting.reaches):
         return parting
-    served = {(each.kind, each.name) for each in _on_all_ranks(measure, other) if each.sharding}
+    served = {(each.kind, each.name) for each in _on_all_ranks(measure, other)}
     is_served = all((each.kind, each.name) in served for each in operations)
     return parting._replace(floor=max(parting.floor, Certainty.WEAK)) if is_served else parting
+
+
+def _may_be_turned_off(reach: Reach, guard: Guard) -> bool:
+    """Whether it gathers weights, by a wrapping or a test that `guard` is not seen to settle."""
+    operation = reach.operation
+    if operation.sharding is None:
+        return operation.kind == "all_gather" and bool(reach.trail and reach.guard - guard)
+    return operation.sharding.gathers and guard.isdisjoint(operation.guard)
 
 
 def _on_all_ranks(measure: Measure, effects: Effects) -> Iterator[Operation]:
@@ -35,7 +44,8 @@ def _on_all_ranks(measure: Measure, effects: Effects) -> Iterator[Operation]:
         if isinstance(effect, Operation):
             yield effect
         elif isinstance(effect, Invoke):
-            yield from (each.operation for each in measure.of_effect(effect).reaches if each.always)
+            reaches = measure.of_effect(effect).reaches
+            yield from (each.operation for each in reaches if each.always or each.guard)
         elif isinstance(effect, Loop | Finally):
             yield from _on_all_ranks(measure, effect.body)
         elif isinstance(effect, Choice) and not effect.variation.varies:
