@@ -216,6 +216,10 @@ class Specs:
         others = (section.others for section in self._enclosing(owner) if section.others)
         return _OTHERS[next(others, "unknown")]
 
+    def is_named_like(self, listing: str, name: str) -> bool:
+        """Whether a list has this name, or its last word."""
+        return name in self.listed[listing] or name.rpartition("_")[2] in self.listed[listing]
+
     def member(self, cls: str, name: str) -> Spec | None:
         """The spec of a class's member, inherited ones included."""
         key = (cls, name)

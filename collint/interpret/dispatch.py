@@ -208,12 +208,8 @@ def _is_a_pass(call: Call, wrappings: Shardings) -> bool:
         has_input = any(each.constant is OTHER and not _is_code(each) for each in call.operands)
         if has_input or not call.is_of_a_member or any(each.api for each in wrappings):
             return True
-    names = call.frame.machine.program.specs.listed
-    if (
-        call.name.rpartition("_")[2] in names["@model-names"]
-        or call.name in names["@model-names"]
-        or call.name in names["@encoders"]
-    ):
+    specs = call.frame.machine.program.specs
+    if specs.is_named_like("@model-names", call.name) or call.name in specs.listed["@encoders"]:
         return True
     return any(
         each.kind in v.TENSORS or each.graph.modules > UNNAMED or v.contents(each).cause == "data"

@@ -22,6 +22,7 @@ from collint.interpret.subscripts import dimension
 
 UNKNOWN_DATASET = "the dataset of this loader is not known"
 UNKNOWN_SAMPLER = "the sampler of this loader is not known"
+SELECTED_SOURCE = "the configuration selects this source of data"
 
 
 def has_method(frame: Frame, obj: Object, name: str) -> bool:
@@ -51,7 +52,7 @@ def iterable(frame: Frame, value: Value, site: Site, depth: int = 0) -> Value:
     if value.extent == EVEN and value.kind == v.ANY:
         return found._replace(extent=EVEN, items=None)  # The user has declared it so.
     if len(options) > 1 and not all(each.extent.length.varies for each in options):
-        length = found.extent.length.assuming("the configuration selects this source of data")
+        length = found.extent.length.assuming(SELECTED_SOURCE)
         found = found._replace(extent=found.extent._replace(length=length))
     return found
 

@@ -100,8 +100,7 @@ def _is_left_over(frame: Frame, entry: Function | None) -> bool:
 
 
 def _is_model(frame: Frame, names: set[str]) -> bool:
-    last_words = {name.rpartition("_")[2] for name in names} | names
-    return not last_words.isdisjoint(frame.machine.program.specs.listed["@model-names"])
+    return any(frame.machine.program.specs.is_named_like("@model-names", each) for each in names)
 
 
 def guessed_wrapping(frame: Frame, traced: Graph) -> Shardings:

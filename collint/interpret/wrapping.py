@@ -74,9 +74,7 @@ def holds_settings(frame: Frame, obj: Object) -> bool:
     """A model holds its configuration too, and nothing in that is sharded with it."""
     program = frame.machine.program
     if not isinstance(obj.cls, Class):
-        names = (obj.name, obj.name.rpartition("_")[2])
-        is_named_so = not program.specs.listed["@setting-names"].keys().isdisjoint(names)
-        return obj.parent is not None and is_named_so
+        return obj.parent is not None and program.specs.is_named_like("@setting-names", obj.name)
     is_record = any(last_name(each) == "dataclass" for each in obj.cls.code.decorators)
     return is_record and not program.is_module(obj.cls)
 

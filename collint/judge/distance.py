@@ -65,9 +65,11 @@ def is_distant(parting: Parting) -> bool:
     """Whether the evidence is too long, or too scattered, for a default finding."""
     reach = parting.reach
     is_pass = reach.operation.kind in (FORWARD, BACKWARD)
-    if _is_scattered(parting) or _is_doubly_unsure(parting) or _is_up_to_the_helper(parting):
+    if _is_scattered(parting) or _is_doubly_unsure(parting):
         return True
     is_elsewhere = reach.operation.site.path != parting.site.path
+    if is_elsewhere and _is_up_to_the_helper(parting):
+        return True
     if is_elsewhere and not is_pass and len(reach.trail) > MAX_CALLS_TO_A_COLLECTIVE:
         return True
     is_training = parting.loop is not None and reach.operation.kind == BACKWARD
@@ -121,12 +123,11 @@ def _is_doubly_unsure(parting: Parting) -> bool:
 
 
 def _is_up_to_the_helper(parting: Parting) -> bool:
-    """Another file's helper works out whether to wait, which is whether all ranks call it.
+    """A helper works out whether to wait, which is whether all ranks call it.
 
     One that was misjudged would give a false alarm at each of its callers.
     """
-    is_elsewhere = parting.reach.operation.site.path != parting.site.path
-    return parting.variation.cause == "rank" and is_elsewhere and "self-gated" in parting.reach.tags
+    return parting.variation.cause == "rank" and "self-gated" in parting.reach.tags
 
 
 def needs_an_assumption(parting: Parting) -> bool:

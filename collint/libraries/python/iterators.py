@@ -178,14 +178,13 @@ def do_next(call: Call) -> Value:
             else UNIFORM
         )
     written = call.node and call.node.arguments[0]
-    is_search = isinstance(written, nodes.Comprehension) and len(call.args) > 1
-    if isinstance(written, nodes.Call | nodes.Comprehension):  # The first item of a new iterator.
-        if len(call.args) < 2:
-            return item
-        ended = length if is_search else UNIFORM
+    is_new = isinstance(written, nodes.Call | nodes.Comprehension)  # It gives its first item.
     if len(call.args) < 2:
-        frame.may_raise(frozenset({"StopIteration", "StopAsyncIteration"}), ended, site)
+        if not is_new:
+            frame.may_raise(frozenset({"StopIteration", "StopAsyncIteration"}), ended, site)
         return item
+    if is_new:
+        ended = length if isinstance(written, nodes.Comprehension) else UNIFORM
     default = call.args[1]
     either = join(item, default)
     if default.is_none:

@@ -69,11 +69,13 @@ def _presence(call: Call, owner: Value, name: object) -> variation.Variation:
 
 def _fitting_methods(call: Call, owner: Value, name: Value) -> Value | None:
     """The few methods that a name which is known in part can pick."""
+    if not pattern_of(name).strip("*_"):
+        return None
     program = call.frame.machine.program
     own = (obj.cls for obj in owner.objects if isinstance(obj.cls, Class))
     classes = [base for cls in own for base in program.lineage(cls) if isinstance(base, Class)]
     fitting = sorted({each for cls in classes for each in cls.methods if may_spell(name, each)})
-    if not pattern_of(name).strip("*_") or len(fitting) > MAX_OVERRIDES:
+    if len(fitting) > MAX_OVERRIDES:
         return None
     methods = (call.frame.attribute(owner, each, call.site, is_called=True) for each in fitting)
     refs = tuple(

@@ -14,7 +14,13 @@ from collint.domain.variation import FITTED, GIVEN, SAME, UNIFORM, Variation
 from collint.interpret import containers
 from collint.interpret.calls import Call, call_method
 from collint.interpret.frame import BASE
-from collint.interpret.iteration import UNKNOWN_DATASET, UNKNOWN_SAMPLER, has_method, length
+from collint.interpret.iteration import (
+    SELECTED_SOURCE,
+    UNKNOWN_DATASET,
+    UNKNOWN_SAMPLER,
+    has_method,
+    length,
+)
 from collint.libraries.python.iteration_tools import do_batched
 from collint.libraries.python.iterators import stream_of
 from collint.libraries.python.randomness import draw
@@ -131,7 +137,7 @@ def _or_by_sampler(call: Call, stream: Value, dataset: Value, sampler: Value) ->
     if all(has_method(call.frame, obj, "__iter__") or not obj.is_built for obj in dataset.objects):
         return stream
     sampled = stream_of(call, sampler).extent.length
-    length = sampled.assuming("the configuration selects this source of data")
+    length = sampled.assuming(SELECTED_SOURCE)
     extent = stream.extent._replace(length=variation.join(stream.extent.length, length))
     return stream._replace(extent=extent) if length.level >= variation.UNKNOWN else stream
 
