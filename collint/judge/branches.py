@@ -15,6 +15,7 @@ from collint.domain.variation import (
 )
 from collint.judge import stretches as s
 from collint.judge.comparison import difference
+from collint.judge.failures import on_the_way_out
 from collint.judge.floors import capped
 from collint.judge.measure import Ahead, Measure
 from collint.judge.partings import Kind, Parting
@@ -28,8 +29,10 @@ _DEPTH = {"continue": 1, "break": 2, "return": 3, "exit": 3}
 def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
     a, b = _with_last_exit(*measure.arms(choice), ahead.rest)
     variation = choice.variation
-    if a.fails or b.fails or (choice.condition.final is not None and variation.cause != "rank"):
+    if choice.condition.final is not None and variation.cause != "rank":
         return None
+    if a.fails or b.fails:
+        return on_the_way_out(choice, (a, b), ahead)
     ours, theirs = (max((_DEPTH[e.kind] for e in side.exits), default=0) for side in (a, b))
     if variation.traits & EXHAUSTED and any("vote" in each.tags for each in ahead.passes.reaches):
         if choice.role != "test" or max(ours, theirs) > _DEPTH["continue"]:

@@ -2,18 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-
 from collint.domain.effects import (
     BACKWARD,
     FORWARD,
     Choice,
-    Effect,
-    Invoke,
-    Loop,
 )
 from collint.domain.groups import MESH
-from collint.domain.guards import Guard, after_a_failure
 from collint.domain.variation import (
     EXHAUSTED,
     IMPLIED,
@@ -24,7 +18,7 @@ from collint.domain.variation import (
 from collint.domain.witness import Site
 from collint.judge import buffers
 from collint.judge.loops import VOTES, is_drained
-from collint.judge.measure import Ahead, Measure
+from collint.judge.measure import Ahead
 from collint.judge.partings import Certainty, Parting
 from collint.judge.stretches import Reach, Stretch
 
@@ -119,30 +113,6 @@ def in_caller(parting: Parting, ahead: Ahead) -> Parting:
     if parting.detail == _LAST and ahead.loop is not None:
         return parting._replace(floor=Certainty.ASSUMED, detail="")
     return buffers.followed(parting, ahead)
-
-
-def unless_they_fail(
-    measure: Measure, partings: Iterable[Parting], effect: Effect, later: Iterable[Effect]
-) -> Iterator[Parting]:
-    """Ranks that part in `effect` with a flag set, and then raise for that flag, end the job."""
-    causes: set[Site] = set()
-    guards: set[Guard] = set()
-    for test in (each for each in later if isinstance(each, Choice)):
-        for arm, guard in zip(measure.arms(test), test.condition[:2], strict=True):
-            if arm.fails:
-                guards.add(guard)
-                if test.variation.varies and test.variation.traits & IMPLIED:
-                    causes.update(step.site for step in test.variation.witness)
-    for each in partings:
-        if each.kind == "handler":
-            leaves = each.exit is not None and each.exit.kind != "continue"
-            is_last = leaves or (each.via is None and not isinstance(effect, Loop))
-            is_last |= isinstance(effect, Invoke) and each.loop is None
-            is_flagged = each.site in causes or after_a_failure(each.site).if_true in guards
-            fails = is_last and is_flagged
-        else:
-            fails = each.kind == "exit" and each.site in causes and each.variation.cause != "rank"
-        yield each._replace(floor=Certainty.UNPROVEN) if fails else each
 
 
 def _is_issued_anyway(reach: Reach, test: Variation) -> bool:

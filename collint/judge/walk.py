@@ -41,7 +41,8 @@ from collint.judge.causes import (
     only_guards,
 )
 from collint.judge.comparison import at_risk, ranked
-from collint.judge.floors import in_caller, unless_they_fail
+from collint.judge.failures import unless_they_fail
+from collint.judge.floors import in_caller
 from collint.judge.loops import (
     ends_after_one_pass,
     has_limit,

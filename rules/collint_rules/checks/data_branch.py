@@ -23,6 +23,8 @@ let the ranks agree on the test first with `any_rank` or `all_ranks`. If the tes
 backward pass, the fix makes all ranks skip it when one would, which is unsafe as a policy. If it
 decides only on forward passes without gradients, the fix is `lockstep`.
 
+An arm that ends in an error is no hang, unless it communicates on its way there.
+
 A test of whether a file exists counts too, if one rank goes on to make or remove that file before
 any collective: a slower rank then gets the other answer. Move the barrier out of the test.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collint.judge.failures import FAILS
 from collint.judge.partings import Parting
 from collint_rules.evidence import phrase
 from collint_rules.queries import runs_dry
@@ -19,6 +20,9 @@ rest of the `try` block on that rank alone. The handler then carries on, one col
 Let the error end the job, or prevent it. To skip a bad batch, check it before the first collective
 and agree on the verdict with `any_rank`.
 
+A handler that raises again is reported too if it communicates first, as one that saves a sharded
+model does. The rank waits there, and its error is never shown.
+
 It is a false alarm when the error can only happen on all ranks at once.
 """
 
@@ -28,6 +32,8 @@ def matches(parting: Parting) -> bool:
 
 
 def message(parting: Parting) -> str:
+    if parting.detail == FAILS:
+        return f"a rank that fails alone waits here in {phrase(parting.reach)}, and never raises"
     return f"a rank that fails carries on from here, out of step over {phrase(parting.reach)}"
 
 
@@ -40,5 +46,5 @@ RULE = Check(
     matches=matches,
     message=message,
     topics=("one rank alone can fail", "only some ranks reach"),
-    advice="re-raise, or agree on skipping before the first collective",
+    advice="re-raise at once, or agree on skipping before the first collective",
 )
