@@ -56,7 +56,8 @@ class Operation(NamedTuple):
     """Any of: `weak` (it may well not communicate), `once` (only in one pass of a loop), `no-grad`,
     `generate`, `decoder`, `joined` (it copes with uneven loops), `vote` (it tells who has data),
     `countdown` (it tells who is at its last item), `foreign` (torch.distributed has no part in it),
-    `starts` (it sets up the job's group), `partly-used` (some of its results are thrown away),
+    `starts` (it sets up the job's group), `first` (it does so for the first time),
+    `partly-used` (some of its results are thrown away),
     `sooner-or-later` (any one of many batches is enough for a rank to take part)."""
     mismatch: Mismatch | None = None
     cuts: tuple[Cut, ...] = ()

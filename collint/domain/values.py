@@ -46,6 +46,7 @@ NOTES = {
     # Containers and their items.
     "absent": "it is an item that may not be there, as `choice` says",
     "defaulting": "it is a dict that adds what is looked up",
+    "keywords": "it holds all the further keywords of a call",
     "counting": "it is a `Counter`",
     "share": "it is a piece that can be the shorter one",
     "filled": "a loop has run until it was long enough",

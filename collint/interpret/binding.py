@@ -84,7 +84,7 @@ def unplaced(call: Call, item: Value) -> Value:
 def _other_keywords(call: Call, keywords: dict[str, Value]) -> Value:
     named = v.mapping(keywords.items())
     if call.more_keywords is None:
-        return named
+        return named.noted("keywords")
     return tables.updated(call.more_keywords, named) if keywords else call.more_keywords
 
 

@@ -360,7 +360,8 @@ def _has_key(container: Value, name: object, site: Site) -> Value | None:
     if "raw" in container.notes and isinstance(name, str):
         return Value(may_lack(container, site), v.NUMBER)
     if container.kind == v.DICT and container.elem is None:
-        return v.FLAG  # Code that was not followed may have added it.
+        # Code that was not followed may have added it, though hardly to a call's keywords.
+        return v.FALSE if "keywords" in container.notes else v.FLAG
     if isinstance(name, str) and container.kind in (v.ANY, v.DICT):
         length = container.extent.length
         return Value(length if length.traits & variation.KEYS else UNIFORM, v.NUMBER)

@@ -31,8 +31,9 @@ from collint.interpret.iteration import consume, has_method
 from collint.interpret.loop_statements import evaluate_comprehension
 from collint.interpret.narrowing import narrow
 from collint.interpret.odd_batches import with_odd_sizes
-from collint.interpret.outside import guessed, is_opaque
+from collint.interpret.outside import as_world_size, guessed, is_opaque
 from collint.interpret.references import Closure
+from collint.interpret.short_circuits import READERS, stop_early
 from collint.interpret.special_methods import AS_TEXT, OPERATORS, special
 from collint.interpret.subscripts import item_of, make_slice
 from collint.interpret.texts import joined_text
@@ -73,7 +74,10 @@ def evaluate_call(frame: Frame, node: n.Call, *, is_statement: bool = False) -> 
         if type(argument) is n.Starred:
             _spread(call, consume(frame, frame.evaluate(argument.value), site))
         elif call.more_args is None:
+            mark = len(frame.effects)
             call.args.append(held(frame, argument))
+            if name in READERS and len(call.args) == 1:
+                stop_early(frame, node, mark)
         else:
             call.more_args = join(call.more_args, frame.evaluate(argument))
     for keyword, argument in node.keywords:
@@ -219,6 +223,8 @@ def _compare(frame: Frame, node: n.Compare) -> Value:
     if node.operator[-2:] == "in" and (held := special(frame, right, ("contains",), site, left)):
         test = truth(frame, held, site)
         return flag_of(test if node.operator == "in" else test.negated())
+    if right.constant in (1, 2):
+        left = as_world_size(frame, left, last_name(node.left))
     return with_odd_sizes(frame, node, right, compare(node.operator, left, right, site))
 
 

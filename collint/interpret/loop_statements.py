@@ -19,6 +19,7 @@ from collint.frontend import nodes as n
 from collint.frontend.names import (
     access_path,
     counts_its_passes,
+    has_call,
     last_name,
     mentioned,
     set_before_use,
@@ -199,6 +200,10 @@ def _run_else(frame: Frame, block: n.Block, broken: Test) -> None:
 def run_while(frame: Frame, node: n.While) -> None:
     site = frame.control(node.at)
     unread, names = frame.shape_of(node, _facts)
+    is_local = names <= frame.plain and not has_call(node.test)
+    if is_local and test_of(frame, node.test, site).outcome is False:
+        frame.run(node.orelse)  # Nothing out of sight can change a test of local variables.
+        return
     header = None if node.info.header is None else frame.site(node.info.header)
     is_literal, is_level = isinstance(node.test, n.Const), _starts_level(frame, node.test)
 

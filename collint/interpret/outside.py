@@ -19,7 +19,7 @@ from collint.index.symbols import Class, External, Module
 from collint.interpret import containers, tables
 from collint.interpret.arithmetic import as_tensor
 from collint.interpret.exports import InstanceOf
-from collint.interpret.facets import with_facets
+from collint.interpret.facets import size_of_group, with_facets
 from collint.interpret.frame import Frame
 
 SCALAR_TYPES = ("int", "float", "bool", "str", "Path", "Literal")
@@ -44,6 +44,13 @@ def guessed(frame: Frame, value: Value, name: str, site: Site) -> Value:
     if section is not None and value.objects:
         return _instance(value, section).noted("guessed")
     return value
+
+
+def as_world_size(frame: Frame, count: Value, name: str) -> Value:
+    """A number that the project works out, and names so, is tested for whether it is alone."""
+    spec = frame.machine.program.specs.guesses.get(name.lstrip("_"))
+    is_open = count.constant is OTHER and count.content.level <= GIVEN and "size" not in count.notes
+    return size_of_group(WORLD) if spec and "size" in spec.facets and is_open else count
 
 
 def optional_input(frame: Frame, value: Value, name: str, site: Site) -> Value:

@@ -169,6 +169,11 @@ def _is_ddp(model: Value) -> bool:
     return bool(ways) and all(each.strategy == "ddp" and each.api for each in ways)
 
 
+def _is_plain_number(value: Value) -> bool:
+    """Arithmetic on a number and an agreed unknown is taken for a number, but may be a tensor."""
+    return value.kind == v.NUMBER and value.content.cause == "data" and "mixed" not in value.notes
+
+
 def _is_instance(call: Call, value: Value, classes: list[object]) -> bool | None:
     program = call.frame.machine.program
     if value.is_none:
@@ -179,7 +184,7 @@ def _is_instance(call: Call, value: Value, classes: list[object]) -> bool | None
     spelt = [each.name.rpartition(".")[2] for each in classes if isinstance(each, External)]
     if value.refs or None in value.literals or len(spelt) != len(classes):
         return None
-    if closed(value.literals) and spelt == ["Tensor"]:
+    if spelt == ["Tensor"] and (closed(value.literals) or _is_plain_number(value)):
         return False
     if value.kind == v.TEXT and closed(value.literals) and {*_CONTAINERS} >= set(spelt):
         return "str" in spelt

@@ -20,7 +20,6 @@ from collint.interpret.facets import rank_in, size_of_group
 from collint.interpret.frame import PROCESS
 from collint.libraries.registry import handler
 
-_STARTS = frozenset({"starts"})
 _DESTROYED = (PROCESS, "<?destroyed>")
 MESH = "torch.distributed.device_mesh.DeviceMesh"
 
@@ -40,9 +39,10 @@ def _group(call: Call) -> Group:
 @handler
 def do_init_group(call: Call) -> Value:
     call.frame.machine.has_ranks = True
-    call.frame.effects.append(Operation(UNSEEN, WORLD, call.site, call.name, tags=_STARTS))
-    if call.frame.read(_DESTROYED) is not None:
-        call.frame.write(_DESTROYED, v.FALSE)
+    is_first = call.frame.read(_DESTROYED) is None and not call.frame.machine.wrappings
+    tags = frozenset({"starts", "first"} if is_first else {"starts"})
+    call.frame.effects.append(Operation(UNSEEN, WORLD, call.site, call.name, tags=tags))
+    call.frame.write(_DESTROYED, v.FALSE)
     return v.NONE
 
 
