@@ -101,6 +101,16 @@ def over_terms(new: Graph, old: Graph) -> Graph:
     return new._replace(cuts=tuple(cuts))
 
 
+def of_some_items(items: Graph, count: Variation) -> Graph:
+    """To join no tensors at all is an error, so a test that leaves some out cuts nothing off."""
+    tests = {step.site for step in count.witness}
+    void = [cut for cut in items.cuts if cut.is_total and cut.site in tests]
+    if not void or items.modules:
+        return items
+    kept = tuple(cut for cut in items.cuts if cut not in void)
+    return items._replace(modules=reduce(or_, (cut.missing for cut in void)), cuts=kept)
+
+
 def split(a: Graph, b: Graph, site: Site, variation: Variation) -> Graph:
     """The graph of a tensor that is `a` on some ranks and `b` on the others."""
     both = join(a, b)

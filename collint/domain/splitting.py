@@ -17,6 +17,7 @@ from collint.domain.variation import (
     MATCHED,
     OUTPUT,
     PASS,
+    PROVEN,
     SYNCED,
     UNKNOWN,
     Variation,
@@ -51,6 +52,8 @@ class Split(Choose):
         if self.test.variation.cause == "rank" and self._receives(a, b):
             return doubted(Shared(self.test).values(a, b, depth), self.test.site, _SENT)
         joined = super().values(a, b, depth)
+        if self._catches_up(a, b):
+            return doubted(joined, self.test.site, "the other ranks may catch up with it here")
         if joined.extent.length.varies and self._evens_out(a, b):
             length = joined.extent.length.doubted(self.test.site, _EVENED)
             return joined._replace(extent=joined.extent._replace(length=length, sample=None))
@@ -62,6 +65,16 @@ class Split(Choose):
         is_lost = kept.content.varies and other.content.level == UNKNOWN
         is_shown = is_lost and kept is self.before and not other.content.traits & SYNCED
         return kept if is_shown and other._replace(content=kept.content) == kept else None
+
+    def _catches_up(self, a: Value, b: Value) -> bool:
+        """Whether all but one rank change a container that an earlier rank test has left uneven."""
+        old = self.before
+        if old is None or old.kind <= v.TUPLE or (a is old) == (b is old):
+            return False
+        changers = (self.test if b is old else self.test.negated()).ranks or 0
+        length = old.extent.length
+        is_by_a_guard = length.cause == "rank" and length.traits & (IMPLIED | PASS) == IMPLIED
+        return is_by_a_guard and changers.bit_count() == samples.RANKS - 1
 
     def _evens_out(self, a: Value, b: Value) -> bool:
         """Whether a share is changed on just the ranks whose count is off, or may be."""
@@ -148,6 +161,9 @@ class Split(Choose):
                 for size in (joined.extent.length, joined.extent.inner)
             )
             joined = joined._replace(extent=joined.extent._replace(length=length, inner=inner))
+        if _are_of_unlike_sizes(a, b):
+            length = variation.join(joined.extent.length, self.implied)
+            joined = joined._replace(extent=joined.extent._replace(length=length))
         sample = None
         if test.ranks is not None:
             table = samples.table_of(test.ranks)
@@ -161,7 +177,7 @@ class Split(Choose):
         is_by_data = test.variation.varies and test.variation.cause == "data"
         if is_by_data and not self._counts_passes() and a.graph != b.graph:
             cut = graph.split(a.graph, b.graph, test.site, test.variation)
-            if v.ANY not in (each.kind for each in (a, b) if not each.graph.modules):
+            if all(map(_shows_its_graph, (a, b))):
                 joined = joined._replace(graph=cut)
         return joined
 
@@ -268,6 +284,19 @@ class Split(Choose):
             return merged
         keys = self.implied if self._picks_a_pass() and None in (a.key, b.key) else self.doubt
         return merged._replace(length=variation.join(merged.length, keys))
+
+
+def _shows_its_graph(value: Value) -> bool:
+    """Something unknown may have been through a model. A batch as it comes has not."""
+    content = value.content
+    is_batch = content.cause == "data" and content.level == PROVEN and not content.traits & OUTPUT
+    return bool(value.graph.modules) or value.kind != v.ANY or is_batch
+
+
+def _are_of_unlike_sizes(a: Value, b: Value) -> bool:
+    """Whether both are tensors whose lengths the source spells out, and those differ."""
+    sizes = {each.extent.sample for each in (a, b) if each.kind == v.TENSOR}
+    return len(sizes) == 2 and not any(map(samples.is_arbitrary, sizes))
 
 
 def _unlike_dtypes(a: Value, b: Value) -> tuple[object, object] | None:

@@ -101,7 +101,8 @@ def do_concatenate(call: Call) -> Value:
         )
     else:
         extent = Extent(shape.length if shape.length.level != GIVEN else UNIFORM)
-    return Value(content, v.TENSOR, extent=extent, graph=v.graph_of(parts))
+    traced = graph.of_some_items(v.graph_of(parts), count)
+    return Value(content, v.TENSOR, extent=extent, graph=traced)
 
 
 @handler
