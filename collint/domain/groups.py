@@ -62,6 +62,8 @@ def meets(variation: Variation, group: Group) -> bool | None:
         return None
     if group.role == "mesh":
         # Ranks along a model-parallel axis share their data, unless the source shows otherwise.
+        if variation.cause == "rank" and len(variation.axes) > 1:
+            return None  # It is the place along another axis, mixed with what may be such data.
         return True if variation.cause != "data" or variation.level == PROVEN else None
     if variation.shared:
         return None
