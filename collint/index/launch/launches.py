@@ -6,6 +6,7 @@ import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache, cached_property, partial
+from typing import Literal
 
 from collint.index.launch.commands import Command, read_commands
 from collint.index.launch.composition import Tree, resolve
@@ -54,7 +55,15 @@ class Launches:
         ]
         places = {(found.path, found.line) for found in tied}
         near = [found for found in near if (found.path, found.line) not in places]
-        return tuple(dict.fromkeys([*(replace(found, tied=True) for found in tied), *near]))
+        every = dict.fromkeys([*(replace(found, tied=True) for found in tied), *near])
+        return tuple(
+            replace(each, strategy=self.trainer_fsdp(script)) if each.by_version else each
+            for each in every
+        )
+
+    def trainer_fsdp(self, script: str) -> Literal["fsdp1", "fsdp2"]:
+        """What the script's transformers takes `fsdp` to mean, where no version is given."""
+        return "fsdp1" if self.is_pinned_below(script, "transformers", "5.10") else "fsdp2"
 
     def named(self, script: str, literal: str) -> Wrapping | None:
         """What the config that a string in the script names selects."""

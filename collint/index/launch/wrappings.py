@@ -39,6 +39,8 @@ class Wrapping:
     """DeepSpeed runs the model. At stage 0, or at a stage that is not written, this is `ddp`."""
     tied: bool = False
     """Something ties it to the script. Otherwise the script merely lies in its folder tree."""
+    by_version: bool = False
+    """It leaves the choice between FSDP and FSDP2 to transformers."""
 
 
 def read_wrappings(document: Document, open_config: Open) -> Iterator[Wrapping]:
@@ -100,7 +102,9 @@ def _trainer(document: Document, keys: Keys, open_config: Open) -> Wrapping | No
     if isinstance(options, str) and (other := open_config(options, document.path)):
         options = other.data
     strategy = "no-shard" if "no_shard" in _text(option) else _fsdp_strategy(options, "fsdp2")
-    return Wrapping(strategy, document.path, document.line(*keys, "fsdp"), "transformers")
+    by_version = strategy == "fsdp2" != _fsdp_strategy(options, "fsdp1")
+    line = document.line(*keys, "fsdp")
+    return Wrapping(strategy, document.path, line, "transformers", by_version=by_version)
 
 
 def _lightning(document: Document, keys: Keys, open_config: Open) -> Wrapping | None:
