@@ -9,7 +9,6 @@ from collint.domain.extent import Extent
 from collint.domain.values import Value
 from collint.interpret.calls import Call
 from collint.libraries.registry import handler
-from collint.libraries.torch.data import do_even_sampler
 from collint.libraries.torch_distributed.groups import do_rank, do_size
 
 
@@ -25,12 +24,3 @@ def do_only_on_main(call: Call) -> Value:
     if call.spec.member == "gather":
         return v.many(v.PLAIN, Extent(rank))
     return Value(literals=(OTHER, None), sample=samples.table_of(1), choice=rank)
-
-
-@handler
-def do_rounded_sampler(call: Call) -> Value:
-    sampler = do_even_sampler(call)
-    if call.constant("round_up") is not False:
-        return sampler
-    note = "with round_up=False, some ranks can get one more item"
-    return sampler._replace(extent=Extent(variation.source("data", call.site, note)))

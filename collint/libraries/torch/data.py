@@ -67,6 +67,16 @@ def do_even_sampler(call: Call) -> Value:
 
 
 @handler
+def do_rounded_sampler(call: Call) -> Value:
+    """It pads the shares, unless the argument that the spec's `when` names is False."""
+    sampler, option = do_even_sampler(call), call.spec.when
+    if call.constant(option) is not False:
+        return sampler
+    note = f"with {option}=False, some ranks can get one more item"
+    return sampler._replace(extent=Extent(variation.source("data", call.site, note)))
+
+
+@handler
 def do_total_size(call: Call) -> Value:
     return Value(Variation(SAME, FITTED), v.NUMBER, sample=samples.SOME_LENGTH * samples.RANKS)
 
