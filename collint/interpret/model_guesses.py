@@ -60,6 +60,9 @@ def guessed_forward(call: Call, module: Value) -> list[Operation]:
         return []
     what = "a sharded unit of" if is_encoder or "weak" in tags else "sharded like"
     assumption = f"`{call.name}` is {what} the project's model"
+    results = (o.parent if o.name.isdigit() and o.parent else o for o in module.objects)
+    if not frame.machine.wrappings and any(each.origin for each in results):
+        tags.append("weak")  # A library has just made it, and nothing here has wrapped anything.
     options = frozenset() if is_encoder else nearby[0].options & {"distant"}
     guess = nearby[0]._replace(assumption=assumption, guard=frozenset(), options=options)
     return forward_operations(call, (guess,), *tags)

@@ -28,7 +28,7 @@ from collint.libraries.torchmetrics.metrics import gathers_on_compute
 
 _LOGGED, _WATCHED = (PROCESS, "<logged>"), (PROCESS, "<monitored>")
 _FILENAME = "<filename>"
-_ONCE = frozenset({"once"})
+_ONCE, _SOONER_OR_LATER = frozenset({"once"}), frozenset({"sooner-or-later"})
 _PARAMETERS = (
     "prog_bar",
     "logger",
@@ -85,7 +85,7 @@ def _at_epoch_end(call: Call, kind: str, name: Value) -> None:
     is_one_name = is_repeated or isinstance(name.constant, str)
     tags = _ONCE if is_one_name else frozenset()
     if is_repeated and _is_training(hook):
-        tags |= {"sooner-or-later"}
+        tags |= _SOONER_OR_LATER
     # A test of local data has chosen it. Names that a batch brings along are mostly the same.
     if name.content.cause == "data" and name.content.traits & variation.IMPLIED:
         names = name.content.through(call.site, "each rank logs under its own names")
@@ -118,10 +118,10 @@ def _monitored(call: Call, name: Value, value: Value) -> None:
     if filename is None:
         return
     act = Call(call.frame, call.site, f"the callback that monitors {key!r}")
-    assumption = (
-        "some rank never logs it in an epoch" if _is_per_batch(current_hook(call.frame)) else ""
-    )
-    collectives.emit(act, "all_reduce", assumption=assumption, tags=_ONCE)
+    hook = current_hook(call.frame)
+    assumption = "some rank never logs it in an epoch" if _is_per_batch(hook) else ""
+    tags = _ONCE | _SOONER_OR_LATER if _is_per_batch(hook) and _is_training(hook) else _ONCE
+    collectives.emit(act, "all_reduce", assumption=assumption, tags=tags)
     template = filename.constant
     if not isinstance(template, str) or f"{{{key}" not in template:
         return
