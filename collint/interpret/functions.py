@@ -39,6 +39,7 @@ from collint.interpret.references import Closure, Member, objects_in
 from collint.interpret.refusals import refused
 from collint.interpret.summaries import Key, Summary, is_cheap, recall, remember
 from collint.interpret.switches import AGREED_SWITCH, forget_switch
+from collint.interpret.wrapping import FITTING_ALONE
 
 _CACHES = frozenset({"cache", "lru_cache", "cached_property"})
 
@@ -188,6 +189,7 @@ def _summarise(caller: Frame, closure: Closure, arguments: Arguments, context: i
     writes, built = _lasting(frame, [result, *(new for _, _, new in changes)])
     effects = effects if communicates(effects) else ()
     raises = _distinct(each for each in frame.pending if each.kind == "raise")
+    frame.modes -= {FITTING_ALONE} - caller.modes
     is_kept = function.code.is_generator or frame.modes == caller.modes
     modes = None if is_kept else frame.modes
     is_quiet = not is_seen_to_communicate(effects)

@@ -9,6 +9,7 @@ from collint.domain.groups import SOME_MODEL_GROUP
 from collint.domain.objects import ELEMENT
 from collint.domain.sharding import Sharding, Shardings
 from collint.domain.values import Value
+from collint.index.layout import top_folder
 from collint.index.scripts import Scripts
 from collint.index.symbols import Function
 from collint.interpret.blind_spots import note_origin
@@ -17,7 +18,7 @@ from collint.interpret.errors import IN_STEP
 from collint.interpret.frame import Frame
 from collint.interpret.model_operations import forward_operations
 from collint.interpret.references import objects_in
-from collint.interpret.wrapping import shardings_of, wrappings_nearby
+from collint.interpret.wrapping import FITTING_ALONE, shardings_of, wrappings_nearby
 
 
 def run_given_model(call: Call) -> None:
@@ -56,7 +57,9 @@ def guessed_forward(call: Call, module: Value) -> list[Operation]:
     nearby = wrappings_nearby(frame, gathering=True)
     if not nearby and is_foreign and not frame.machine.is_lone_script:
         return [_perhaps_sharded(call, f"`{call.name}` is sharded where it is made")]
-    if not nearby or (is_encoder and _is_left_over(frame, frame.machine.entry)):
+    if not nearby:
+        return []
+    if is_encoder and (_is_left_over(frame, frame.machine.entry) or _is_far_off(frame, nearby[0])):
         return []
     what = "a sharded unit of" if is_encoder or "weak" in tags else "sharded like"
     assumption = f"`{call.name}` is {what} the project's model"
@@ -93,7 +96,14 @@ def with_sharded_encoder(frame: Frame, forward: Function) -> Shardings:
     return tuple(
         Sharding(each.strategy, each.witness, each.group, "parts")
         for each in wrappings_nearby(frame, gathering=True)[:1]
+        if not _is_far_off(frame, each)
     )
+
+
+def _is_far_off(frame: Frame, wrapping: Sharding) -> bool:
+    """Whether another package wraps, and neither imports the other. It is mostly a copied tool."""
+    is_apart = top_folder(wrapping.witness[-1].site.path) != top_folder(frame.machine.home.path)
+    return is_apart and "distant" in wrapping.options
 
 
 def _is_left_over(frame: Frame, entry: Function | None) -> bool:
@@ -113,7 +123,8 @@ def guessed_wrapping(frame: Frame, traced: Graph) -> Shardings:
     """
     entry = frame.machine.entry
     sees_all = frame.machine.script is not None or (entry is not None and entry.owner is None)
-    if sees_all and traced.modules and not traced.modules & UNNAMED:
+    is_named = traced.modules and not traced.modules & UNNAMED
+    if (sees_all and is_named) or FITTING_ALONE in frame.modes:
         return ()
     nearby = [
         each

@@ -19,6 +19,8 @@ from collint.interpret.frame import SHARDING, Frame
 MODULE = "torch.nn.Module"
 SOME_PART = "<some part>"
 """The name of the child that stands for submodules which are found at run time."""
+FITTING_ALONE = "fitting-alone"
+"""The mode from making an optimizer for unwrapped weights until anything is wrapped."""
 _NAMES = {"ddp": "DDP", "fsdp1": "FSDP", "fsdp2": "FSDP2", "zero3": "ZeRO-3"}
 
 
@@ -29,6 +31,7 @@ def strategy_name(sharding: Sharding) -> str:
 def _announce(frame: Frame, sharding: Sharding) -> None:
     step = sharding.witness[-1]
     frame.note("sharded-model", step.site, step.note)
+    frame.modes -= {FITTING_ALONE}
     if sharding.strategy in _NAMES:
         frame.machine.exports.publish(frame.machine.home, WRAPS, Value(sharding=(sharding,)))
         frame.machine.wrappings.add(sharding._replace(guard=frozenset()))

@@ -23,7 +23,7 @@ from collint.interpret.frame import PROCESS
 from collint.interpret.freezing import set_trainable
 from collint.interpret.iteration import consume
 from collint.interpret.model_operations import IN_TRAINING, TRAINED, TRAINING
-from collint.interpret.wrapping import MODULE, SOME_PART, shardings_of, wrap_in_place
+from collint.interpret.wrapping import FITTING_ALONE, MODULE, SOME_PART, shardings_of, wrap_in_place
 from collint.libraries.python.objects import do_decorator
 from collint.libraries.registry import handler
 
@@ -129,6 +129,17 @@ def do_parameters(call: Call) -> Value:
     return _named(
         call, parameter._replace(key=v.reference(owners[0]) if len(owners) == 1 else None)
     )
+
+
+@handler
+def do_optimizer(call: Call) -> Value:
+    """One that is made for weights which are seen not to be wrapped tells what is trained next."""
+    weight = containers.element(call.get("params") or v.PLAIN)
+    owners = weight.key.objects if weight.key else []
+    is_seen = all(obj.is_built for obj in owners) if owners else not weight.graph.modules & LISTED
+    if weight.kind == v.TENSOR and is_seen and not weight.sharding:
+        call.frame.modes |= {FITTING_ALONE}
+    return call.new(call.spec.object)
 
 
 @handler
