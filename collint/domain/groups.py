@@ -23,6 +23,9 @@ MESH = "mesh:"
 """Starts the name of a mesh dimension. Two of these are known to be independent."""
 MIXED = "groups:"
 """Starts the name of an axis that stands for several families of groups."""
+STAGES = frozenset(MESH + name for name in ("pp", "pipe", "pipeline"))
+"""The usual names of the axis along which ranks hold different parts of a model."""
+
 _IN_PART = "it is agreed in a subgroup, which may not be the one needed"
 
 

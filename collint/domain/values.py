@@ -37,6 +37,7 @@ NOTES = {
     "last-index": "it is one less than a length",
     "positive": "it is the length of something that has items",
     "greatest": "it is the most of a length that any rank has",
+    "capped": "it is the least of several numbers",
     "scaled": "it is the number of a pass times something",
     "instant": "it is a reading of the clock",
     "fraction": "it is a draw between 0 and 1",

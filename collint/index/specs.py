@@ -31,6 +31,7 @@ _LISTS = (
     "@batch-names",
     "@weight-axes",
     "@setting-names",
+    "@progress-names",
     "@optional-inputs",
     "@encoders",
     "@switches",

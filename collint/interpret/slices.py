@@ -231,7 +231,9 @@ def range_of(frame: Frame, bounds: list[Value], site: Site) -> Value:
         )
     extent = everything.extent
     if start.content.varies and (step.constant in (None, 1) or stop.content.varies):
-        length, sample = _between(v.many(None, SOME), start, stop, site)
+        # Unlike a slice, a range runs past the end of the data unless its stop is held to that.
+        whole = v.many(None, SOME, v.LIST if "capped" in stop.notes else v.STREAM)
+        length, sample = _between(whole, start, stop, site)
         extent = Extent(length, sample if step.constant in (None, 1) else None)
     elif start.content.varies:
         extent = Extent(_dealt(frame, everything, start, step, site))

@@ -8,9 +8,11 @@ from typing import Literal, NamedTuple
 from collint.domain.budgets import (
     MAX_STEPS_OF_CONTENT,
 )
-from collint.domain.effects import Choice, Exit, Loop
+from collint.domain.effects import BACKWARD, FORWARD, Choice, Exit, Loop
+from collint.domain.groups import STAGES
 from collint.domain.guards import Guard
 from collint.domain.variation import (
+    EVERY_AXIS,
     EXHAUSTED,
     IMPLIED,
     OUTPUT,
@@ -115,7 +117,9 @@ class Parting(NamedTuple):
 
     @property
     def certainty(self) -> Certainty:
-        if not self.variation.varies or is_far_fetched(self) or self._may_share_inputs:
+        if not self.variation.varies or is_far_fetched(self):
+            return Certainty.UNPROVEN
+        if self._may_share_inputs or self._is_by_stage:
             return Certainty.UNPROVEN
         tags, is_data = self.reach.tags, self.variation.cause == "data"
         if "buffers" in tags and "once" in tags and is_data:
@@ -124,6 +128,13 @@ class Parting(NamedTuple):
             return max(self.floor, Certainty.WEAK)
         is_proven = self.variation.level == PROVEN and not self.assumptions
         return max(self.floor, Certainty.PROVEN if is_proven else Certainty.ASSUMED)
+
+    @property
+    def _is_by_stage(self) -> bool:
+        """Each stage of a pipeline runs its own layers, whichever group they seem wrapped over."""
+        axes, operation = self.variation.axes, self.reach.operation
+        is_pass = operation.kind in (FORWARD, BACKWARD) and axes.isdisjoint(operation.group.axes)
+        return is_pass and EVERY_AXIS not in axes and not axes.isdisjoint(STAGES)
 
     @property
     def _may_share_inputs(self) -> bool:

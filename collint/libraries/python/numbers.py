@@ -139,4 +139,5 @@ def _extreme(call: Call, options: list[Value]) -> Value:
         ]
         if agreed or content.traits & GAP:
             content = content.doubted(call.site, f"{call.name}() may pick the agreed number")
-    return Value(content, v.NUMBER, sample=sample, graph=best.graph)
+    extreme = Value(content, v.NUMBER, sample=sample, graph=best.graph)
+    return extreme.noted("capped") if call.name == "min" else extreme

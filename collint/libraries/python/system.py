@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.constants import OTHER
@@ -11,14 +13,15 @@ from collint.domain.groups import MESH, WORLD
 from collint.domain.merging import Test
 from collint.domain.values import Value
 from collint.domain.variation import FITTED, UNIFORM
-from collint.frontend.names import last_name
+from collint.frontend import nodes
+from collint.frontend.names import last_name, walk
 from collint.index.symbols import Class
 from collint.interpret import containers
 from collint.interpret.branches import branch
 from collint.interpret.calls import Call, call_method
 from collint.interpret.expressions import spread_keywords
 from collint.interpret.facets import rank_in, size_of_group
-from collint.interpret.frame import PROCESS
+from collint.interpret.frame import PROCESS, Frame
 from collint.interpret.names import stand_in_for
 from collint.interpret.unknown_calls import call_unknown
 from collint.libraries.registry import handler
@@ -33,6 +36,7 @@ _RANKS = (
     "SLURM_NODEID",
     "PMI_RANK",
 )
+_SCHEDULER = re.compile(r"(scontrol requeue|requeue$|scancel|qdel|bkill|brequeue)")
 _FUTURE = "concurrent.futures.Future"
 _SIZES = ("WORLD_SIZE", "SLURM_NTASKS", "PMI_SIZE")
 
@@ -55,8 +59,16 @@ def do_exit(call: Call) -> Value:
     """A failure ends the job. A rank that leaves with success lets the others wait."""
     status = call.get("code", 0) or call.get("status") or v.NONE
     is_success = call.spec.member.lower() != "abort" and status.constant in (0, None)
-    call.frame.leave("exit" if is_success else "raise", call.site)
+    function = call.frame.function
+    is_alone = is_success and not (function and call.frame.shape_of(function.code, _ends_the_job))
+    call.frame.leave("exit" if is_alone else "raise", call.site)
     return v.NONE
+
+
+def _ends_the_job(_: Frame, function: nodes.Function) -> bool:
+    """Whether it has the scheduler requeue or cancel the job, which stops every rank."""
+    words = (each.value for each in walk(function.body) if isinstance(each, nodes.Const))
+    return any(isinstance(each, str) and _SCHEDULER.match(each) for each in words)
 
 
 @handler

@@ -11,7 +11,7 @@ from collint.domain.groups import WORLD, Group, mesh_group
 from collint.domain.leaves import mapped
 from collint.domain.values import Value
 from collint.domain.variation import FITTED, SAME, SYNCED, Variation
-from collint.frontend.names import last_name
+from collint.frontend.names import last_name, mentioned
 from collint.interpret import collectives, containers
 from collint.interpret.aliases import mutate
 from collint.interpret.calls import Call
@@ -62,7 +62,11 @@ def do_is_initialized(call: Call) -> Value:
 @handler
 def do_rank(call: Call) -> Value:
     note = call.spec.note or f"{call.name}{'' if call.spec.attribute else '()'} differs by rank"
-    return rank_in(call.frame, _group(call), call.site, note)
+    group = _group(call)
+    words = (word for name in mentioned(call.node) for word in name.lower().split("_"))
+    if group.role == "other" and (named := groups.STAGES.intersection(mesh_group(*words).axes)):
+        group = group._replace(axes=group.axes | named)
+    return rank_in(call.frame, group, call.site, note)
 
 
 @handler
