@@ -21,7 +21,7 @@ from collint.interpret.calls import Call, call_method
 from collint.interpret.frame import BASE, Frame
 from collint.interpret.references import Record
 from collint.interpret.static import once
-from collint.interpret.wrapping import unwrapped, wrap_in_place
+from collint.interpret.wrapping import MODULE, unwrapped, wrap_in_place
 
 
 def construct(call: Call, cls: Class) -> Value:
@@ -44,7 +44,7 @@ def construct(call: Call, cls: Class) -> Value:
         traits = program.service(Layers).traits(cls)
         is_large = model.fuel - frame.machine.fuel > MAX_STATEMENTS_TO_BUILD
         if traits.is_plain or (is_large and traits.only_holds):
-            layer = call.new("torch.nn.Module")
+            layer = call.new(MODULE)
             layer.objects[0].has_buffers = traits.has_buffers
             if not traits.has_weights:
                 layer.objects[0].bit = FOREIGN
@@ -122,7 +122,8 @@ def initialise_base(call: Call, obj: Object, after: Class) -> Value:
             result = apply_spec(inner, spec)
             if result.kind >= v.TUPLE:
                 call.frame.write((obj, BASE), result._replace(refs=()))
-            _become_wrapper(call.frame, v.reference(obj), result)
+            if "module" in spec.facets or program.specs.is_a(spec.object, MODULE):
+                _become_wrapper(call.frame, v.reference(obj), result)
             break
     return v.NONE
 

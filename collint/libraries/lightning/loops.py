@@ -194,7 +194,7 @@ def _run(hooks: Hooks) -> None:
     hooks.of(hooks.data, "setup", v.STRING)
     hooks.fire("setup", v.STRING)
     hooks.of(hooks.module, "configure_model")
-    model = wrap(call, trainer, hooks.module)
+    model = wrap(call, trainer, hooks.module, frozenset({"owned"}))
     _attach(call, trainer, {"model": model})
     if (stage := _STAGES.get(call.spec.member)) is None:
         _train(hooks, model)

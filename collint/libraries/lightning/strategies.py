@@ -151,7 +151,7 @@ def plans_of(call: Call, runner: Value) -> Shardings:
     return _possible_plans(call, is_in_sight=strategy is not None)
 
 
-def wrap(call: Call, runner: Value, module: Value) -> Value:
+def wrap(call: Call, runner: Value, module: Value, options: frozenset[str] = frozenset()) -> Value:
     """Returns the wrapper. The units inside the module are sharded in place."""
     frame, plans = call.frame, plans_of(call, runner)
     strategy = call.field(_STRATEGY, runner)
@@ -163,7 +163,8 @@ def wrap(call: Call, runner: Value, module: Value) -> Value:
     ):
         return module
     for plan in plans:
-        applied = plan._replace(witness=extended(plan.witness, call.site, "this wraps the module"))
+        witness = extended(plan.witness, call.site, "this wraps the module")
+        applied = plan._replace(witness=witness, options=plan.options | options)
         if plan.reach != "self":
             module = wrap_in_place(frame, module, applied._replace(api=""))
         if plan.reach == "parts" and (inner := call.field("model", module)) and inner.objects:
