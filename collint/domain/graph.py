@@ -16,7 +16,7 @@ UNTRACED = 1
 FOREIGN = 2
 """The bit of what an unknown layer or function adds, which was given no part of the model."""
 LISTED = 4
-"""The bit of the parameters that a module with several layers has been asked to list."""
+"""The bit of what may be all the parameters, as when a module has been asked to list them."""
 UNNAMED = UNTRACED | FOREIGN | LISTED
 
 

@@ -7,6 +7,7 @@ from collint.domain import variation
 from collint.domain.budgets import MAX_ITEMS
 from collint.domain.constants import OTHER, closed
 from collint.domain.extent import Extent
+from collint.domain.graph import LISTED, UNTRACED
 from collint.domain.join import join_all
 from collint.domain.leaves import localised, own_sample
 from collint.domain.objects import Object
@@ -70,6 +71,9 @@ def field_of(value: Value, name: str) -> Value:
         return Value(variation.OUTSIDE, extent=v.EXTERNAL.extent)
     if "tokenized" in value.notes:
         return found._replace(extent=value.extent)
+    if value.entries and found.graph.modules:
+        # A table that is handed from layer to layer holds the labels as well as their outputs.
+        found = found._replace(graph=found.graph._replace(modules=UNTRACED | LISTED))
     return found.noted("field") if "raw" in value.notes else found
 
 

@@ -178,7 +178,8 @@ def do_convert(call: Call) -> Value:
     if call.name == "to" and not dtype and "dtype" not in call.keywords:
         return value
     kind = v.MASK if dtype == "bool" else v.TENSOR
-    return value._replace(kind=kind, dtype=dtype, literals=(OTHER,))
+    traced = graph.DETACHED if "int" in dtype or dtype == "bool" else value.graph
+    return value._replace(kind=kind, dtype=dtype, literals=(OTHER,), graph=traced)
 
 
 @handler
