@@ -232,7 +232,8 @@ def range_of(frame: Frame, bounds: list[Value], site: Site) -> Value:
     extent = everything.extent
     if start.content.varies and (step.constant in (None, 1) or stop.content.varies):
         # Unlike a slice, a range runs past the end of the data unless its stop is held to that.
-        whole = v.many(None, SOME, v.LIST if "capped" in stop.notes else v.STREAM)
+        is_plain = isinstance(stop.sample, tuple) and not stop.content.traits & variation.IMPLIED
+        whole = v.many(None, SOME, v.STREAM if is_plain and "capped" not in stop.notes else v.LIST)
         length, sample = _between(whole, start, stop, site)
         extent = Extent(length, sample if step.constant in (None, 1) else None)
     elif start.content.varies:
