@@ -1,4 +1,4 @@
-"""What CLD305 and CLD401 report really fails on ranks, and the stated excuses really work."""
+"""What the rules report really fails on ranks, and the stated excuses really work."""
 
 import re
 
@@ -94,3 +94,20 @@ def test_groups_that_each_rank_makes_for_itself_fail():
 def test_mismatched_reductions_give_some_rank_what_it_did_not_ask_for():
     result = run_function(mismatch, "reduction")
     assert result.finished and result.stdout != ["[3, 3]\n", "[2, 2]\n"], str(result)
+
+
+def fail_alone(waits):
+    if mine(False, True):
+        if waits:
+            dist.barrier()
+        raise ArithmeticError
+    dist.all_reduce(torch.ones(2))
+
+
+def test_a_rank_that_communicates_on_its_way_to_an_error_never_raises_it():
+    at_once, waiting = (
+        run_function(fail_alone, waits, collective_timeout=2) for waits in (False, True)
+    )
+    assert "ArithmeticError" in at_once.stderr[1], str(at_once)
+    assert "ArithmeticError" not in waiting.stderr[1], str(waiting)
+    assert STUCK.search(waiting.stderr[1]), str(waiting)
