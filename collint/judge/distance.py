@@ -139,10 +139,8 @@ def needs_an_assumption(parting: Parting) -> bool:
     variation = parting.variation
     if distance(parting) > MAX_DISTANCE_OF_AN_ERROR:
         return True
-    if not variation.varies or variation.traits & EXHAUSTED:
+    if not variation.varies or variation.cause == "clock" or variation.traits & EXHAUSTED:
         return False
-    if variation.cause == "clock":  # A time that another file hands on is often just a setting.
-        return variation.witness[0].site.path != parting.site.path
     later = _steps(variation.witness)[STEPS_OF_A_LOADER:] if variation.cause == "data" else ()
     is_near = all(step.site[:2] == parting.site[:2] for step in later)
     is_of_a_subgroup = parting.reach.operation.group.role != "world"
