@@ -156,10 +156,10 @@ def _handle(
     ]
     meant = [each for each in meant if not _checks_the_set_up(each)]
     varied = variation.join_all(*(each.test.variation for each in meant))
-    if any(each.test.variation.varies and MEMORY in each.exceptions for each in meant):
+    passes = [each.test.variation for each in meant if MEMORY in each.exceptions]
+    if any(each.varies for each in passes) and not varied.traits & variation.EXHAUSTED:
         # A pass that fails is midway through its collectives. What fails later may skip none.
-        passes = (each.test.variation for each in meant if MEMORY in each.exceptions)
-        varied = varied if varied.traits & variation.EXHAUSTED else variation.join_all(*passes)
+        varied = variation.join_all(*passes)
     if not varied.traits & variation.EXHAUSTED:
         varied = varied.assuming("the error strikes only some ranks")
     explicit = [each.test.variation for each in meant if each.exceptions.isdisjoint(_IMPLIED)]

@@ -140,12 +140,14 @@ def get_item(frame: Frame, owner: Value, key: Value, site: Site) -> Value:
     is_field = isinstance(name, str) and owner.entry(name) is None and len(owner.objects) == 1
     if is_field and (stored := frame.load((owner.objects[0], str(name)))) is not None:
         return stored
-    listed = frame.machine.program.specs.listed
-    is_read = "raw" in owner.notes and not owner.extent.inner.varies
-    if name in listed["@progress-names"] and is_read and owner.entry(name) is None:
-        return Value(v.contents(owner).doubted(site, "this may be a checkpoint's count of steps"))
-    if "raw" in owner.notes and name in listed["@setting-names"]:
-        return v.EXTERNAL.fresh()
+    if "raw" in owner.notes:
+        listed = frame.machine.program.specs.listed
+        is_read = not owner.extent.inner.varies
+        if name in listed["@progress-names"] and is_read and owner.entry(name) is None:
+            doubt = "this may be a checkpoint's count of steps"
+            return Value(v.contents(owner).doubted(site, doubt))
+        if name in listed["@setting-names"]:
+            return v.EXTERNAL.fresh()
     if "defaulting" in owner.notes and owner.elem and name is not OTHER:
         item = owner.entry(name)
         if item is None or "absent" in item.notes:  # To look a key up adds it.

@@ -29,12 +29,12 @@ def on_the_way_out(choice: Choice, arms: tuple[Stretch, Stretch], ahead: Ahead) 
         return None
     failing, other = arms if arms[0].fails else arms[::-1]
     issued = [each for each in at_risk(failing, variation).reaches if each.operation.kind != UNSEEN]
-    parts = (other, *ahead[:3]) if not other.exits else (other,)
-    coming = next((each for part in parts for each in part.reaches), None)
     if not issued or (is_handler and not other.reaches):
         return None
+    parts = (other, *ahead[:3]) if not other.exits else (other,)
+    coming = next((each for part in parts for each in part.reaches), None)
     reaches, floor = ranked(issued[:1], variation)
-    may_pair = coming is not None and coming.key[0] in (issued[0].key[0], UNSEEN)
+    may_pair = coming is not None and coming.operation.kind in (issued[0].operation.kind, UNSEEN)
     if may_pair and not (is_handler and coming and coming.operation.sharding):
         floor = Certainty.UNPROVEN
     return Parting(

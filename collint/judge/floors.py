@@ -31,7 +31,7 @@ def capped(parting: Parting, arms: tuple[Stretch, Stretch], ahead: Ahead) -> Par
     floor, detail, leaving = parting.floor, "", parting.exit
     if leaving and ahead.loop and reach.operation.kind == "new_group":
         floor = max(floor, Certainty.WEAK)  # Nobody waits for the groups that it is not in.
-    if variation.cause == "rank" and _starts_group(arms[0]) != _starts_group(arms[1]):
+    if variation.cause == "rank" and arms[0].has_tag("starts") != arms[1].has_tag("starts"):
         floor = Certainty.UNPROVEN  # The others must join it in code that is out of sight.
     if _is_another_model(reach, variation, choice.site):
         floor = Certainty.UNPROVEN  # One rank may well have a model of its own.
@@ -125,10 +125,6 @@ def _is_issued_anyway(reach: Reach, test: Variation) -> bool:
         return False
     is_explained = (reach.always or bool(reach.guard)) and "gated" not in reach.tags
     return is_explained and reach.guard <= test.guard | operation.guard
-
-
-def _starts_group(arm: Stretch) -> bool:
-    return any("starts" in each.tags for each in arm.reaches)
 
 
 def _polls(choice: Choice, handler: Stretch, ahead: Ahead) -> bool:

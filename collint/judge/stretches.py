@@ -78,6 +78,9 @@ class Stretch(NamedTuple):
         """Every path ends the job."""
         return not self.falls_through and not self.exits
 
+    def has_tag(self, tag: str) -> bool:
+        return any(tag in each.tags for each in self.reaches)
+
 
 NOTHING = Stretch()
 _TAGS = {"pull": "pulled", "guess": "weak", "part": "partly-used"}

@@ -112,7 +112,8 @@ class Judge:
                 self._steps(effect.body, ahead, steps)
             else:
                 found = self._partings_in(effect, ahead)
-                if found and not _starts(stretch) and _starts(ahead.rest, "first"):
+                if found and not stretch.has_tag("starts") and ahead.rest.has_tag("first"):
+                    # Until the job's group is first started, whatever asks for it finds none.
                     found = [each for each in found if each.kind == "exit" and each.via is None]
                 following = next(iter(ahead.rest.reaches), None)
                 found = [
@@ -228,11 +229,6 @@ class Judge:
             own,
             *(e._replace(reached_by_all=False) if e.via and is_uneven else e for e in kept),
         ]
-
-
-def _starts(stretch: Stretch, tag: str = "starts") -> bool:
-    """Until the job's group is first started, whatever asks for it finds none."""
-    return any(tag in each.tags for each in stretch.reaches)
 
 
 def _only_pads(parting: Parting) -> bool:

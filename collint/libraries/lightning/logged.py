@@ -28,6 +28,7 @@ from collint.libraries.torchmetrics.metrics import gathers_on_compute
 
 _LOGGED, _WATCHED = (PROCESS, "<logged>"), (PROCESS, "<monitored>")
 _FILENAME = "<filename>"
+_NEVER_LOGGED = "some rank never logs it in an epoch"
 _ONCE, _SOONER_OR_LATER = frozenset({"once"}), frozenset({"sooner-or-later"})
 _PARAMETERS = (
     "prog_bar",
@@ -81,7 +82,7 @@ def _option(call: Call, name: str, *, default: bool = False) -> Test:
 def _at_epoch_end(call: Call, kind: str, name: Value) -> None:
     frame, hook = call.frame, current_hook(call.frame)
     is_repeated = _is_per_batch(hook) or not hook
-    assumption = "some rank never logs it in an epoch" if is_repeated else ""
+    assumption = _NEVER_LOGGED if is_repeated else ""
     is_one_name = is_repeated or isinstance(name.constant, str)
     tags = _ONCE if is_one_name else frozenset()
     if is_repeated and _is_training(hook):
@@ -119,7 +120,7 @@ def _monitored(call: Call, name: Value, value: Value) -> None:
         return
     act = Call(call.frame, call.site, f"the callback that monitors {key!r}")
     hook = current_hook(call.frame)
-    assumption = "some rank never logs it in an epoch" if _is_per_batch(hook) else ""
+    assumption = _NEVER_LOGGED if _is_per_batch(hook) else ""
     tags = _ONCE | _SOONER_OR_LATER if _is_per_batch(hook) and _is_training(hook) else _ONCE
     collectives.emit(act, "all_reduce", assumption=assumption, tags=tags)
     template = filename.constant

@@ -13,8 +13,6 @@ from collint.libraries.registry import handler
 @handler
 def do_partition_dataset(call: Call) -> Value:
     """Only with `even_divisible` are the parts as long as each other."""
-    is_even = call.flag("even_divisible")
-    part = v.many(
-        containers.element(call.get("data") or v.PLAIN), SOME if is_even is False else EVEN
-    )
-    return v.many(part.noted("share") if is_even is False else part)
+    is_uneven = call.flag("even_divisible") is False
+    item = containers.element(call.get("data") or v.PLAIN)
+    return v.many(v.many(item, SOME).noted("share") if is_uneven else v.many(item, EVEN))

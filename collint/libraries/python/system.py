@@ -60,12 +60,12 @@ def do_exit(call: Call) -> Value:
     status = call.get("code", 0) or call.get("status") or v.NONE
     is_success = call.spec.member.lower() != "abort" and status.constant in (0, None)
     function = call.frame.function
-    is_alone = is_success and not (function and call.frame.shape_of(function.code, _ends_the_job))
+    is_alone = is_success and not (function and call.frame.shape_of(function.code, _asks_scheduler))
     call.frame.leave("exit" if is_alone else "raise", call.site)
     return v.NONE
 
 
-def _ends_the_job(_: Frame, function: nodes.Function) -> bool:
+def _asks_scheduler(_: Frame, function: nodes.Function) -> bool:
     """Whether it has the scheduler requeue or cancel the job, which stops every rank."""
     words = (each.value for each in walk(function.body) if isinstance(each, nodes.Const))
     return any(isinstance(each, str) and _SCHEDULER.match(each) for each in words)

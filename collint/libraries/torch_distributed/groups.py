@@ -63,9 +63,10 @@ def do_is_initialized(call: Call) -> Value:
 def do_rank(call: Call) -> Value:
     note = call.spec.note or f"{call.name}{'' if call.spec.attribute else '()'} differs by rank"
     group = _group(call)
-    words = (word for name in mentioned(call.node) for word in name.lower().split("_"))
-    if group.role == "other" and (named := groups.STAGES.intersection(mesh_group(*words).axes)):
-        group = group._replace(axes=group.axes | named)
+    if group.role == "other":
+        words = (word for name in mentioned(call.node) for word in name.lower().split("_"))
+        if named := groups.STAGES.intersection(mesh_group(*words).axes):
+            group = group._replace(axes=group.axes | named)
     return rank_in(call.frame, group, call.site, note)
 
 
