@@ -111,3 +111,27 @@ def test_a_rank_that_communicates_on_its_way_to_an_error_never_raises_it():
     assert "ArithmeticError" in at_once.stderr[1], str(at_once)
     assert "ArithmeticError" not in waiting.stderr[1], str(waiting)
     assert STUCK.search(waiting.stderr[1]), str(waiting)
+
+
+def fit_by_quasi_newton(reduces):
+    torch.manual_seed(0)
+    model = nn.parallel.DistributedDataParallel(nn.Linear(4, 1))
+    optimizer = torch.optim.LBFGS(model.parameters(), max_iter=5, tolerance_change=1e-6)
+    inputs = torch.eye(4) * mine(0.0, 1.0)
+
+    def closure():
+        optimizer.zero_grad()
+        loss = (model(inputs) - torch.arange(4.0)[:, None]).pow(4).mean() * mine(0.0, 1.0)
+        loss.backward()
+        if reduces:
+            dist.all_reduce(loss := loss.detach())
+        return loss
+
+    optimizer.step(closure)
+    dist.barrier()
+
+
+def test_lbfgs_stops_at_other_steps_unless_the_loss_is_reduced():
+    assert_fails(fit_by_quasi_newton, False)
+    reduced = run_function(fit_by_quasi_newton, True)
+    assert reduced.finished, str(reduced)
