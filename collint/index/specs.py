@@ -23,6 +23,7 @@ _FACTORIES = ("from_pretrained", "from_config", "_from_config")
 _LISTS = (
     "@loader-names",
     "@mask-names",
+    "@sized-by-arguments",
     "@model-names",
     "@distributed-names",
     "@collective-names",

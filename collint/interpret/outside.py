@@ -16,7 +16,7 @@ from collint.frontend import nodes as n
 from collint.frontend.names import last_name
 from collint.index.spec_format import Spec
 from collint.index.symbols import Class, External, Module
-from collint.interpret import containers, tables
+from collint.interpret import containers, matrix_ranks, tables
 from collint.interpret.arithmetic import as_tensor
 from collint.interpret.exports import InstanceOf
 from collint.interpret.facets import size_of_group, with_facets
@@ -34,6 +34,8 @@ def guessed(frame: Frame, value: Value, name: str, site: Site) -> Value:
     if value.content.level > variation.UNKNOWN and name not in specs.listed["@optional-inputs"]:
         return value
     plain = name.lstrip("_")
+    if plain == matrix_ranks.RANK and matrix_ranks.is_of_a_matrix(frame, site):
+        return value
     if (spec := specs.guesses.get(plain)) is not None:
         assumption = f"`{name}` is what its name suggests"
         return with_facets(frame, value, spec.facets, site, spec.note or name, assumption)
