@@ -15,6 +15,7 @@ from collint.domain.variation import (
     EVERY_AXIS,
     EXHAUSTED,
     IMPLIED,
+    KEYS,
     OUTPUT,
     PROVEN,
     TOKEN,
@@ -110,7 +111,8 @@ class Parting(NamedTuple):
         variation = self.variation
         if variation.level < PROVEN or variation.cause != "data":
             return ""
-        if self.kind == "length" or variation.traits & EXHAUSTED:
+        is_of_keys = not ~variation.traits & (KEYS | IMPLIED)
+        if (self.kind == "length" and not is_of_keys) or variation.traits & EXHAUSTED:
             is_far = len(variation.witness) > MAX_STEPS_OF_CONTENT
             return "the counts do not come out equal" if is_far else ""
         return "" if variation.traits & (OUTPUT | TOKEN) else "the ranks' data differ in this"

@@ -1,5 +1,7 @@
 """The further the evidence of a finding reaches, the less is claimed for it."""
 
+from textwrap import indent
+
 import pytest
 
 from analysis.support import analysed
@@ -61,3 +63,32 @@ def test_only_a_script_is_run_for_the_sake_of_a_far_collective():
     assert far_from_a_barrier(MAX_CALLS_TO_MATTER) == [4]
     assert far_from_a_barrier(MAX_CALLS_TO_MATTER + 1) == []
     assert far_from_a_barrier(MAX_CALLS_TO_MATTER + 1, "main(60)\n") == [4]
+
+
+KEYS_BY_TASK = """
+meters = {}
+for batch in loader:
+    if batch["task"] == "captions":
+        meters["score"] = batch["inputs"].sum()
+for meter in meters.values():
+    dist.all_reduce(meter)
+"""
+ONE_ENTRY = """
+totals = torch.zeros(2)
+for batch in loader:
+    totals[0] = net(batch).sum()
+    if totals[1] > 0:
+        dist.barrier()
+"""
+
+
+@pytest.mark.parametrize("body", [KEYS_BY_TASK, ONE_ENTRY])
+def test_what_may_be_alike_on_all_ranks_is_no_error(body):
+    head = [
+        "import torch, torch.distributed as dist",
+        "from torch.utils.data import DataLoader, DistributedSampler",
+        "def run(net, data):",
+        "    loader = DataLoader(data, sampler=DistributedSampler(data))",
+    ]
+    (finding,) = analysed({"main.py": "\n".join(head) + indent(body, "    ")}).findings
+    assert finding.severity == "warning"
