@@ -55,6 +55,7 @@ class Operation(NamedTuple):
     tags: frozenset[str] = frozenset()
     """Any of: `weak` (it may well not communicate), `once` (only in one pass of a loop), `no-grad`,
     `generate`, `decoder`, `joined` (it copes with uneven loops), `vote` (it tells who has data),
+    `announcement` (its input is a constant),
     `countdown` (it tells who is at its last item), `foreign` (torch.distributed has no part in it),
     `starts` (it sets up the job's group), `first` (it does so for the first time),
     `partly-used` (some of its results are thrown away),
@@ -175,14 +176,24 @@ def is_seen_to_communicate(effects: Effects) -> bool:
     )
 
 
-def broadcasts(effects: Effects, depth: int = 0) -> bool:
-    """Whether the code, or a helper close by, broadcasts."""
-    return any(
-        (isinstance(each, Operation) and each.kind == "broadcast" and not each.sharding)
-        or (isinstance(each, Invoke) and depth < 3 and broadcasts(each.body, depth + 1))
-        or (isinstance(each, Choice) and broadcasts(each.then + each.orelse, depth))
-        for each in effects
-    )
+def broadcasts(effects: Effects) -> bool:
+    return any(each.kind == "broadcast" and not each.sharding for each in _close_by(effects))
+
+
+def announces(effects: Effects) -> bool:
+    """Whether a constant is put to a vote. All that this can tell is that a rank has come here."""
+    return any("announcement" in each.tags for each in _close_by(effects))
+
+
+def _close_by(effects: Effects, depth: int = 0) -> Iterator[Operation]:
+    """The operations of some code and of its near helpers, outside loops."""
+    for each in effects:
+        if isinstance(each, Operation):
+            yield each
+        elif isinstance(each, Invoke) and depth < 3:
+            yield from _close_by(each.body, depth + 1)
+        elif isinstance(each, Choice):
+            yield from _close_by(each.then + each.orelse, depth)
 
 
 def ends_the_job(effects: Effects) -> bool:

@@ -137,10 +137,12 @@ class Split(Choose):
         if joined.kind >= v.TUPLE:
             return self._flagged(a, b, joined)._replace(extent=self._length(a, b, joined))
         ours, theirs = classes_of(a), classes_of(b)
-        if ours and theirs and ours.isdisjoint(theirs):
+        if (ours and theirs and ours.isdisjoint(theirs)) or self._tells_by_object(a, b):
             return joined._replace(choice=variation.join(joined.choice, self.assigned))
         if not joined.literals:
             return joined
+        if joined.kind == v.TEXT and (a.constant == "") != (b.constant == ""):
+            joined = joined._replace(choice=variation.join(joined.choice, self.assigned))
         is_set = OTHER not in (a.literals[:1] or (OTHER,)) or OTHER not in b.literals
         is_counted = self._is_counted(a, b)
         is_kept = any(each is self.before and each.kind != v.ANY for each in (a, b))
@@ -180,6 +182,15 @@ class Split(Choose):
             if all(map(_shows_its_graph, (a, b))):
                 joined = joined._replace(graph=cut)
         return joined
+
+    def _tells_by_object(self, a: Value, b: Value) -> bool:
+        """One side gives a sentinel, or each makes its own instance of one class."""
+        if _is_a_marker(a) != _is_a_marker(b):
+            return True
+        made = [*a.objects, *b.objects]
+        is_alike = len({obj.cls for obj in made}) == 1 and all(obj.is_built for obj in made)
+        is_apart = not (a.literals or b.literals) and {*a.refs}.isdisjoint(b.refs)
+        return is_alike and is_apart and self.test.variation.varies
 
     def _fills_in(self, a: Value, b: Value) -> bool:
         """Whether a rank test gives an object to ranks that an earlier one has left with None."""
@@ -291,6 +302,11 @@ def _shows_its_graph(value: Value) -> bool:
     content = value.content
     is_batch = content.cause == "data" and content.level == PROVEN and not content.traits & OUTPUT
     return bool(value.graph.modules) or value.kind != v.ANY or is_batch
+
+
+def _is_a_marker(value: Value) -> bool:
+    """A bare `object()`, which is there to be told from everything else."""
+    return len(value.refs) == 1 and any(obj.name == "object" for obj in value.objects)
 
 
 def _are_of_unlike_sizes(a: Value, b: Value) -> bool:

@@ -50,11 +50,13 @@ NOTES = {
     "keywords": "it holds all the further keywords of a call",
     "counting": "it is a `Counter`",
     "share": "it is a piece that can be the shorter one",
+    "window": "it is a rank's part of one step's items, which may lie past the end of them all",
     "filled": "a loop has run until it was long enough",
     "mixed": "it is of two kinds, one of them a container",
     "flattened": "it may be a tuple of unlike items, whose positions are lost",
     # Data.
     "loader": "it yields batches",
+    "raises:": "it is a stream that ends with the error whose name follows",
     "raw": "it is a sample that is not collated",
     "field": "it is a field of such a sample",
     "stacked": "it is a batch of several samples",

@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.budgets import MAX_OVERRIDES
+from collint.domain.constants import OTHER
 from collint.domain.groups import Group
 from collint.domain.join import join_all
 from collint.domain.objects import Object
@@ -44,12 +45,21 @@ def attribute(frame: Frame, owner: Value, name: str, site: Site, is_called: bool
         found = _of_one(frame, owner, name, site, is_called)
     else:
         singles = (owner._replace(refs=(ref,)) for ref in _informative(owner.refs))
-        found = join_all(_of_one(frame, each, name, site, is_called) for each in singles) or v.PLAIN
-        if owner.choice.varies and len(found.refs) > 1:
-            found = found._replace(choice=variation.join(found.choice, owner.choice))
+        options = [_of_one(frame, each, name, site, is_called) for each in singles]
+        found = _as_chosen(options, owner) if owner.choice.varies else join_all(options) or v.PLAIN
     if owner.sharding and not all(holds_settings(frame, each) for each in found.objects):
         inherited = inherited_by(owner, name, specs.listed["@encoders"])
         found = found._replace(sharding=inherited) if inherited else found
+    return found
+
+
+def _as_chosen(options: list[Value], owner: Value) -> Value:
+    """A member of one of several objects, of which each rank has its own."""
+    found, constants = join_all(options) or v.PLAIN, {each.constant for each in options}
+    if len(found.refs) > 1 or (None in constants and len(constants) > 1):
+        return found._replace(choice=variation.join(found.choice, owner.choice))
+    if len(constants) > 1 and OTHER not in constants and None not in owner.literals:
+        return found._replace(content=variation.join(found.content, owner.choice))
     return found
 
 

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from collint.domain import values as v
-from collint.domain.effects import Choice, Effect, Effects, broadcasts
+from collint.domain.effects import Choice, Effect, Effects, announces, broadcasts
 from collint.domain.guards import ALWAYS, Condition, Guard
 from collint.domain.join import Join
-from collint.domain.merging import Test
+from collint.domain.merging import VOTED, Test
 from collint.domain.objects import Object
 from collint.domain.splitting import Shared, Split, merger
 from collint.domain.values import Value
-from collint.domain.variation import UNKNOWN
+from collint.domain.variation import EXHAUSTED, UNKNOWN
 from collint.index.symbols import Class
 from collint.interpret.frame import PRESENCE, SHARDING, Cell, Frame, Pending, State
 from collint.interpret.holders import holders
@@ -47,7 +47,7 @@ def branch(
         effects_a = _among(effects_a, test)
         effects_b = _among(effects_b, test.negated())
     is_shared = test.variation.cause == "rank" and all(map(broadcasts, (effects_a, effects_b)))
-    policy = Shared(test) if is_shared else merger(test)
+    policy = Shared(test) if is_shared else merger(_unless_told(test, effects_a, effects_b))
     merged = merge_states(frame, policy, state_a, state_b, before)
     if len(frame.pending) > start and state_a and state_b and test.variation.level < UNKNOWN:
         _carry(frame, range(start, middle), state_a, merged)
@@ -65,6 +65,13 @@ def branch(
     if a is None or b is None or state_a is None or state_b is None:
         return (a if state_a is not None else None) or b or a
     return policy.values(a, b)
+
+
+def _unless_told(test: Test, *arms: Effects) -> Test:
+    """Ranks that tell each other whether they have run out may all come to one conclusion."""
+    if not test.variation.traits & EXHAUSTED or not all(map(announces, arms)):
+        return test
+    return test._replace(variation=test.variation.doubted(test.site, VOTED))
 
 
 def _carry(frame: Frame, exits: range, end: State, merged: State | None) -> None:
@@ -117,7 +124,7 @@ def run_arm(
     if len(frame.pending) > mark + 1 and not frame.alive and test.variation.level < UNKNOWN:
         _unite_returns(frame, mark)
     if len(frame.pending) > mark:
-        condition_exits(frame, mark, test.negated() if negate else test)
+        condition_exits(frame, mark, _unless_told(test.negated() if negate else test, effects))
     return result, frame.take(), effects
 
 

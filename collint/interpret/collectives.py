@@ -116,6 +116,8 @@ def vote_tags(value: Value | None) -> frozenset[str]:
     A loss does not, even if its batch came from an iterator that can end.
     """
     content = v.contents(value or v.PLAIN)
+    if value is not None and value.kind in v.TENSORS and content == UNIFORM:
+        return frozenset({"announcement"})
     if content.traits & (EXHAUSTED | OUTPUT) == EXHAUSTED:
         return frozenset({"vote"})
     is_countdown = content.traits & (PASS | COUNT | OUTPUT | RAGGED) == PASS | COUNT

@@ -11,7 +11,7 @@ from collint.domain.guards import NO_CONDITION, after_a_failure
 from collint.domain.join import PLAIN_JOIN
 from collint.domain.merging import Test
 from collint.domain.splitting import merger
-from collint.domain.variation import UNIFORM, UNKNOWN
+from collint.domain.variation import EXHAUSTED, UNIFORM, UNKNOWN
 from collint.domain.witness import Site
 from collint.frontend import nodes as n
 from collint.frontend.names import has_call, last_name
@@ -85,7 +85,7 @@ def _run_handled(frame: Frame, node: n.Try) -> None:
     failures = [each for line in node.body for each in _run_watched(frame, line, node.handlers)]
     raised = frame.pending[mark:]
     frame.pending[mark:] = [e for e in raised if not any(_caught(h, [e]) for h in node.handlers)]
-    _return_nothing_on_failure(frame, node, mark, raised)
+    _leave_unless_it_fails(frame, node, mark, raised)
     failed = merge_states(frame, PLAIN_JOIN, before, frame.snapshot()) or before
     frame.run(node.orelse)
     start = min(failures, default=(False, start))[1]
@@ -124,18 +124,43 @@ def _works(frame: Frame, statement: n.If) -> bool:
     )
 
 
-def _return_nothing_on_failure(frame: Frame, node: n.Try, mark: int, raised: list[Pending]) -> None:
-    """If a handler returns None, the body's own result exists on only some ranks."""
+def _leave_unless_it_fails(frame: Frame, node: n.Try, mark: int, raised: list[Pending]) -> None:
+    """A rank that fails does not take the body's exits."""
     for handler in node.handlers:
-        match handler.body[-1:]:
-            case (n.Return(None | n.Const(None)),):
-                failures = (each.test.variation for each in _caught(handler, raised))
-                varied = variation.join_all(*(each for each in failures if each.assumption))
-                condition_exits(frame, mark, Test(frame.site(handler.at), varied))
+        failures = (e for e in _meant(handler, _caught(handler, raised)) if _shows(e, handler))
+        varied = variation.join_all(*(each.test.variation for each in failures))
+        condition_exits(frame, mark, Test(frame.site(handler.at), varied))
+
+
+def _shows(failure: Pending, handler: n.Handler) -> bool:
+    """Whether the caller can tell. Most handlers give it a stand-in that is as good."""
+    cause = failure.test.variation
+    match handler.body[-1:]:
+        case (n.Return(None | n.Const(None)),):
+            return cause.varies
+        case (n.Return(result),) if _has_a_flag(result):
+            return cause.varies and cause.assumption != variation.LOCAL_BY_DEFAULT
+    return cause.varies and bool(cause.traits & EXHAUSTED)
+
+
+def _has_a_flag(result: n.Expression | None) -> bool:
+    parts = result.elements if isinstance(result, n.Display) else (result,)
+    return any(isinstance(each, n.Const) and isinstance(each.value, bool | None) for each in parts)
 
 
 def _caught(handler: n.Handler, pending: list[Pending]) -> list[Pending]:
     return [e for e in pending if e.kind == "raise" and catches(handler.exceptions, e.exceptions)]
+
+
+def _meant(handler: n.Handler, failures: list[Pending]) -> list[Pending]:
+    """What a broad handler is meant for is not known, so an explicit error proves nothing."""
+    is_broad = not handler.exceptions or not _BROAD.isdisjoint(handler.exceptions)
+    return [
+        each
+        for each in failures
+        if not is_broad or not each.exceptions.isdisjoint(_IMPLIED) or _runs_dry(each, handler)
+        if not _checks_the_set_up(each)
+    ]
 
 
 def _handle(
@@ -147,20 +172,13 @@ def _handle(
     skipped: Effects,
 ) -> tuple[State | None, Effects]:
     site = frame.site(handler.at)
-    is_broad = not handler.exceptions or not _BROAD.isdisjoint(handler.exceptions)
-    # What a broad handler is meant for is not known, so an explicit error proves nothing.
-    meant = [
-        each
-        for each in failures
-        if not is_broad or not each.exceptions.isdisjoint(_IMPLIED) or _runs_dry(each, handler)
-    ]
-    meant = [each for each in meant if not _checks_the_set_up(each)]
+    meant = _meant(handler, failures)
     varied = variation.join_all(*(each.test.variation for each in meant))
     passes = [each.test.variation for each in meant if MEMORY in each.exceptions]
-    if any(each.varies for each in passes) and not varied.traits & variation.EXHAUSTED:
+    if any(each.varies for each in passes) and not varied.traits & EXHAUSTED:
         # A pass that fails is midway through its collectives. What fails later may skip none.
         varied = variation.join_all(*passes)
-    if not varied.traits & variation.EXHAUSTED:
+    if not varied.traits & EXHAUSTED:
         varied = varied.assuming("the error strikes only some ranks")
     explicit = [each.test.variation for each in meant if each.exceptions.isdisjoint(_IMPLIED)]
     explicit += [varied] if IN_STEP in frame.modes else []
@@ -196,9 +214,12 @@ def _drops_an_item(handler: n.Handler, skipped: Effects) -> bool:
 
 
 def _runs_dry(failure: Pending, handler: n.Handler) -> bool:
-    """Whatever else a handler that leaves the loop is meant for, it takes the end of the items."""
-    leaves = any(isinstance(each, n.Jump) and each.kind == "break" for each in handler.body)
-    return leaves and bool(failure.test.variation.traits & variation.EXHAUSTED)
+    """Whatever else a handler that leaves is meant for, it takes the end of the items."""
+    leaves = any(
+        isinstance(each, n.Return) or (isinstance(each, n.Jump) and each.kind == "break")
+        for each in handler.body
+    )
+    return leaves and bool(failure.test.variation.traits & EXHAUSTED)
 
 
 def _checks_the_set_up(failure: Pending) -> bool:

@@ -30,7 +30,7 @@ from collint.interpret.generators import evaluate_yield
 from collint.interpret.iteration import consume, has_method
 from collint.interpret.loop_statements import evaluate_comprehension
 from collint.interpret.narrowing import narrow
-from collint.interpret.odd_batches import with_odd_sizes
+from collint.interpret.odd_batches import with_odd_samples, with_odd_sizes
 from collint.interpret.outside import as_world_size, guessed, is_opaque
 from collint.interpret.references import Closure
 from collint.interpret.short_circuits import READERS, stop_early
@@ -231,6 +231,8 @@ def _compare(frame: Frame, node: n.Compare) -> Value:
         return flag_of(test if node.operator == "in" else test.negated())
     if right.constant in (1, 2):
         left = as_world_size(frame, left, last_name(node.left))
+    elif right.is_none:
+        left = with_odd_samples(frame, left, site)
     return with_odd_sizes(frame, node, right, compare(node.operator, left, right, site))
 
 

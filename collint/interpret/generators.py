@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Iterator
 
 from collint.domain import values as v
+from collint.domain import variation
 from collint.domain.effects import (
     Choice,
     Effects,
@@ -18,19 +20,23 @@ from collint.domain.effects import (
     exit_tests,
     suspends,
 )
-from collint.domain.extent import ENDLESS
+from collint.domain.extent import ENDLESS, Extent
 from collint.domain.guards import Condition
 from collint.domain.join import join_all
 from collint.domain.merging import Test
 from collint.domain.values import Value
-from collint.domain.variation import SYNCED, UNKNOWN
+from collint.domain.variation import EXHAUSTED, SYNCED, UNKNOWN
 from collint.frontend import nodes as n
 from collint.index.symbols import Function
-from collint.interpret import containers
+from collint.interpret import containers, stream_counters
 from collint.interpret.decorators import MANAGERS
 from collint.interpret.frame import YIELDED, Frame, Pending
 from collint.interpret.iteration import consume
 from collint.interpret.references import Manager
+
+_RAISES = "raises:"
+_OF_PYTHON = frozenset(dir(builtins))
+"""Such an error says that something is wrong, and ends the job."""
 
 
 def evaluate_yield(frame: Frame, node: n.Yield) -> Value:
@@ -50,9 +56,15 @@ def evaluate_yield(frame: Frame, node: n.Yield) -> Value:
 def result_of(frame: Frame, function: Function, effects: Effects, modes: frozenset[str]) -> Value:
     if not MANAGERS.isdisjoint(function.decorators):
         return _manager(frame, function, effects, modes)
+    stream_counters.show_to_reader(frame, function)
     items = containers.loosened(frame.variables[YIELDED])
     extent = items.extent._replace(additions=0, sample=None)
-    if not frame.alive or extent.is_endless:
+    ends = [e for e in frame.pending if e.kind == "raise" and _is_an_end(e)]
+    notes = frozenset(_RAISES + name for each in ends for name in each.exceptions)
+    if ends and (not frame.alive or extent.is_endless):
+        length = variation.join_all(*(each.test.variation for each in ends)).minus(EXHAUSTED)
+        extent = Extent(length.assuming("its reader catches the error at its end"))
+    elif not frame.alive or extent.is_endless:
         extent = ENDLESS._replace(inner=extent.inner)
     elif extent.length.varies and _is_ended_by_all(effects):
         length = extent.length.doubted(function.site, "the ranks may agree on when it ends")
@@ -66,7 +78,17 @@ def result_of(frame: Frame, function: Function, effects: Effects, modes: frozens
         first = Choice(function.site, effects[:start], (), condition=Condition(final=True))
         effects = (first, *effects[start:])
     pull = (Invoke(function.site, function.name, effects, "pull"),) if communicates(effects) else ()
-    return Value(kind=v.STREAM, extent=extent, elem=items.elem, pull=pull)
+    return Value(kind=v.STREAM, extent=extent, elem=items.elem, notes=notes, pull=pull)
+
+
+def _is_an_end(error: Pending) -> bool:
+    """Whether it raises an error of its own once its source has run out."""
+    cause = error.test.variation
+    return cause.varies and bool(cause.traits & EXHAUSTED) and not error.exceptions & _OF_PYTHON
+
+
+def errors_at_its_end(stream: Value) -> frozenset[str]:
+    return frozenset(each[len(_RAISES) :] for each in stream.notes if each.startswith(_RAISES))
 
 
 def _is_ended_by_all(effects: Effects) -> bool:

@@ -17,6 +17,8 @@ from collint.interpret import names
 from collint.interpret.comparisons import setting_of
 from collint.interpret.frame import Frame
 
+COLLATING = "collating"
+"""The mode in which a loader runs its collator."""
 _ORDERS = ("<", "<=", ">", ">=")
 _LEAST_LIMIT = 64
 """A smaller bound asks for the number of channels or the like, which all batches share."""
@@ -70,6 +72,15 @@ def with_odd_sizes(frame: Frame, node: n.Compare, bound: Value, outcome: Value) 
     return outcome
 
 
+def with_odd_samples(frame: Frame, field: Value, site: Site) -> Value:
+    """A field of a sample that a collator compares with None."""
+    is_open = "field" in field.notes and field.content.varies and not field.choice.varies
+    if COLLATING not in frame.modes or not is_open:
+        return field
+    local = field.content.through(site, "each rank looks in its own samples")
+    return field._replace(choice=local.assuming("it is None in only some samples"))
+
+
 def _counts_a_batch(frame: Frame, count: n.Expression) -> bool:
     """Whether it counts the items of a batch as it comes, or of one of its fields."""
     match count:
@@ -84,6 +95,8 @@ def _counts_a_batch(frame: Frame, count: n.Expression) -> bool:
     values: list[Value] = []
     frame.capture(lambda: values.append(frame.evaluate(whole)))
     batch, content = values[0], values[0].content
+    if "window" in batch.notes:
+        return True
     is_stacked = has_rows and (batch.kind != v.ANY or "stacked" in batch.notes)
     is_as_it_comes = content.level == PROVEN and not content.traits & (OUTPUT | IMPLIED)
     return content.cause == "data" and is_as_it_comes and not is_stacked

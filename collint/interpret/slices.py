@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collint.domain import samples, variation
 from collint.domain import values as v
+from collint.domain.constants import OTHER
 from collint.domain.extent import SOME, Extent
 from collint.domain.leaves import localised, own_sample
 from collint.domain.samples import RANKS, Sample
@@ -57,6 +58,8 @@ def sliced(
         result = v.many(item, extent)._replace(notes=value.notes & {"loader"})
     if start.content.varies:
         own = start.content.through(site, "each rank takes its own part", "data")
+        if _may_pass_the_end(value, start, stop):
+            result = result.noted("window")
         if result.elem is not None and _is_a_record(result.elem):
             return result._replace(elem=own_sample(result.elem, own.minus(FITTED)))
         return localised(result, own.minus(FITTED))._replace(extent=extent)
@@ -69,6 +72,14 @@ def sliced(
     if is_window and not value.extent.length.traits & FITTED:
         return result.noted("share")  # The last one is shorter.
     return result
+
+
+def _may_pass_the_end(whole: Value, start: Value, stop: Value) -> bool:
+    """Whether a part moves on with each pass, through something that was not padded for that."""
+    is_moving = start.content.traits & stop.content.traits & PASS
+    size, ends = size_of(whole), stop.sample
+    is_within = isinstance(ends, tuple) and isinstance(size, int) and max(ends) <= size
+    return bool(is_moving) and not is_within and not whole.extent.length.traits & FITTED
 
 
 def _is_a_record(item: Value) -> bool:
@@ -243,7 +254,8 @@ def range_of(frame: Frame, bounds: list[Value], site: Site) -> Value:
         extent = Extent(
             variation.join(extent.resized().length, rest if rest.level > GIVEN else UNIFORM)
         )
-    last = samples.apply(samples.OPERATORS["-"], extent.sample, 1)
+    is_stepped = step.constant is OTHER and not (start.content.varies or stop.content.varies)
+    last = samples.apply(samples.OPERATORS["-"], stop.sample if is_stepped else extent.sample, 1)
     index = Value(UNIFORM.plus(PASS), v.NUMBER, sample=last)
     if start.content.varies:
         own = start.content.through(site, "each rank counts from its own start", "data")

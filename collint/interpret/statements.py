@@ -15,7 +15,7 @@ from collint.domain.variation import PLURAL, SYNCED, UNIFORM, UNKNOWN
 from collint.frontend import nodes as n
 from collint.frontend.names import access_path, first_name, mentioned
 from collint.index.symbols import Class, Function, Variable
-from collint.interpret import assertions, errors, first_use, loop_statements, names
+from collint.interpret import assertions, errors, first_use, loop_statements, names, stream_counters
 from collint.interpret.aliases import mutate
 from collint.interpret.arithmetic import binary
 from collint.interpret.assignments import assign
@@ -94,6 +94,7 @@ def _augment(frame: Frame, node: n.Augment) -> None:
         extent = shape._replace(additions=old.extent.additions + 1)
         sample = new.sample if is_fixed or isinstance(new.sample, tuple) else None
         new = new._replace(literals=constants.ANYTHING, sample=sample, extent=extent)
+        stream_counters.note_addition(frame, node)
     if old.kind in (v.LIST, v.SET, v.DICT, v.TENSOR):
         mutate(frame, old, new)
     assign(frame, node.target, new, site)

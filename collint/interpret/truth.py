@@ -189,7 +189,7 @@ def _of_content(value: Value, site: Site) -> Variation:
     if value.kind >= v.TUPLE:
         if value.extent.has_items or value.kind == v.STREAM:
             return UNIFORM
-        length = value.extent.length
+        length = v.contents(value) if "window" in value.notes else value.extent.length
         return (
             length.assuming("it is empty on only some ranks").plus(COUNT)
             if length.varies

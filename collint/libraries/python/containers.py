@@ -28,6 +28,7 @@ from collint.interpret.references import Record
 from collint.interpret.subscripts import picked
 from collint.interpret.unknown_calls import call_unknown, feed
 from collint.libraries.python.iterators import in_order
+from collint.libraries.python.running_out import has_ended
 from collint.libraries.registry import handler
 
 
@@ -210,6 +211,8 @@ def do_get(call: Call) -> Value:
     if owner.kind in v.SEQUENCES or owner.kind == v.SET or not call.args:
         if call.name == "get" or owner.kind < v.TUPLE:
             return call_unknown(call.with_args(call.args), owner)
+        if owner.extent.length.varies:
+            call.frame.may_raise(frozenset({"IndexError"}), has_ended(call, owner), call.site)
         do_remove(call)
         return containers.element(owner)
     key, default = call.args[0], call.get("default", 1) or v.NONE

@@ -10,10 +10,8 @@ from collint.domain import values as v
 from collint.domain.budgets import MAX_UNROLLED
 from collint.domain.effects import Loop
 from collint.domain.extent import ENDLESS, SOME, Extent
-from collint.domain.join import join
 from collint.domain.values import Value
 from collint.domain.variation import (
-    EXHAUSTED,
     FITTED,
     GIVEN,
     LEAST,
@@ -24,9 +22,9 @@ from collint.domain.variation import (
     UNIFORM,
     UNKNOWN,
 )
-from collint.frontend import nodes
 from collint.index.symbols import Class
 from collint.interpret import containers
+from collint.interpret.assignments import set_attribute
 from collint.interpret.calls import Call
 from collint.interpret.iteration import consume, iterable
 from collint.interpret.loop_statements import loop_over
@@ -84,9 +82,19 @@ def do_progress(call: Call) -> Value:
     """A bar runs no `__iter__` until the loop does, which matters if only one rank has a bar."""
     given = call.given("iterable")
     if not given:
-        return v.opaque(call.frame.new_object(call.site, call.name))
+        return _counter(call)
     is_own = any(isinstance(obj.cls, Class) for obj in given.objects)
     return given if is_own else stream_of(call, given)
+
+
+def _counter(call: Call) -> Value:
+    """A bar that is turned off does not count."""
+    bar = v.opaque(call.frame.new_object(call.site, call.name))
+    is_off = v.contents(call.get("disable") or v.FALSE)
+    if is_off.varies:
+        count = is_off.through(call.site, "a bar that is disabled does not advance")
+        set_attribute(call.frame, bar, "n", Value(count, v.NUMBER))
+    return bar
 
 
 @handler
@@ -159,37 +167,6 @@ def in_order(call: Call, listed: Value) -> Value:
         if item.kind == v.TEXT and not item.content.varies and v.contents(rank).varies:
             order = v.contents(rank).through(call.site, "each rank sorts by its own values")
     return listed._replace(extent=listed.extent._replace(order=order))
-
-
-@handler
-def do_next(call: Call) -> Value:
-    frame, site = call.frame, call.site
-    source = iterable(frame, call.at(0), site)
-    frame.effects += source.pull
-    item, length = containers.element(source).fresh(), source.extent.length
-    if source.extent.is_endless:
-        return item
-    ended = length.through(site, "the items run out on some ranks first").plus(EXHAUSTED)
-    if length.level == GIVEN:
-        missing = "where these items come from is not known"
-        ended = (
-            variation.unknown(site, missing, EXHAUSTED)
-            if source.kind == v.STREAM and source.refs
-            else UNIFORM
-        )
-    written = call.node and call.node.arguments[0]
-    is_new = isinstance(written, nodes.Call | nodes.Comprehension)  # It gives its first item.
-    if len(call.args) < 2:
-        if not is_new:
-            frame.may_raise(frozenset({"StopIteration", "StopAsyncIteration"}), ended, site)
-        return item
-    if is_new:
-        ended = length if isinstance(written, nodes.Comprehension) else UNIFORM
-    default = call.args[1]
-    either = join(item, default)
-    if default.is_none:
-        return either._replace(choice=variation.join(either.choice, ended))
-    return either._replace(content=variation.join(either.content, ended), choice=ended)
 
 
 def each_item(call: Call, source: Value, compute: Callable[[Value], Value]) -> Value:

@@ -21,6 +21,7 @@ from collint.interpret.iteration import (
     has_method,
     length,
 )
+from collint.interpret.odd_batches import COLLATING
 from collint.libraries.python.iteration_tools import do_batched
 from collint.libraries.python.iterators import stream_of
 from collint.libraries.python.randomness import draw
@@ -112,7 +113,9 @@ def do_loader(call: Call) -> Value:
     item = handed_on(call, transformed(item), is_collated=False)
     is_collated = bool(call.constant("batch_size", 1) is not None or call.given("batch_sampler"))
     if (collate := call.given("collate_fn")) is not None and collate.refs and not collate.literals:
+        frame.modes, modes = frame.modes | {COLLATING}, frame.modes
         made = call.invoke(collate, v.many(item, Extent(has_items=True)) if is_collated else item)
+        frame.modes = modes
         if _is_own(call, dataset) and None not in item.literals and not made.choice.varies:
             made = made._replace(literals=tuple(e for e in made.literals if e is not None))
         item = handed_on(call, made_from(made, item), is_collated=is_collated)
