@@ -235,6 +235,13 @@ def do_submit(call: Call) -> Value:
 
 
 @handler
+def do_as_completed(call: Call) -> Value:
+    futures = containers.loosened(containers.as_list(call.subject))
+    order = variation.source("order", call.site, "each rank's tasks end in their own order")
+    return futures._replace(extent=futures.extent._replace(order=order))
+
+
+@handler
 def do_outcome(call: Call) -> Value:
     return call.field("<result>") or call_unknown(call.with_args(call.args), call.subject)
 

@@ -22,7 +22,7 @@ _DEFAULTS = {
     "compute_with_cache": v.TRUE,
     "process_group": v.NONE,
 }
-_IS_CACHED = "<?computed>"
+_IS_CACHED, _IS_UPDATED = "<?computed>", "<?updated>"
 
 
 def _is_metric(call: Call, value: Value) -> bool:
@@ -50,7 +50,7 @@ def do_metric(call: Call) -> Value:
         name: call.get(name) or join_all(_option(call, each, name) for each in members) or default
         for name, default in _DEFAULTS.items()
     }
-    metric = call.new(METRIC, fields)
+    metric = call.new(METRIC, fields | {_IS_UPDATED: v.FALSE})
     if call.instance is not None:
         # The constructor puts a wrapper in place of the `compute` that a subclass defines.
         machine = call.frame.machine
@@ -97,16 +97,29 @@ def do_plot_metric(call: Call) -> Value:
     return v.PLAIN
 
 
+def _note_update(call: Call) -> None:
+    _set_cached(call, v.FALSE)
+    for obj in call.subject.objects:
+        call.frame.write((obj, _IS_UPDATED), v.FALSE if call.name == "reset" else v.TRUE)
+
+
+@handler
+def do_is_updated(call: Call) -> Value:
+    """Also stands for the number of updates, which is asked for the same purpose."""
+    updated = (call.field(_IS_UPDATED) or v.FLAG).content
+    return Value(updated.assuming("some rank never updates the metric"), v.NUMBER)
+
+
 @handler
 def do_update_metric(call: Call) -> Value:
-    _set_cached(call, v.FALSE)
+    _note_update(call)
     return v.NONE
 
 
 @handler
 def do_call_metric(call: Call) -> Value:
     """It returns the value for this batch alone."""
-    _set_cached(call, v.FALSE)
+    _note_update(call)
     if _gather_if(call, "dist_sync_on_step").outcome is not False:
         return Value(variation.AGREED)
     return v.derived(call.operands[1:])
