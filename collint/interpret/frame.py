@@ -206,6 +206,11 @@ class Frame:
         self.touched: dict[Cell, None] = {}
         """The cells in which a value that is changed in place may be held."""
 
+    @property
+    def launched(self) -> Module:
+        """The file whose launches and pins hold here: the script, if one is running."""
+        return self.machine.script or self.module
+
     def evaluate(self, node: nodes.Expression) -> Value:
         return self.machine.semantics.evaluators[type(node)](self, node)
 

@@ -44,8 +44,7 @@ def from_launch(launch: Wrapping, *, is_certain: bool = False) -> Sharding:
 
 def launches(call: Call, frameworks: Iterable[str]) -> list[Wrapping]:
     """Those that govern the code which is running. Launches that name it overrule the others."""
-    machine = call.frame.machine
-    script = machine.script or call.frame.module
+    machine, script = call.frame.machine, call.frame.launched
     found = machine.program.launches.wrappings(
         script.path, script.tree.file_names, imported=machine.script is None
     )

@@ -43,7 +43,7 @@ def _plan(call: Call) -> Shardings:
     options = call.given("fsdp_config") or v.PLAIN
     version = options.entry("version") or options.entry("fsdp_version") or v.PLAIN
     machine = call.frame.machine
-    usual = machine.program.launches.trainer_fsdp((machine.script or call.frame.module).path)
+    usual = machine.program.launches.trainer_fsdp(call.frame.launched.path)
     is_first = version.constant == 1 or (version.constant != 2 and usual == "fsdp1")
     return plans.planned(call, "fsdp1" if is_first else "fsdp2", "this selects FSDP")
 

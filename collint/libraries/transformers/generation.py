@@ -135,8 +135,7 @@ def _is_detected(call: Call, way: Sharding, found: list[Sharding]) -> bool:
 def _with_pin(call: Call, way: Sharding) -> Sharding:
     """With the requirement that keeps transformers from synchronising, if there is one."""
     machine, since = call.frame.machine, _SYNCS_SINCE[way.strategy]
-    script = machine.script or call.frame.module
-    pin = machine.program.launches.is_pinned_below(script.path, "transformers", since)
+    pin = machine.program.launches.is_pinned_below(call.frame.launched.path, "transformers", since)
     if pin is None:
         return way
     note = f"transformers{pin.versions} is older than {since}, which sets synced_gpus by itself"
