@@ -104,11 +104,19 @@ def spread_keywords(call: Call, value: Value) -> None:
 
 
 def _attribute(frame: Frame, node: n.Attribute) -> Value:
-    return frame.attribute(frame.evaluate(node.value), node.name, frame.site(node.at))
+    whole = node.value
+    owner = (
+        _subscript(frame, whole, is_read=True)
+        if type(whole) is n.Subscript
+        else frame.evaluate(whole)
+    )
+    return frame.attribute(owner, node.name, frame.site(node.at))
 
 
-def _subscript(frame: Frame, node: n.Subscript) -> Value:
+def _subscript(frame: Frame, node: n.Subscript, *, is_read: bool = False) -> Value:
+    """Code that only reads a field of an item expects it to be there, and no default to be made."""
     owner, key = frame.evaluate(node.value), frame.evaluate(node.key)
+    owner = owner.without("defaulting") if is_read else owner
     if key.content.varies and key.kind <= v.TENSOR and owner.kind in (v.ANY, v.TENSOR):
         key = _perhaps_a_mask(frame, node.key, key)
     return get_item(frame, owner, key, frame.site(node.at))
