@@ -23,7 +23,7 @@ class Object:
 
     __slots__ = (
         "bit", "children", "cls", "depth", "has_buffers", "holder", "is_built", "is_open",
-        "is_touched", "key", "name", "origin", "parent", "sample", "site",
+        "is_touched", "key", "name", "origin", "parent", "picks", "sample", "site",
     )  # fmt: skip
 
     def __init__(
@@ -35,6 +35,8 @@ class Object:
         self.depth: int = 0 if parent is None else parent.depth + 1
         self.sample: int = arbitrary(parent.sample, name) if parent else arbitrary(site.node + 1)
         self.children: dict[tuple[str, object], Object] = {}
+        self.picks: dict[object, Object] = {}
+        """If it stands for all the items of a container, those that were picked by a key."""
         self.holder = parent
         """The first object that was seen to hold it, as a model holds a layer."""
         self.is_built = False
@@ -59,6 +61,12 @@ class Object:
                 parent = parent.parent
             found = parent.children.setdefault((name, cls), Object(self.site, name, cls, parent))
         return found
+
+    def pick(self, key: object) -> Object:
+        if key not in self.picks:
+            one = self.picks[key] = Object(self.site, self.name, None, self.parent)
+            one.holder, one.origin, one.key = self, self.origin, self.key
+        return self.picks[key]
 
     @property
     def root(self) -> Object:

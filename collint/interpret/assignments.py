@@ -20,6 +20,7 @@ from collint.interpret.aliases import mutate, partly_written, write_in_place
 from collint.interpret.calls import Call, call_method
 from collint.interpret.frame import PROCESS, Frame
 from collint.interpret.freezing import set_trainable
+from collint.interpret.items import told_apart
 from collint.interpret.iteration import consume, has_method
 from collint.interpret.references import Member
 from collint.interpret.switches import set_switch
@@ -68,6 +69,7 @@ def _unpack(frame: Frame, targets: tuple[n.Expression, ...], value: Value, site:
             item = item._replace(extent=item.extent.resized())
         else:
             item = _one_of_several(value, index, site)
+            item = item if value.elem is None else told_apart(frame, item, index)
         assign(frame, target.value if isinstance(target, n.Starred) else target, item, site)
 
 

@@ -14,6 +14,7 @@ from collint.frontend.names import last_name
 from collint.index.symbols import Function
 from collint.interpret import containers, tables
 from collint.interpret.calls import Call
+from collint.interpret.items import told_apart
 from collint.interpret.outside import SCALAR_TYPES, guessed, is_opaque, optional_input, typed
 from collint.interpret.subscripts import field_of
 
@@ -91,7 +92,7 @@ def _other_keywords(call: Call, keywords: dict[str, Value]) -> Value:
 def _from_unknown(call: Call, function: Function, declared: n.Parameter) -> Value | None:
     frame, more, is_needed = call.frame, call.more_keywords, declared.default is None
     if call.more_args is not None and declared.kind == "positional" and (is_needed or not more):
-        item = unplaced(call, call.more_args)
+        item = told_apart(frame, unplaced(call, call.more_args), declared.name)
         if isinstance(declared.default, n.Const) and declared.default.value is not None:
             missing = f"it is not known whether `*` reaches the option `{declared.name}`"
             return Value(item.content.doubted(call.site, missing))

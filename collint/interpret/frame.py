@@ -303,11 +303,13 @@ class Frame:
             )
             self.is_shared = True
 
-    def new_object(self, site: Site, name: str, cls: object = None) -> Object:
-        key = (self.context, site, name, cls)
-        found = self.machine.objects.get(key)
+    def new_object(self, site: Site, name: str, cls: object = None, key: str = "") -> Object:
+        """One call makes another object for each `key`, as in a loop over the names of models."""
+        identity = (self.context, site, name, cls, key)
+        found = self.machine.objects.get(identity)
         if found is None:
-            found = self.machine.objects[key] = Object(site, name, cls)
+            found = self.machine.objects[identity] = Object(site, name, cls)
+            found.key = key
         elif found.is_touched and self.read((found, SHARDING)) is not None:
             self.write((found, SHARDING), v.PLAIN)
         self.made.add(found)

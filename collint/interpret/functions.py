@@ -362,8 +362,8 @@ def _apply(call: Call, closure: Closure, summary: Summary, actual: Arguments) ->
         frame.leave(summary.ending, call.site)
     result = summary.result
     if summary.is_fresh:
-        own = frame.new_object(call.site, call.name)
-        own.origin, own.key = result.objects[0].origin, result.objects[0].key
+        own = frame.new_object(call.site, call.name, key=result.objects[0].key)
+        own.origin = result.objects[0].origin
         result = result._replace(refs=(own,))
     if result.content.varies:
         content = result.content

@@ -96,9 +96,13 @@ def run_for(frame: Frame, node: n.For) -> None:
     items = containers.as_list(source).items if source.kind >= v.TUPLE else None
     if items is not None and _is_unrolled(frame, source, items, node):
         frame.unrolled += len(items)
-        for item in items:
+        outer, keeps_results = frame.context, frame.shape_of(node, _keeps_a_result)
+        for index, item in enumerate(items):
+            if keeps_results:
+                frame.context = frame.machine.context(outer, site, index)
             if frame.alive:
                 _once(frame, template, item, step)
+        frame.context = outer
         frame.run(node.orelse)
         return
     if source.extent.length.varies and YIELDED not in frame.variables:
@@ -117,6 +121,16 @@ def run_for(frame: Frame, node: n.For) -> None:
 def _facts(_: Frame, node: n.For | n.While) -> tuple[frozenset[str], frozenset[str]]:
     """The names that no pass reads before it sets them, and those in the header."""
     return set_before_use(node), mentioned(node.iterable if isinstance(node, n.For) else node.test)
+
+
+def _keeps_a_result(_: Frame, node: n.For) -> bool:
+    """Whether each pass puts what a call makes into a container, so that they are all different."""
+    return any(
+        isinstance(each, n.Collect | n.Assign)
+        and isinstance(each.value, n.Call)
+        and (isinstance(each, n.Collect) or isinstance(each.targets[0], n.Subscript))
+        for each in node.body
+    )
 
 
 def _names_a_loader(frame: Frame, node: n.For) -> bool:

@@ -19,6 +19,7 @@ from collint.interpret import containers
 from collint.interpret.arithmetic import as_tensor
 from collint.interpret.containers import any_value, part_of
 from collint.interpret.frame import Frame
+from collint.interpret.items import told_apart
 from collint.interpret.references import objects_in
 from collint.interpret.slices import sliced
 
@@ -60,8 +61,9 @@ def item_of(frame: Frame, value: Value, key: Value, site: Site) -> Value:
     if value.entries and value.elem is None and key.constant is OTHER:
         return _one_of(value, site)
     if key.constant is not OTHER and value.elem is not None:
-        return _by_name(value.elem, key.constant, value, site)
+        return told_apart(frame, _by_name(value.elem, key.constant, value, site), key.constant)
     item = any_value(value._replace(entries=None) if key.constant is not OTHER else value)
+    item = item if key.constant is OTHER else told_apart(frame, item, key.constant)
     return item.viewing(value) if value.kind == v.TENSOR else item
 
 

@@ -51,9 +51,9 @@ def call_unknown(call: Call, receiver: Value | None) -> Value:
         else UNIFORM
     )
     said = variation.SYNCED if is_local and is_named_like_an_exchange(call) else 0
-    result = v.opaque(frame.new_object(call.site, call.name), content.plus(said))
     keys = [each.constant for each in call.args if isinstance(each.constant, str)]
-    result.objects[0].key = str(keys or "")
+    made = frame.new_object(call.site, call.name, key=str(keys or ""))
+    result = v.opaque(made, content.plus(said))
     if is_local:
         result = result._replace(extent=Extent(content))
     elif given.content.traits & variation.FITTED:
