@@ -241,6 +241,8 @@ def _look_up(call: Call, owner: Value, key: Value, default: Value) -> Value:
     if entry is None and is_closed and (name is not OTHER or not owner.entries):
         return default
     item = get_item(call.frame, owner, key, call.site)
+    if entry is None and call.name == "get" and isinstance(name, str) and item.kind == v.TENSOR:
+        item = item._replace(kind=v.ANY)  # That the others are tensors says little of this one.
     presence = UNIFORM
     if entry is not None:
         presence = entry.choice
