@@ -28,6 +28,7 @@ _LISTS = (
     "@distributed-names",
     "@collective-names",
     "@exchange-words",
+    "@receivers",
     "@group-names",
     "@batch-names",
     "@weight-axes",

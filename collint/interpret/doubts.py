@@ -65,9 +65,9 @@ def doubt_original(call: Call, name: str, converted: Value) -> None:
         mutate(frame, original, original._replace(content=content.plus(SYNCED), sample=None))
 
 
-def is_named_like_an_exchange(call: Call) -> bool:
-    words = call.frame.machine.program.specs.listed["@exchange-words"]
-    return not words.keys().isdisjoint(call.name.lower().split("_"))
+def is_named_like_an_exchange(frame: Frame, name: str) -> bool:
+    words = frame.machine.program.specs.listed["@exchange-words"]
+    return not words.keys().isdisjoint(name.lower().split("_"))
 
 
 def _asks_for_a_handle(call: Call) -> bool:
@@ -80,10 +80,12 @@ def doubt_arguments(call: Call, receiver: Value | None = None) -> None:
     It may have filled an empty container. One that is named like an exchange may have reached into
     any container or object.
     """
-    if not call.is_statement and not (_asks_for_a_handle(call) and is_named_like_an_exchange(call)):
+    if not call.is_statement and not (
+        _asks_for_a_handle(call) and is_named_like_an_exchange(call.frame, call.name)
+    ):
         return
     frame, missing = call.frame, f"{call.name}() may have changed it"
-    is_exchange = is_named_like_an_exchange(call)
+    is_exchange = is_named_like_an_exchange(call.frame, call.name)
     for argument in call.operands:
         if argument.kind in v.TENSORS and argument.content.varies:
             unsure = argument.content.doubted(call.site, missing)

@@ -14,7 +14,7 @@ from collint.domain.splitting import merger
 from collint.domain.variation import EXHAUSTED, UNIFORM, UNKNOWN
 from collint.domain.witness import Site
 from collint.frontend import nodes as n
-from collint.frontend.names import has_call, last_name
+from collint.frontend.names import has_call, last_name, mentioned
 from collint.interpret import names
 from collint.interpret.branches import condition_exits, merge_states, run_arm
 from collint.interpret.frame import YIELDED, Frame, Pending, State
@@ -199,12 +199,20 @@ def _handle(
 
 
 def _run_handler(frame: Frame, handler: n.Handler, site: Site) -> None:
-    """A rank that opens a debugger stops in plain sight, as one that fails does."""
+    """A rank that opens a debugger stops in plain sight, as one that fails does.
+
+    So does one that sends its traceback to the process that launched it.
+    """
     debuggers = frame.machine.program.specs.listed["@debuggers"]
-    if any(type(e) is n.Evaluate and last_name(e.value) in debuggers for e in handler.body):
+    calls = [each.value for each in handler.body if type(each) is n.Evaluate]
+    if any(last_name(each) in debuggers or _sends_a_traceback(each) for each in calls):
         frame.leave("raise", site)
     else:
         frame.run(handler.body)
+
+
+def _sends_a_traceback(call: n.Expression) -> bool:
+    return last_name(call) in ("put", "put_nowait", "send") and "format_exc" in mentioned(call)
 
 
 def _drops_an_item(handler: n.Handler, skipped: Effects) -> bool:

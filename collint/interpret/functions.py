@@ -32,7 +32,7 @@ from collint.interpret.allowances import allowance
 from collint.interpret.binding import Arguments, bind
 from collint.interpret.branches import rejoin, returned
 from collint.interpret.calls import Call
-from collint.interpret.doubts import doubt_arguments
+from collint.interpret.doubts import doubt_arguments, is_named_like_an_exchange
 from collint.interpret.frame import ARGUMENTS, YIELDED, Cell, Frame, Machine, Pending
 from collint.interpret.outside import is_opaque, typed
 from collint.interpret.references import Closure, Member, objects_in
@@ -171,7 +171,7 @@ def _summarise(caller: Frame, closure: Closure, arguments: Arguments, context: i
     result = v.EXTERNAL if _is_left_to_heirs(closure) else _finish(frame)
     effects = tuple(frame.effects)
     machine.excluded.update(refused(effects))
-    if broadcasts(effects):
+    if broadcasts(effects) or _receives_by_hand(frame, function):
         result = mapped(result, partial(_perhaps_received, function))
     if "no-grad" in caller.modes:
         result = mapped(result, _uncut)
@@ -234,6 +234,13 @@ def _may_end_with(call: Call) -> bool:
     function = call.frame.function
     last = function.code.body[-1] if function else None
     return call.frame.arms > 0 or (type(last) is n.Evaluate and last.value is call.node)
+
+
+def _receives_by_hand(frame: Frame, function: Function) -> bool:
+    """Whether it is named like an exchange and takes a message, as from a socket or a store."""
+    calls = frame.machine.program.specs.listed["@receivers"]
+    takes_one = not calls.keys().isdisjoint(function.outline.mentions)
+    return takes_one and is_named_like_an_exchange(frame, function.name)
 
 
 def _perhaps_received(function: Function, leaf: Value) -> Value:
