@@ -85,15 +85,18 @@ def _run_handled(frame: Frame, node: n.Try) -> None:
     failures = [each for line in node.body for each in _run_watched(frame, line, node.handlers)]
     raised = frame.pending[mark:]
     frame.pending[mark:] = [e for e in raised if not any(_caught(h, [e]) for h in node.handlers)]
-    _leave_unless_it_fails(frame, node, mark, raised)
+    handlers = [(each, _meant(each, _caught(each, raised))) for each in node.handlers]
+    for handler, meant in handlers:  # A rank that fails does not take the body's exits.
+        shown = (each.test.variation for each in meant if _shows(each, handler))
+        condition_exits(frame, mark, Test(frame.site(handler.at), variation.join_all(*shown)))
     failed = merge_states(frame, PLAIN_JOIN, before, frame.snapshot()) or before
     frame.run(node.orelse)
     start = min(failures, default=(False, start))[1]
     skipped: Effects = tuple(frame.effects[start:])
     del frame.effects[start:]
     state = frame.take()
-    for handler in reversed(node.handlers):
-        state, skipped = _handle(frame, handler, _caught(handler, raised), failed, state, skipped)
+    for handler, meant in reversed(handlers):
+        state, skipped = _handle(frame, handler, meant, failed, state, skipped)
     frame.restore(state)
     frame.effects += skipped
 
@@ -122,14 +125,6 @@ def _works(frame: Frame, statement: n.If) -> bool:
         has_call(each) and not (isinstance(each, n.Evaluate) and last_name(each.value) in quiet)
         for each in statement.body
     )
-
-
-def _leave_unless_it_fails(frame: Frame, node: n.Try, mark: int, raised: list[Pending]) -> None:
-    """A rank that fails does not take the body's exits."""
-    for handler in node.handlers:
-        failures = (e for e in _meant(handler, _caught(handler, raised)) if _shows(e, handler))
-        varied = variation.join_all(*(each.test.variation for each in failures))
-        condition_exits(frame, mark, Test(frame.site(handler.at), varied))
 
 
 def _shows(failure: Pending, handler: n.Handler) -> bool:
@@ -166,13 +161,12 @@ def _meant(handler: n.Handler, failures: list[Pending]) -> list[Pending]:
 def _handle(
     frame: Frame,
     handler: n.Handler,
-    failures: list[Pending],
+    meant: list[Pending],
     failed: State,
     state: State | None,
     skipped: Effects,
 ) -> tuple[State | None, Effects]:
     site = frame.site(handler.at)
-    meant = _meant(handler, failures)
     varied = variation.join_all(*(each.test.variation for each in meant))
     passes = [each.test.variation for each in meant if MEMORY in each.exceptions]
     if any(each.varies for each in passes) and not varied.traits & EXHAUSTED:

@@ -61,10 +61,11 @@ def result_of(frame: Frame, function: Function, effects: Effects, modes: frozens
     extent = items.extent._replace(additions=0, sample=None)
     ends = [e for e in frame.pending if e.kind == "raise" and _is_an_end(e)]
     notes = frozenset(_RAISES + name for each in ends for name in each.exceptions)
-    if ends and (not frame.alive or extent.is_endless):
+    never_returns = not frame.alive or extent.is_endless
+    if never_returns and ends:
         length = variation.join_all(*(each.test.variation for each in ends)).minus(EXHAUSTED)
         extent = Extent(length.assuming("its reader catches the error at its end"))
-    elif not frame.alive or extent.is_endless:
+    elif never_returns:
         extent = ENDLESS._replace(inner=extent.inner)
     elif extent.length.varies and _is_ended_by_all(effects):
         length = extent.length.doubted(function.site, "the ranks may agree on when it ends")

@@ -62,8 +62,10 @@ def item_of(frame: Frame, value: Value, key: Value, site: Site) -> Value:
         return _one_of(value, site)
     if key.constant is not OTHER and value.elem is not None:
         return told_apart(frame, _by_name(value.elem, key.constant, value, site), key.constant)
-    item = any_value(value._replace(entries=None) if key.constant is not OTHER else value)
-    item = item if key.constant is OTHER else told_apart(frame, item, key.constant)
+    if key.constant is OTHER:
+        item = any_value(value)
+    else:
+        item = told_apart(frame, any_value(value._replace(entries=None)), key.constant)
     return item.viewing(value) if value.kind == v.TENSOR else item
 
 

@@ -33,9 +33,10 @@ def do_next(call: Call) -> Value:
     frame = call.frame
     source = iterable(frame, call.at(0), call.site)
     frame.effects += source.pull
-    item, ended = containers.element(source).fresh(), has_ended(call, source)
+    item = containers.element(source).fresh()
     if source.extent.is_endless:
         return item
+    ended = has_ended(call, source)
     written = call.node and call.node.arguments[0]
     is_new = isinstance(written, nodes.Call | nodes.Comprehension)  # It gives its first item.
     if len(call.args) < 2:

@@ -68,9 +68,9 @@ def _gather_if(call: Call, option: str) -> Test:
     return test
 
 
-def _set_cached(call: Call, flag: Value) -> None:
+def _set(call: Call, field: str, flag: Value) -> None:
     for obj in call.subject.objects:
-        call.frame.write((obj, _IS_CACHED), flag)
+        call.frame.write((obj, field), flag)
 
 
 @handler
@@ -83,7 +83,7 @@ def do_compute_metric(call: Call) -> Value:
         isinstance(o.cls, Class) and program.method(o.cls, "update") for o in objects
     )
     if len(objects) == 1 and not is_fed_unseen:
-        _set_cached(call, _option(call, call.subject, "compute_with_cache"))
+        _set(call, _IS_CACHED, _option(call, call.subject, "compute_with_cache"))
     if gathers_on_compute(call, call.subject):
         return Value(variation.AGREED)
     return Value(variation.source("data", call.site, "this metric keeps to this rank's own data"))
@@ -98,9 +98,8 @@ def do_plot_metric(call: Call) -> Value:
 
 
 def _note_update(call: Call) -> None:
-    _set_cached(call, v.FALSE)
-    for obj in call.subject.objects:
-        call.frame.write((obj, _IS_UPDATED), v.FALSE if call.name == "reset" else v.TRUE)
+    _set(call, _IS_CACHED, v.FALSE)
+    _set(call, _IS_UPDATED, v.FALSE if call.name == "reset" else v.TRUE)
 
 
 @handler
