@@ -58,7 +58,8 @@ class Operation(NamedTuple):
     `announcement` (its input is a constant),
     `countdown` (it tells who is at its last item), `foreign` (torch.distributed has no part in it),
     `starts` (it sets up the job's group), `first` (it does so for the first time),
-    `partly-used` (some of its results are thrown away),
+    `partly-used` (some of its results are thrown away), `logged` (it is put off until the end of
+    the epoch), `flushes` (it makes those that were put off),
     `sooner-or-later` (any one of many batches is enough for a rank to take part)."""
     mismatch: Mismatch | None = None
     cuts: tuple[Cut, ...] = ()

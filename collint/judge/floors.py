@@ -16,7 +16,7 @@ from collint.domain.variation import (
     Variation,
 )
 from collint.domain.witness import Site
-from collint.judge import buffers
+from collint.judge import early
 from collint.judge.loops import VOTES, is_drained
 from collint.judge.measure import Ahead
 from collint.judge.partings import Certainty, Parting
@@ -54,7 +54,7 @@ def capped(parting: Parting, arms: tuple[Stretch, Stretch], ahead: Ahead) -> Par
         floor = Certainty.UNPROVEN
     if _tries_again(parting, ahead) or _polls(choice, arms[0], ahead):
         floor = Certainty.UNPROVEN  # It only tries again, and may then join the others.
-    return buffers.opened(parting._replace(floor=floor, detail=detail), ahead)
+    return early.opened(parting._replace(floor=floor, detail=detail), ahead)
 
 
 def _tells_the_others(parting: Parting, arms: tuple[Stretch, Stretch], ahead: Ahead) -> bool:
@@ -112,7 +112,7 @@ def in_caller(parting: Parting, ahead: Ahead) -> Parting:
     """A handler that nothing follows in its own function matters once a caller runs it again."""
     if parting.detail == _LAST and ahead.loop is not None:
         return parting._replace(floor=Certainty.ASSUMED, detail="")
-    return buffers.followed(parting, ahead)
+    return early.followed(parting, ahead)
 
 
 def _is_issued_anyway(reach: Reach, test: Variation) -> bool:

@@ -30,6 +30,7 @@ _LOGGED, _WATCHED = (PROCESS, "<logged>"), (PROCESS, "<monitored>")
 _FILENAME = "<filename>"
 _NEVER_LOGGED = "some rank never logs it in an epoch"
 _ONCE, _SOONER_OR_LATER = frozenset({"once"}), frozenset({"sooner-or-later"})
+_PUT_OFF, _FLUSHES = frozenset({"logged"}), frozenset({"flushes"})
 _PARAMETERS = (
     "prog_bar",
     "logger",
@@ -84,7 +85,7 @@ def _at_epoch_end(call: Call, kind: str, name: Value) -> None:
     is_repeated = _is_per_batch(hook) or not hook
     assumption = _NEVER_LOGGED if is_repeated else ""
     is_one_name = is_repeated or isinstance(name.constant, str)
-    tags = _ONCE if is_one_name else frozenset()
+    tags = _PUT_OFF | _ONCE if is_one_name else _PUT_OFF
     if is_repeated and _is_training(hook):
         tags |= _SOONER_OR_LATER
     # A test of local data has chosen it. Names that a batch brings along are mostly the same.
@@ -184,14 +185,20 @@ def _is_unreduced(call: Call, hook: str) -> bool:
     return any(frame.machine.exports.get(cls, name) is not None for cls in modules)
 
 
+def flush(call: Call, hook: str) -> None:
+    """Reduce what has been logged for the epoch, if that is still to be done."""
+    if _is_unreduced(call, hook):
+        assumption = "a metric logged with sync_dist is still to be reduced"
+        collectives.emit(call, "all_reduce", assumption=assumption, tags=_ONCE | _FLUSHES)
+        call.frame.write((PROCESS, _pending(hook)), v.FALSE)
+
+
 @handler
 def do_logged_metrics(call: Call) -> Value:
     """By the time of the hooks after an epoch's end, Lightning has reduced the metrics itself."""
     frame, hook = call.frame, current_hook(call.frame)
-    if hook.endswith("_epoch_end") and _is_unreduced(call, hook):
-        assumption = "a metric logged with sync_dist is still to be reduced"
-        collectives.emit(call, "all_reduce", assumption=assumption, tags=_ONCE)
-        frame.write((PROCESS, _pending(hook)), v.FALSE)
+    if hook.endswith("_epoch_end"):
+        flush(call, hook)
     entries = (frame.read(_LOGGED) or v.PLAIN).entries or ()
     known = tuple((name, Value(each.content, v.TENSOR)) for name, each in entries)
     return Value(kind=v.DICT, entries=known, elem=v.PLAIN, key=v.STRING)

@@ -23,7 +23,7 @@ from collint.interpret.model_operations import TRAINING
 from collint.interpret.wrapping import shardings_of
 from collint.libraries.lightning.hooks import Hooks, deciding_test, in_hook, methods, on_first_rank
 from collint.libraries.lightning.loaders import each_loader, own_batches
-from collint.libraries.lightning.logged import watch
+from collint.libraries.lightning.logged import flush, watch
 from collint.libraries.lightning.strategies import is_alone, plans_of, wrap
 from collint.libraries.registry import handler
 
@@ -116,13 +116,19 @@ def _epoch(hooks: Hooks, model: Value, stage: str, loaders: Value) -> None:
     _over(hooks.call, hooks.trainer, stage, loaders, partial(_batch, hooks, model, stage))
 
 
+def _end_epoch(hooks: Hooks, stage: str) -> None:
+    name = f"on_{stage}_epoch_end"
+    hooks.fire(name)
+    flush(hooks.call, name)
+
+
 def _evaluate(hooks: Hooks, model: Value, stage: str, loaders: Value) -> None:
     frame, modes = hooks.call.frame, hooks.call.frame.modes
     frame.modes |= {"no-grad"}
     frame.write(TRAINING, v.FALSE)
     hooks.fire(f"on_{stage}_start")
     _epoch(hooks, model, stage, loaders)
-    hooks.fire(f"on_{stage}_epoch_end")
+    _end_epoch(hooks, stage)
     hooks.fire(f"on_{stage}_end")
     frame.write(TRAINING, v.FLAG)
     frame.modes = modes
@@ -147,7 +153,7 @@ def _train(hooks: Hooks, model: Value) -> None:
         _epoch(hooks, model, "train", training)
         if validation is not None:
             _evaluate(hooks, model, "validation", validation)
-        hooks.fire("on_train_epoch_end")
+        _end_epoch(hooks, "train")
         hooks.save_or_stop()
 
     hooks.of(hooks.module, "configure_optimizers")

@@ -1,7 +1,8 @@
-"""Evaluation through DDP on only some ranks, which is harmless if a forward pass comes next.
+"""A collective that some ranks only make early. It is harmless unless another comes in between.
 
 Without gradients DDP broadcasts its buffers once, and then leaves them out of the pass that
-follows. So those ranks have only made early the broadcast of the others' next pass.
+follows. Lightning reduces an epoch's metrics when they are first read, and reads them itself after
+the hooks for the epoch's end.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from collint.judge.partings import Parting
 from collint.judge.stretches import Reach
 
 _OPEN = "early"
-"""The tag of such a broadcast while it is not known what the other ranks come to.
+"""The tag of such a collective while it is not known what the other ranks come to.
 
 If that stays unknown it is a weak guess: in real projects most such findings were false."""
 
@@ -23,12 +24,15 @@ def opened(parting: Parting, ahead: Ahead) -> Parting:
     if parting.exit and parting.exit.kind != "return":
         return parting
     reaches = (
-        each._replace(tags=each.tags | {_OPEN})
-        if each.tags & {"buffers", "no-grad", "weak"} == {"buffers", "no-grad"}
-        else each
+        each._replace(tags=each.tags | {_OPEN}) if _is_due_anyway(each) else each
         for each in parting.reaches
     )
     return followed(parting._replace(reaches=tuple(reaches)), Ahead() if parting.exit else ahead)
+
+
+def _is_due_anyway(reach: Reach) -> bool:
+    tags = reach.tags
+    return "weak" not in tags and ("flushes" in tags or tags >= {"buffers", "no-grad"})
 
 
 def followed(parting: Parting, ahead: Ahead) -> Parting:
@@ -50,6 +54,8 @@ def _met(early: Reach, ahead: Ahead) -> Reach:
 
 
 def _pairs(later: Reach, early: Reach) -> bool:
+    if "flushes" in early.tags:
+        return not later.tags.isdisjoint(("flushes", "logged"))
     ours, theirs = early.operation.sharding, later.operation.sharding
     is_same_model = ours and theirs and ours.witness[-1:] == theirs.witness[-1:]
     return "buffers" in later.tags and bool(is_same_model)
