@@ -21,8 +21,8 @@ from collint.domain.witness import Site
 
 MESH = "mesh:"
 """Starts the name of a mesh dimension. Two of these are known to be independent."""
-MIXED = "groups:"
-"""Starts the name of an axis that stands for several families of groups."""
+_MIXED = "mixed:"
+"""Starts the name of a second axis, which says that the first stands for several families."""
 STAGES = frozenset(MESH + name for name in ("pp", "pipe", "pipeline"))
 """The usual names of the axis along which ranks hold different parts of a model."""
 
@@ -47,15 +47,23 @@ def mesh_group(*dimensions: str) -> Group:
     return Group(frozenset(MESH + name for name in dimensions), "mesh")
 
 
+def mixed(group: Group) -> Group:
+    """Two such groups need not be the same one, nor lie along the same axis."""
+    if group.role != "other":
+        return group
+    marks = (_MIXED + each.removeprefix(_MIXED) for each in group.axes)
+    return group._replace(axes=group.axes.union(marks))
+
+
 def meets(variation: Variation, group: Group) -> bool | None:
     """Whether the members of the group disagree on something, or None if nobody can tell."""
     if group.role == "world":
         return True
     if group.axes and group.axes <= variation.shared:
         return False
-    if common := variation.axes & group.axes:
-        is_mixed = variation.cause == "rank" and all(each.startswith(MIXED) for each in common)
-        return None if is_mixed else True
+    if variation.axes & group.axes:
+        is_mixed = any(each.startswith(_MIXED) for each in variation.axes | group.axes)
+        return None if is_mixed and variation.cause == "rank" else True
     if EVERY_AXIS not in variation.axes:
         if variation.cause == "data" and group.role == "model":
             return True

@@ -100,18 +100,23 @@ def do_new_group(call: Call) -> Value:
         collectives.emit(call, "new_group", mismatch=mismatch)
     if members is None or members.extent.sample == samples.RANKS:
         return v.reference(WORLD)
-    site, family = call.site, groups.MIXED if _is_for_callers(call) else "group:"
-    axis = f"{family}{site.path}:{site.scope}:{site.node}"
-    return v.reference(Group(frozenset({axis}), "other"))
+    site = call.site
+    axis = f"group:{site.path}:{site.scope}:{site.node}"
+    family = Group(frozenset({axis}), "other")
+    return v.reference(groups.mixed(family) if _serves_several(call, axis) else family)
 
 
-def _is_for_callers(call: Call) -> bool:
-    """A helper that is told the members makes the groups of every family."""
-    function = call.frame.function
-    if function is None or function is call.frame.machine.entry:
+def _serves_several(call: Call, axis: str) -> bool:
+    """Whether a helper is told the members, or has made groups for another caller before."""
+    frame, function = call.frame, call.frame.function
+    if function is None or function is frame.machine.entry:
         return False
+    cell, caller = (PROCESS, f"<?{axis}>"), v.literal(frame.context)
+    first = frame.read(cell) or caller
+    frame.write(cell, first)
     members = last_name(call.written("ranks"))
-    return any(each.name == members for each in function.code.parameters)
+    is_told = any(each.name == members for each in function.code.parameters)
+    return is_told or frame.context not in first.literals
 
 
 @handler
