@@ -111,8 +111,7 @@ class Parting(NamedTuple):
         variation = self.variation
         if variation.level < PROVEN or variation.cause != "data":
             return ""
-        is_of_keys = not ~variation.traits & (KEYS | IMPLIED)
-        if (self.kind == "length" and not is_of_keys) or variation.traits & EXHAUSTED:
+        if (self.kind == "length" and not variation.traits & KEYS) or variation.traits & EXHAUSTED:
             is_far = len(variation.witness) > MAX_STEPS_OF_CONTENT
             return "the counts do not come out equal" if is_far else ""
         return "" if variation.traits & (OUTPUT | TOKEN) else "the ranks' data differ in this"
