@@ -50,7 +50,7 @@ def own_sample(item: Value, local: Variation) -> Value:
     """An item of the data that only this rank has. Unless its length is known, that differs too."""
     shape = item.extent
     is_even = shape.length.traits & FITTED and not shape.length.varies
-    if (shape.sample is None and not is_even) or item.kind == v.DICT:
+    if (shape.sample is None and not is_even and not shape.is_endless) or item.kind == v.DICT:
         ragged = local.assuming("its items differ in length").plus(RAGGED)
         own = ragged if item.kind != v.DICT else shape.length
         shape = shape._replace(length=variation.join(shape.length, own), inner=ragged)

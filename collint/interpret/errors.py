@@ -85,7 +85,8 @@ def _run_handled(frame: Frame, node: n.Try) -> None:
     failures = [each for line in node.body for each in _run_watched(frame, line, node.handlers)]
     raised = frame.pending[mark:]
     frame.pending[mark:] = [e for e in raised if not any(_caught(h, [e]) for h in node.handlers)]
-    handlers = [(each, _meant(each, _caught(each, raised))) for each in node.handlers]
+    live = (each for each in node.handlers if not _awaits_no_end(node, each, raised))
+    handlers = [(each, _meant(each, _caught(each, raised))) for each in live]
     for handler, meant in handlers:  # A rank that fails does not take the body's exits.
         shown = (each.test.variation for each in meant if _shows(each, handler))
         condition_exits(frame, mark, Test(frame.site(handler.at), variation.join_all(*shown)))
@@ -99,6 +100,13 @@ def _run_handled(frame: Frame, node: n.Try) -> None:
         state, skipped = _handle(frame, handler, meant, failed, state, skipped)
     frame.restore(state)
     frame.effects += skipped
+
+
+def _awaits_no_end(node: n.Try, handler: n.Handler, raised: list[Pending]) -> bool:
+    """Whether it is there for a `next` whose items never run out."""
+    if handler.exceptions != ("StopIteration",) or _caught(handler, raised):
+        return False
+    return "next" in mentioned(node.body)
 
 
 def _run_watched(
