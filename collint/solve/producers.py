@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from collint.domain.effects import BACKWARD, FORWARD
 from collint.domain.groups import meets
@@ -10,31 +10,50 @@ from collint.domain.variation import ASSUMED, EXHAUSTED, IMPLIED, LOCAL_BY_DEFAU
 from collint.domain.witness import Grown
 from collint.index.layout import top_folder
 from collint.index.program import Program
+from collint.index.scripts import Scripts
 from collint.interpret.frame import Producer
 from collint.interpret.iteration import UNKNOWN_DATASET, UNKNOWN_SAMPLER
 from collint.judge.partings import Certainty, Parting
 
 
-def with_candidates(program: Program, parting: Parting, producers: Collection[Producer]) -> Parting:
+def with_candidates(
+    program: Program, partings: Sequence[Parting], producers: Collection[Producer]
+) -> Iterator[Parting]:
     """An unproven loop becomes a warning if an uneven producer could be what it reads."""
-    is_open = parting.kind == "length" or parting.variation.traits & EXHAUSTED
-    if (
-        not is_open
-        or parting.variation.varies
-        or parting.loop is None
-        or not _reads_a_loader(program, parting)
-    ):
-        return parting
-    home = program.modules[parting.site.path]
-    fitting = [
-        each
-        for each in producers
-        if program.can_meet(program.modules[each.site.path], home)
-        and top_folder(each.site.path) == top_folder(home.path)
-        and _fills_the_gap(each, parting)
-    ]
-    if not fitting:
-        return parting
+    loops = [each for each in partings if _is_open(program, each)]
+    homes = {each: _homes(program, each, loops) for each in _unclaimed(producers, partings)}
+    for each in partings:
+        near = (producer for producer, paths in homes.items() if each.site.path in paths)
+        fitting = [producer for producer in near if _fills_the_gap(producer, each)]
+        yield _supplied(each, fitting) if fitting and _is_open(program, each) else each
+
+
+def _is_open(program: Program, parting: Parting) -> bool:
+    can_run_out = parting.kind == "length" or parting.variation.traits & EXHAUSTED
+    if not can_run_out or parting.variation.varies or parting.loop is None:
+        return False
+    words = program.specs.listed["@loader-names"]
+    return (
+        "loader" in parting.loop.tags
+        or any(word in name.lower() for word in words for name in parting.loop.names)
+        or parting.kind != "length"
+    )
+
+
+def _homes(program: Program, producer: Producer, loops: Iterable[Parting]) -> set[str]:
+    """The files whose loops it can feed. If one of them imports it, other jobs have their own."""
+    scripts, source = program.service(Scripts), program.modules[producer.site.path]
+    near = {
+        home
+        for home in (program.modules[each.site.path] for each in loops)
+        if program.can_meet(source, home) and top_folder(source.path) == top_folder(home.path)
+    }
+    if tied := {each for each in near if scripts.are_tied(each, source)}:
+        near = {each for each in near if each in tied or not scripts.is_job(each)}
+    return {each.path for each in near}
+
+
+def _supplied(parting: Parting, fitting: Iterable[Producer]) -> Parting:
     producer = min(fitting, key=lambda each: (-each.length.level, each.name, each.site))
     length = producer.length._replace(
         level=ASSUMED,
@@ -60,17 +79,7 @@ def _fills_the_gap(producer: Producer, parting: Parting) -> bool:
     return (UNKNOWN_DATASET if "Sampler" in producer.name else UNKNOWN_SAMPLER) not in missing
 
 
-def _reads_a_loader(program: Program, parting: Parting) -> bool:
-    assert parting.loop is not None
-    words = program.specs.listed["@loader-names"]
-    return (
-        "loader" in parting.loop.tags
-        or any(word in name.lower() for word in words for name in parting.loop.names)
-        or parting.kind != "length"
-    )
-
-
-def unclaimed(producers: Collection[Producer], partings: Collection[Parting]) -> list[Producer]:
+def _unclaimed(producers: Collection[Producer], partings: Collection[Parting]) -> list[Producer]:
     """The producers whose own loops have not been found. One that has a loop is not lost.
 
     Only those count that filter or pack. A plain split is mostly padded in a way that was missed.

@@ -33,7 +33,7 @@ from collint.solve.coverage import (
     of_sources,
 )
 from collint.solve.entry_points import first_round, last_round, second_round
-from collint.solve.producers import unclaimed, with_candidates
+from collint.solve.producers import with_candidates
 from collint.solve.runner import Runner
 from collint.solve.solution import Solution
 from collint.solve.units import Outcome, Result, Unit
@@ -144,9 +144,8 @@ def _gather(
             partings += _faults_of_test(outcome, counted) if is_test else counted
         notes.update(each for each in result.notes if not is_test or is_test_file(each.site.path))
     produced = {one for each in of_sources(results) for one in each.producers}
-    producers = unclaimed(produced, partings)
     return Solution(
-        tuple(with_candidates(program, each, producers) for each in excusing_leaders(partings)),
+        tuple(with_candidates(program, [*excusing_leaders(partings)], produced)),
         tuple(sorted(notes)),
         program.unmatched,
         tuple(fault for each in results.values() for fault in each.faults),
