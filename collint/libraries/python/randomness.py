@@ -57,8 +57,8 @@ def _family_of(call: Call) -> str:
     return next((each for each in _FAMILIES if call.spec.name.startswith(each)), "python")
 
 
-def draw(call: Call, family: str) -> Variation:
-    """Whether a draw differs by rank. Torch's generator is nearly always seeded somewhere."""
+def draw(call: Call, family: str, *, picks_data: bool = False) -> Variation:
+    """Whether a draw differs by rank. Torch's mostly make weights, which a wrapper then shares."""
     generator = call.given("generator") or call.receiver
     seed = call.field("<seed>", generator) if generator else None
     if generator is not None and generator.objects:
@@ -66,7 +66,7 @@ def draw(call: Call, family: str) -> Variation:
     seed = call.frame.read((PROCESS, f"<seed {family}>"))
     if seed is not None:
         return seed.content
-    if family == "torch":
+    if family == "torch" and not picks_data:
         return UNIFORM
     note = "nothing has seeded these random numbers"
     if call.frame.machine.script is None or call.frame.machine.program.may_seed(call.frame.module):

@@ -101,7 +101,8 @@ def do_loader(call: Call) -> Value:
     )
     if sampler is None or (is_stream and None in sampler.literals):
         source = stream_of(call, dataset)
-        item = _picked(call, containers.element(source), _shuffled(call))
+        order = _shuffled(call) if call.flag("shuffle") else UNIFORM
+        item = _picked(call, containers.element(source), order)
         source = source if sampler is None else _or_by_sampler(call, source, dataset, sampler)
     else:
         source = stream_of(call, sampler)
@@ -157,7 +158,7 @@ def _or_by_sampler(call: Call, stream: Value, dataset: Value, sampler: Value) ->
 
 def _shuffled(call: Call) -> Variation:
     """Ranks that all load the whole dataset get their own batches from their own seeds."""
-    seed = draw(call, "torch") if call.flag("shuffle") else UNIFORM
+    seed = draw(call, "torch", picks_data=True)
     return seed if seed.varies else UNIFORM
 
 
@@ -252,6 +253,11 @@ def do_indices(call: Call) -> Value:
     drawn = call.given("num_samples") or length(call.frame, call.subject, call.site)
     count = drawn.content.minus(variation.COUNT)
     return v.many(v.FLAG, Extent(count if count.level != GIVEN else UNIFORM), v.STREAM)
+
+
+@handler
+def do_random_indices(call: Call) -> Value:
+    return do_indices(call)._replace(elem=Value(_shuffled(call), v.NUMBER))
 
 
 @handler
