@@ -207,8 +207,20 @@ class Imports:
             return self._starred(module, name)
         binding = module.tree.bindings[name]
         if isinstance(binding, nodes.Import):
-            return self.imported(module, binding)
+            first = self.imported(module, binding)
+            return self._best_known(module, name, first) if isinstance(first, External) else first
         return Variable(module, name) if binding is None else module.defined(binding)
+
+    def _best_known(self, module: Module, name: str, first: External) -> Symbol:
+        """Imports that stand in for each other do the same, so any that is modelled will do."""
+        if first.spec is not None:
+            return first
+        ways = (self.imported(module, each) for each in module.tree.imports if each.name == name)
+        return max(
+            (each for each in ways if isinstance(each, External)),
+            key=lambda each: (bool(each.spec), each.name.partition(".")[0] in self.specs.roots),
+            default=first,
+        )
 
     def _starred(self, module: Module, name: str) -> Symbol | None:
         for statement in module.star_imports:
