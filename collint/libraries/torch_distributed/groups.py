@@ -17,7 +17,7 @@ from collint.interpret.aliases import mutate
 from collint.interpret.calls import Call
 from collint.interpret.collectives import group_of
 from collint.interpret.facets import rank_in, size_of_group
-from collint.interpret.frame import PROCESS
+from collint.interpret.frame import PROCESS, Frame
 from collint.libraries.registry import handler
 
 _DESTROYED = (PROCESS, "<?destroyed>")
@@ -39,9 +39,11 @@ def _group(call: Call) -> Group:
 @handler
 def do_init_group(call: Call) -> Value:
     call.frame.machine.has_ranks = True
-    is_first = call.frame.read(_DESTROYED) is None and not call.frame.machine.wrappings
+    destroyed = call.frame.read(_DESTROYED)
+    is_first = destroyed is None and not call.frame.machine.wrappings
     tags = frozenset({"starts", "first"} if is_first else {"starts"})
-    call.frame.effects.append(Operation(UNSEEN, WORLD, call.site, call.name, tags=tags))
+    if destroyed != v.FLAG:  # Otherwise it only makes sure of a group that may be there.
+        call.frame.effects.append(Operation(UNSEEN, WORLD, call.site, call.name, tags=tags))
     call.frame.write(_DESTROYED, v.FALSE)
     return v.NONE
 
@@ -56,7 +58,18 @@ def do_destroy_group(call: Call) -> Value:
 @handler
 def do_is_initialized(call: Call) -> Value:
     """The run is distributed, until its group has surely been destroyed."""
-    return v.FALSE if call.frame.read(_DESTROYED) == v.TRUE else v.TRUE
+    destroyed = call.frame.read(_DESTROYED)
+    if destroyed is None and _may_be_first(call.frame):
+        call.frame.write(_DESTROYED, v.FLAG)
+        return v.FLAG
+    return v.FALSE if destroyed == v.TRUE else v.TRUE
+
+
+def _may_be_first(frame: Frame) -> bool:
+    """Whether a function that starts the group itself runs where no caller can have done so."""
+    function, machine = frame.function, frame.machine
+    starts = function is not None and "init_process_group" in function.outline.mentions
+    return starts and (machine.script is not None or function is machine.entry)
 
 
 @handler
