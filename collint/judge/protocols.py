@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from collint.domain.effects import BACKWARD, FORWARD, UNSEEN, Choice, Effect, Invoke
 from collint.domain.samples import EVERYONE
 from collint.domain.variation import COUNT, FITTED, FOLDED, GAP, IMPLIED
+from collint.domain.witness import Site
 from collint.judge.partings import Certainty, Parting
 from collint.judge.stretches import Stretch
 
@@ -19,8 +20,8 @@ def settle(steps: Sequence[Step]) -> list[Parting]:
     """The partings of a sequence that nothing else in it makes up for."""
     found = [(index, each) for index, (_, _, partings) in enumerate(steps) for each in partings]
     # A manager that lets one rank go first has both its turns in one place, and they pair up.
-    turns = {(each.via, each.site, issuers(each)) for _, each in found if each.kind == "branch"}
-    places = Counter(turn[:2] for turn in turns)
+    turns = {(_place(each), issuers(each)) for _, each in found if each.kind == "branch"}
+    places = Counter(place for place, _ in turns)
     settled: set[int] = set()
     staggered = []
     for i in range(len(found)):
@@ -28,7 +29,7 @@ def settle(steps: Sequence[Step]) -> list[Parting]:
             (start, first), (end, second) = found[i], found[j]
             if (
                 start == end
-                or (places[second.via, second.site] > 1 and second.site != first.site)
+                or (places[_place(second)] > 1 and _place(second) != _place(first))
                 or _has_left(first, steps[start][0])
                 or not _share_a_collective(first, second)
             ):
@@ -63,6 +64,10 @@ def settle(steps: Sequence[Step]) -> list[Parting]:
                 settled |= {i, j}
                 staggered += (each._replace(floor=Certainty.UNPROVEN) for each in (first, second))
     return [each for i, (_, each) in enumerate(found) if i not in settled] + staggered
+
+
+def _place(parting: Parting) -> Site:
+    return parting.via or parting.site
 
 
 def _is_in_time(short: Parting, padding: Parting, between: Sequence[Step]) -> bool:
