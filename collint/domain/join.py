@@ -71,6 +71,8 @@ class Join:
     def _parts(
         self, a: Value, b: Value, depth: int
     ) -> tuple[tuple[Value, ...] | None, v.Entries | None, Value | None, Value | None]:
+        if a.may_be_unseen != b.may_be_unseen:
+            a, b = (a, _opened(b)) if a.may_be_unseen else (_opened(a), b)
         if a.items is not None and b.items is not None:
             items = self.items(a.items, b.items, depth)
             if items is not None:
@@ -118,6 +120,15 @@ class Join:
 
     def finish(self, a: Value, b: Value, joined: Value) -> Value:
         return joined
+
+
+def _opened(value: Value) -> Value:
+    """A container whose parts may just as well be something else."""
+    return value._replace(
+        items=value.items and tuple(join(each, v.PLAIN) for each in value.items),
+        entries=value.entries and tuple((name, join(x, v.PLAIN)) for name, x in value.entries),
+        elem=value.elem and join(value.elem, v.PLAIN),
+    )
 
 
 def _sample(a: Value, b: Value) -> Sample | None:

@@ -127,6 +127,12 @@ class Value(RecursiveTuple):
         return [ref for ref in refs if type(ref) is Object]
 
     @property
+    def may_be_unseen(self) -> bool:
+        """Whether it can be something from out of sight, as `options or {"steps": 1}` can."""
+        is_read = "stored" in self.notes
+        return is_read or any(obj.cls is None and not obj.is_built for obj in self.objects)
+
+    @property
     def exact_items(self) -> tuple[Value, ...] | None:
         if self.items is None or any("absent" in item.notes for item in self.items):
             return None

@@ -39,6 +39,7 @@ _LISTS = (
     "@switches",
     "@parallel-packages",
     "@own-transport",
+    "@overriders",
     "@printers",
     "@debuggers",
     "@conversions",

@@ -22,6 +22,7 @@ from collint.interpret.frame import PROCESS, Frame
 from collint.interpret.freezing import set_trainable
 from collint.interpret.items import told_apart
 from collint.interpret.iteration import consume, has_method
+from collint.interpret.overrides import override_fields
 from collint.interpret.references import Member
 from collint.interpret.switches import set_switch
 
@@ -102,6 +103,8 @@ def set_attribute(frame: Frame, owner: Value, name: str, value: Value) -> None:
     if name == "data" and not any(isinstance(obj.cls, Class) for obj in owner.objects):
         mutate(frame, owner, owner._replace(content=value.content))
         return
+    if name == "__dict__":
+        override_fields(frame, owner)
     if name == "requires_grad":
         set_trainable(frame, owner, value)
     if owner.sharding and name == "require_backward_grad_sync":
@@ -160,6 +163,8 @@ def set_item(frame: Frame, owner: Value, key: Value, item: Value, site: Site) ->
     if owner.objects and all(has_method(frame, obj, "__setitem__") for obj in owner.objects):
         call_method(frame, owner, "__setitem__", site, key, item)
     elif not any(isinstance(ref, External) for ref in owner.refs):
+        if any(obj.name == "__dict__" for obj in owner.objects):
+            override_fields(frame, owner)
         write_in_place(frame, owner, with_item(owner, key, item, site), site)
 
 

@@ -126,9 +126,10 @@ def _call(call: Call, callee: Value, ref: Hashable) -> Value:
 def _call_wrapper(call: Call, callee: Value, ref: Hashable) -> Value:
     frame = call.frame
     match ref:
-        case Partial(inner, arguments, keywords):
+        case Partial(inner, arguments, keywords, more):
             merged = call.with_args((*arguments, *call.args))
             merged.keywords = {**dict(keywords), **call.keywords}
+            merged.more_keywords = call.more_keywords or more
             return merged.run(inner)
         case Unbound(spec, name):
             return call.with_args(call.args[1:]).run(v.reference(Member(spec, call.at(0), name)))

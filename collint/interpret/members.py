@@ -198,7 +198,7 @@ def _with_receiver(function: Value, receiver: Value) -> Value:
         if isinstance(ref, Closure) and ref.receiver is None:
             return ref._replace(receiver=plain)
         if isinstance(ref, Partial) and ref.is_method:
-            return Partial(ref.callee, (plain, *ref.arguments), ref.keywords)
+            return ref._replace(arguments=(plain, *ref.arguments), is_method=False)
         return Partial(v.reference(ref), (plain,)) if isinstance(ref, tuple) else ref
 
     return function._replace(refs=tuple(map(bind, function.refs))) if function.refs else function

@@ -50,6 +50,7 @@ class Partial(NamedTuple):
     callee: Value
     arguments: tuple[Value, ...] = ()
     keywords: tuple[tuple[str, Value], ...] = ()
+    more_keywords: Value | None = None
     is_method: bool = False
     """In a class, it takes the receiver ahead of its arguments."""
 

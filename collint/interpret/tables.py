@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collint.domain import constants, variation
 from collint.domain import values as v
-from collint.domain import variation
 from collint.domain.budgets import MAX_ITEMS
 from collint.domain.constants import OTHER, closed
 from collint.domain.extent import Extent
@@ -19,6 +19,7 @@ from collint.interpret.containers import (
     concatenated,
     element,
     keyed,
+    part_of,
     present,
 )
 
@@ -37,7 +38,32 @@ def with_entry(value: Value, key: Value, item: Value, site: Site) -> Value:
     if names and all(map(value.entry, names)):
         chosen = ((each, join(old, item) if each in names else old) for each, old in entries)
         return value._replace(entries=tuple(chosen))
+    value = value if names else _unsettled(value, item, site)
     return with_key(value, key, site)._replace(elem=join(value.elem, item) if value.elem else item)
+
+
+def _unsettled(table: Value, new: Value, site: Site) -> Value:
+    """A table of defaults, once `new` may have been stored under any of its keys."""
+    if not table.entries:
+        return table
+    given = new.content.doubted(site, "which key this sets is not known")
+    content = given if given.level >= variation.UNKNOWN else UNIFORM
+
+    def entry(old: Value) -> Value:
+        if old.refs or OTHER in old.literals:
+            return _unsettled(old, v.PLAIN, site) if old.kind == v.DICT else old
+        literals = constants.join(old.literals, constants.ANYTHING)
+        either = variation.join(old.content, content)
+        return old._replace(content=either, literals=literals, sample=None)
+
+    return table._replace(entries=tuple((name, entry(old)) for name, old in table.entries))
+
+
+def _under_other_keys(table: Value) -> Value | None:
+    """What it holds besides its entries, if anything."""
+    if table.kind != v.DICT:
+        return any_value(table)
+    return table.elem or (part_of(table) if table.may_be_unseen else None)
 
 
 def with_key(value: Value, key: Value, site: Site) -> Value:
@@ -77,7 +103,7 @@ def updated(value: Value, other: Value) -> Value:
     for name, item in other.entries or ():
         is_optional = "absent" in item.notes and name in entries
         entries[name] = join(entries[name], present(item)) if is_optional else item
-    rest = other.elem if other.kind == v.DICT else any_value(other)
+    rest = _under_other_keys(other)
     is_raw = other.kind != v.DICT and "raw" in other.notes
     length = UNIFORM if is_raw else other.extent.length
     is_larger = rest is not None or len(entries) > len(value.entries or ())
@@ -99,9 +125,9 @@ def updated(value: Value, other: Value) -> Value:
 
 def overlaid(value: Value, other: Value, site: Site) -> Value:
     """The same, where keys of `other` that are not known may replace what is there."""
-    rest = other.elem if other.kind == v.DICT else any_value(other)
+    rest = _under_other_keys(other)
     if rest is not None and (value.elem or value.entries):
-        value = mapped(value, lambda old: overwritten(old, rest, site))
+        value = _unsettled(mapped(value, lambda old: overwritten(old, rest, site)), rest, site)
     both = updated(value, other)
     length = topped_up(topped_up(both.extent.length, any_key(value), site), any_key(other), site)
     return both._replace(extent=both.extent._replace(length=length))

@@ -20,6 +20,7 @@ from collint.interpret.doubts import doubt_arguments, is_named_like_an_exchange
 from collint.interpret.instances import inputs_of
 from collint.interpret.model_guesses import run_given_model, unseen_part
 from collint.interpret.outside import guessed, is_opaque
+from collint.interpret.overrides import override_fields
 from collint.interpret.references import Closure, Managed, Partial
 from collint.interpret.wrapping import shardings_of
 
@@ -29,7 +30,7 @@ def call_unknown(call: Call, receiver: Value | None) -> Value:
     arguments = call.operands
     if receiver is None or receiver.kind == v.ANY:
         run_given_model(call)
-        _communicate_if_so_named(call, receiver)
+        _communicate_if_so_named(call)
     if receiver is not None and _is_data(receiver):
         return _method_of_data(call, receiver, arguments)
     doubt_arguments(call, receiver)
@@ -37,6 +38,8 @@ def call_unknown(call: Call, receiver: Value | None) -> Value:
         _hand_over(call, argument)
     if receiver is not None and call.is_statement:
         feed(call, receiver)
+        if call.name.partition("_")[0] in frame.machine.program.specs.listed["@overriders"]:
+            override_fields(frame, receiver)
     if receiver is not None and _may_communicate(call, receiver):
         frame.effects.append(Operation(UNSEEN, WORLD, call.site, call.name))
     given = v.derived([*inputs_of(call), *filter(None, [receiver])])
@@ -63,10 +66,10 @@ def call_unknown(call: Call, receiver: Value | None) -> Value:
     return guessed(frame, result, call.name, call.site) if not call.args else result
 
 
-def _communicate_if_so_named(call: Call, receiver: Value | None) -> None:
-    """A `barrier` of an unknown object is one of the whole job, unless the call names a group."""
+def _communicate_if_so_named(call: Call) -> None:
+    """An unknown `barrier` is one of the whole job, unless the call names a group."""
     listed = call.frame.machine.program.specs.listed
-    if receiver is None or call.name not in listed["@collective-names"]:
+    if call.name not in listed["@collective-names"]:
         return
     words = {word for name in mentioned(call.node) | {*call.keywords} for word in name.split("_")}
     group = WORLD if words.isdisjoint(listed["@group-names"]) else Group(frozenset(), "other")

@@ -24,6 +24,7 @@ from collint.interpret.doubts import doubt_fields
 from collint.interpret.expressions import get_item
 from collint.interpret.iteration import consume
 from collint.interpret.outside import is_opaque, optional_input
+from collint.interpret.overrides import override_fields, override_globals
 from collint.interpret.references import Record
 from collint.interpret.subscripts import picked
 from collint.interpret.unknown_calls import call_unknown, feed
@@ -118,9 +119,11 @@ def do_update(call: Call) -> Value:
         return _change(call, _counted(call, owner))
     if owner.kind == v.DICT:
         return _change(call, tables.overlaid(owner, _dict_of(call), call.site))
+    override_fields(call.frame, owner)
     for obj in owner.objects:
-        if obj.name == "__dict__" and obj.parent is not None:
-            obj.parent.is_open = True
+        if obj.name == "globals" and obj.parent is None:
+            override_globals(call.frame)
+        elif obj.name == "__dict__" and obj.parent is not None:
             _set_fields(call, v.reference(obj.parent), _dict_of(call))
     feed(call, owner)
     return v.NONE
@@ -237,7 +240,7 @@ def _look_up(call: Call, owner: Value, key: Value, default: Value) -> Value:
         return entry
     owner = owner.without("defaulting")  # `get` adds no key.
     is_closed = owner.kind == v.DICT and owner.elem is None and owner.entries is not None
-    is_closed = is_closed and "raw" not in owner.notes
+    is_closed = is_closed and "raw" not in owner.notes and not owner.may_be_unseen
     if entry is None and is_closed and (name is not OTHER or not owner.entries):
         return default
     item = get_item(call.frame, owner, key, call.site)
@@ -287,7 +290,7 @@ def _dict_of(call: Call) -> Value:
         is_pairs = source.kind >= v.TUPLE and source.kind != v.DICT
         result = _from_pairs(call, source) if is_pairs else tables.updated(result, source)
     if call.more_keywords is not None:
-        result = tables.updated(result, call.more_keywords)
+        result = tables.overlaid(result, call.more_keywords, call.site)
     return tables.updated(result, v.mapping(call.keywords.items()))
 
 

@@ -85,6 +85,8 @@ def do_replace(call: Call) -> Value:
     twin = do_copy(call)
     for name, value in call.keywords.items():
         set_attribute(call.frame, twin, name, value)
+    for obj in twin.objects if call.more_keywords else ():
+        obj.is_open = True
     return twin
 
 

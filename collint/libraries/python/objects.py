@@ -12,6 +12,7 @@ from collint.domain.patterns import may_spell, pattern_of
 from collint.domain.sharding import wrapped_with
 from collint.domain.splitting import Split
 from collint.domain.values import Value
+from collint.frontend.nodes import TOP_LEVEL
 from collint.index.symbols import Class, External, Module
 from collint.interpret import containers, names
 from collint.interpret.assignments import set_attribute
@@ -22,6 +23,7 @@ from collint.interpret.facets import STRATEGIES
 from collint.interpret.frame import PRESENCE
 from collint.interpret.narrowing import is_one_of
 from collint.interpret.outside import is_opaque
+from collint.interpret.overrides import override_fields, override_globals
 from collint.interpret.references import Closure, Member, Partial, Super, Unresolved
 from collint.interpret.wrapping import SOME_PART, shardings_of
 from collint.libraries.python.imports import Choices
@@ -109,9 +111,16 @@ def do_setattr(call: Call) -> Value:
         return v.NONE
     if call.at(2).content.traits & variation.SYNCED:
         doubt_fields(call.frame, owner, call.site)
-    for obj in owner.objects:
-        obj.is_open = True
+    override_fields(call.frame, owner)
     call.frame.machine.open_classes.update(ref for ref in owner.refs if isinstance(ref, Class))
+    return v.NONE
+
+
+@handler
+def do_exec(call: Call) -> Value:
+    """At the top of a script, it is a way to read settings."""
+    if call.frame.scope_key == TOP_LEVEL:
+        override_globals(call.frame)
     return v.NONE
 
 
@@ -216,7 +225,8 @@ def _partial(call: Call) -> Partial:
         return value if _depth(value) < MAX_NESTED_PARTIALS else v.PLAIN
 
     keywords = tuple((name, held(each)) for name, each in call.keywords.items())
-    return Partial(held(call.at(0)), tuple(map(held, call.args[1:])), keywords)
+    arguments = tuple(map(held, call.args[1:]))
+    return Partial(held(call.at(0)), arguments, keywords, call.more_keywords)
 
 
 def _depth(value: Value) -> int:
