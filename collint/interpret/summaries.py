@@ -241,7 +241,8 @@ def _borrowed(summary: Summary, key: Key, site: Site, *, is_alike: bool) -> Summ
     result = mapped(summary.result, change)
     if result.kind > v.TUPLE:
         length = result.extent.length.doubted(site, missing)
-        result = result._replace(extent=result.extent._replace(length=length))
+        length = variation.unknown(site, missing) if result.extent.is_endless else length
+        result = result._replace(extent=result.extent._replace(length=length, is_endless=False))
     if not is_alike and not summary.is_quiet:
         summary = summary._replace(
             effects=(Invoke(site, key.function.name, summary.effects, "guess"),)

@@ -124,3 +124,11 @@ def test_a_cap_does_not_hide_a_hang(write):
 def test_a_cap_on_work_is_counted(write):
     notes = analysed({"main.py": write(LOCAL, SAME)}).notes
     assert "unfinished" in [kind for kind, *_ in notes]
+
+
+def test_a_borrowed_stream_is_not_taken_to_be_endless():
+    stream = f"def stream(rows):\n{COSTLY}    yield from rows"
+    endless = [f"    stream(itertools.cycle(options.rows{index}))" for index in range(8)]
+    loop = "    for _ in stream(iter(options.rows)):\n        dist.barrier()"
+    text = lines("import itertools", stream, "def main(options):", *endless, loop)
+    assert len(analysed({"main.py": text}).unproven) == 1
