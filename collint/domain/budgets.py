@@ -66,6 +66,10 @@ MAX_CALLS_TO_MATTER = 3
 """Calls from a function to something distributed, for it to be run as an entry point. In a large
 project nearly everything gets there in the end."""
 
+MAX_NAMES_IN_A_SHORT_CALLER = 20
+"""Names in a method that is run again to give a helper its arguments. To rerun the long ones too
+would add a tenth to a cold check."""
+
 MAX_UNROLLED = 12
 """Known items for which a loop's body is interpreted once each, as for a list of hooks."""
 

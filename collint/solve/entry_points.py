@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Container, Iterable, Mapping
 from functools import partial
 
-from collint.domain.budgets import MAX_OVERRIDES
+from collint.domain.budgets import MAX_NAMES_IN_A_SHORT_CALLER, MAX_OVERRIDES
 from collint.frontend.nodes import TOP_LEVEL
 from collint.index.layout import is_test_file
 from collint.index.program import Program
@@ -87,6 +87,7 @@ def _methods(program: Program, cls: Class, wanted: Container[str]) -> list[Funct
     own = [e for e in cls.methods.values() if e.key in wanted and not e.name.endswith("=")]
     if not own:
         return []
+    own += _own_callers(cls, own)
     bases = [base for base in program.lineage(cls)[1:] if isinstance(base, Class)]
     # Running a large family's shared loop for each member would take minutes.
     is_crowded = any(len(program.subclasses(base)) > MAX_OVERRIDES for base in bases)
@@ -106,6 +107,18 @@ def _methods(program: Program, cls: Class, wanted: Container[str]) -> list[Funct
         callers += more
         names |= {each.name for each in more}
     return _callers_first([*own, *(each for each in callers if each.name[:2] != "__")])
+
+
+def _own_callers(cls: Class, methods: list[Function]) -> list[Function]:
+    """Those that have run without getting to these. They still show what the arguments are."""
+    helpers = (each for each in methods if each.name[:2] != "__" and each.name not in _IMPLICIT)
+    names = {each.name for each in helpers if len(each.code.parameters) > 1}
+    return [
+        each
+        for each in cls.methods.values()
+        if each not in methods and each.name[:2] != "__" and not each.name.endswith("=")
+        if each.outline.mentions & names and len(each.outline.mentions) <= MAX_NAMES_IN_A_SHORT_CALLER
+    ]
 
 
 def _callers_first(functions: list[Function]) -> list[Function]:
