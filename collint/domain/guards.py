@@ -78,6 +78,8 @@ def _outcome(known: Premise, test: str) -> bool | None:
                 return bool(OPERATORS[symbol](literal_eval(given), literal_eval(asked)))
             if symbol == "in":
                 return given in literal_eval(asked)
+            if not test and given == "None":
+                return False
             return False if symbol == "==" else None
         if ours in _BOUNDS and symbol in _BOUNDS:
             is_stricter = (literal_eval(given), ours == ">") >= (literal_eval(asked), symbol == ">")

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from collint.domain import constants
 from collint.domain import values as v
 from collint.domain.effects import Choice
+from collint.domain.guards import is_consistent
 from collint.domain.merging import Test
 from collint.domain.values import Value
 from collint.domain.variation import PLURAL, SYNCED, UNIFORM, UNKNOWN
 from collint.frontend import nodes as n
-from collint.frontend.names import access_path, first_name, mentioned
+from collint.frontend.names import access_path, first_name, has_call, mentioned
 from collint.index.symbols import Class, Function, Variable
 from collint.interpret import assertions, errors, first_use, loop_statements, names, stream_counters
 from collint.interpret.aliases import mutate
@@ -111,8 +112,11 @@ def _jump(frame: Frame, node: n.Jump) -> None:
 
 
 def _if(frame: Frame, node: n.If) -> None:
-    site = frame.control(node.at)
+    site, mark = frame.control(node.at), len(frame.effects)
     test = test_of(frame, node.test, site)
+    if test.variation.varies and len(frame.effects) == mark and _yields_to_elif(frame, node, test):
+        _if(frame, frame.shape_of(node, _elif_first))
+        return
     refuses = bool(node.body) and isinstance(node.body[-1], n.Raise)
     if refuses and test.outcome is None and asks_if_distributed(frame, node.test):
         test = Test(site, UNIFORM.plus(PLURAL), True)
@@ -149,6 +153,24 @@ def _if(frame: Frame, node: n.If) -> None:
     )
     if refuses and not node.orelse and frame.alive:
         assertions.require(frame, node.test, test, holds=False)
+
+
+def _yields_to_elif(frame: Frame, node: n.If, test: Test) -> bool:
+    """Whether an option in the test rules out its `elif`, which all ranks then take or none.
+
+    As in `if rank == 0 and not resumes: ... elif resumes: ...`.
+    """
+    match node.orelse:
+        case (n.If(test=later, at=at),) if test.condition.if_true and not has_call(later):
+            other = test_of(frame, later, frame.site(at))
+            both = test.condition.if_true | other.condition.if_true
+            return other.variation.level < UNKNOWN and not is_consistent(both)
+    return False
+
+
+def _elif_first(frame: Frame, node: n.If) -> n.If:
+    later = cast("n.If", node.orelse[0])
+    return later._replace(orelse=(node._replace(orelse=later.orelse),))
 
 
 def _define(frame: Frame, node: n.Define) -> None:

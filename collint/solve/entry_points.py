@@ -117,7 +117,8 @@ def _own_callers(cls: Class, methods: list[Function]) -> list[Function]:
         each
         for each in cls.methods.values()
         if each not in methods and each.name[:2] != "__" and not each.name.endswith("=")
-        if each.outline.mentions & names and len(each.outline.mentions) <= MAX_NAMES_IN_A_SHORT_CALLER
+        if len(each.outline.mentions) <= MAX_NAMES_IN_A_SHORT_CALLER
+        if each.outline.mentions & names
     ]
 
 
