@@ -28,11 +28,12 @@ def of_payload(choice: Choice, reaches: tuple[Reach, ...]) -> Variation | None:
     is_shown = tested.varies and len(tested.witness) <= MAX_STEPS_OF_ASSUMED_CONTENT
     if is_shown or tested.traits & SYNCED:
         return None
-    for operation in (each.operation for each in reaches):
+    for reach in reaches:
+        operation = reach.operation
         if (payload := operation.payload) is None or payload.content.traits & SYNCED:
             continue
         if tested.traits & payload.content.traits & GRADIENT:
-            if operation.site.precedes(choice.site):
+            if any(each.site.precedes(choice.site) for each in (operation, *reach.trail)):
                 continue  # This pass has reduced them already. Only the next one is at stake.
             note = "this reduces the gradients that are tested"
             return source("data", operation.site, note, "they are each rank's own").plus(OUTPUT)
