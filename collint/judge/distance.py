@@ -96,7 +96,8 @@ def _is_scattered(parting: Parting) -> bool:
     """
     variation, home = parting.variation, parting.site.path
     paths = [step.site.path for step in _steps(variation.witness)]
-    if parting.kind == "length" or variation.traits & (EXHAUSTED | OUTPUT | TOKEN):
+    is_a_count = parting.kind == "length" and variation.cause != "clock"
+    if is_a_count or variation.traits & (EXHAUSTED | OUTPUT | TOKEN):
         return False
     if parting.kind == "payload" and variation.cause == "data":
         is_direct = len(paths) <= STEPS_OF_A_LOADER + 1 and not variation.guard
