@@ -39,8 +39,8 @@ def assign(frame: Frame, target: n.Expression, value: Value, site: Site) -> None
                 value = Call(frame, site, name).run(v.reference(Member(spec, value, name)))
             names.store(frame, name, value)
         case n.Attribute(owner, name):
-            set_switch(frame, target, value, site)
             holder = frame.evaluate(owner)
+            set_switch(frame, target, holder, value, site)
             if holder.objects and all(has_method(frame, o, f"{name}=") for o in holder.objects):
                 call_method(frame, holder, f"{name}=", site, value)  # A property's setter.
                 return

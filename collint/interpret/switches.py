@@ -12,6 +12,7 @@ from collint.domain.values import Value
 from collint.domain.witness import Site
 from collint.frontend import nodes as n
 from collint.frontend.names import last_name
+from collint.index.symbols import Class
 from collint.interpret.branches import branch
 from collint.interpret.frame import Frame
 from collint.interpret.truth import truth
@@ -20,14 +21,16 @@ AGREED_SWITCH = "agreed switch"
 """Owns a cell for each flag that a function makes agree, from which its callers learn of that."""
 
 
-def set_switch(frame: Frame, target: n.Attribute, value: Value, site: Site) -> None:
+def set_switch(frame: Frame, target: n.Attribute, owner: Value, value: Value, site: Site) -> None:
     """Setting one counts as the collectives that the framework then issues, or leaves out."""
     name = f"{last_name(target.value)}.{target.name}"
-    section = frame.machine.program.specs.listed["@switches"].get(name)
-    if section is None or section.partition(".")[0] not in frame.machine.program.libraries(
-        frame.module
-    ):
+    program = frame.machine.program
+    section = program.specs.listed["@switches"].get(name)
+    if section is None or section.partition(".")[0] not in program.libraries(frame.module):
         return
+    own = (obj.cls for obj in owner.objects if isinstance(obj.cls, Class))
+    if any(all(isinstance(base, Class) for base in program.lineage(cls)) for cls in own):
+        return  # The project has its own, and so its own loop that reads it.
     if value.content.traits & variation.SYNCED and not value.content.varies:
         frame.write((AGREED_SWITCH, name), v.TRUE)
         forget_switch(frame, name)
