@@ -33,7 +33,8 @@ def of_payload(choice: Choice, reaches: tuple[Reach, ...]) -> Variation | None:
         if (payload := operation.payload) is None or payload.content.traits & SYNCED:
             continue
         if tested.traits & payload.content.traits & GRADIENT:
-            if any(each.site.precedes(choice.site) for each in (operation, *reach.trail)):
+            places = (operation.site, *(hop.site for hop in reach.trail))
+            if any(each.precedes(choice.site) for each in places):
                 continue  # This pass has reduced them already. Only the next one is at stake.
             note = "this reduces the gradients that are tested"
             return source("data", operation.site, note, "they are each rank's own").plus(OUTPUT)
