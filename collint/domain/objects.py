@@ -69,6 +69,11 @@ class Object:
         return self.picks[key]
 
     @property
+    def is_unknown(self) -> bool:
+        """It was made out of sight, and not even its class is known."""
+        return self.cls is None and not self.is_built
+
+    @property
     def root(self) -> Object:
         return self if self.parent is None else self.parent.root
 

@@ -129,8 +129,7 @@ class Value(RecursiveTuple):
     @property
     def may_be_unseen(self) -> bool:
         """Whether it can be something from out of sight, as `options or {"steps": 1}` can."""
-        is_read = "stored" in self.notes
-        return is_read or any(obj.cls is None and not obj.is_built for obj in self.objects)
+        return "stored" in self.notes or any(obj.is_unknown for obj in self.objects)
 
     @property
     def exact_items(self) -> tuple[Value, ...] | None:

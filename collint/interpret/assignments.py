@@ -130,8 +130,7 @@ def set_attribute(frame: Frame, owner: Value, name: str, value: Value) -> None:
 
 def _is_a_default(owner: object, value: Value) -> bool:
     """A literal that a module puts in an unknown library's object, which files or flags replace."""
-    is_foreign = type(owner) is Object and owner.cls is None and not owner.is_built
-    return is_foreign and value.constant is not OTHER
+    return type(owner) is Object and owner.is_unknown and value.constant is not OTHER
 
 
 def _set_entry(frame: Frame, owner: Value, name: str, value: Value, site: Site) -> None:

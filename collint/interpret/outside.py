@@ -67,11 +67,7 @@ def optional_input(frame: Frame, value: Value, name: str, site: Site) -> Value:
 def is_opaque(value: Value) -> bool:
     if len(value.refs) != 1 or OTHER not in value.literals or value.kind != v.ANY:
         return False
-    return type(obj := value.refs[0]) is Object and _is_unknown(obj)
-
-
-def _is_unknown(obj: Object) -> bool:
-    return obj.cls is None and not obj.is_built
+    return type(obj := value.refs[0]) is Object and obj.is_unknown
 
 
 def typed(frame: Frame, value: Value, hint: n.Expression | None, home: Module, site: Site) -> Value:
@@ -109,7 +105,7 @@ def _one_of_several(
     frame: Frame, value: Value, hint: n.Expression, home: Module, site: Site
 ) -> Value:
     """If it can be an unknown object, the annotation can still say how that is wrapped."""
-    if not any(map(_is_unknown, value.objects)):
+    if not any(obj.is_unknown for obj in value.objects):
         return value
     symbol = frame.machine.program.static(home, hint)
     spec = symbol.spec if isinstance(symbol, External) else None
