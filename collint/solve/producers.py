@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from collint.domain.effects import BACKWARD, FORWARD
 from collint.domain.groups import meets
@@ -11,6 +11,7 @@ from collint.domain.witness import Grown
 from collint.index.layout import top_folder
 from collint.index.program import Program
 from collint.index.scripts import Scripts
+from collint.index.symbols import Module
 from collint.interpret.frame import Producer
 from collint.interpret.iteration import UNKNOWN_DATASET, UNKNOWN_SAMPLER
 from collint.judge.partings import Certainty, Parting
@@ -18,14 +19,17 @@ from collint.judge.partings import Certainty, Parting
 
 def with_candidates(
     program: Program, partings: Sequence[Parting], producers: Collection[Producer]
-) -> Iterator[Parting]:
+) -> tuple[Parting, ...]:
     """An unproven loop becomes a warning if an uneven producer could be what it reads."""
-    loops = [each for each in partings if _is_open(program, each)]
-    homes = {each: _homes(program, each, loops) for each in _unclaimed(producers, partings)}
-    for each in partings:
-        near = (producer for producer, paths in homes.items() if each.site.path in paths)
-        fitting = [producer for producer in near if _fills_the_gap(producer, each)]
-        yield _supplied(each, fitting) if fitting and _is_open(program, each) else each
+    loops = {index: each for index, each in enumerate(partings) if _is_open(program, each)}
+    files = {program.modules[each.site.path] for each in loops.values()}
+    homes = {each: _homes(program, each, files) for each in _unclaimed(producers, partings)}
+    judged = list(partings)
+    for index, loop in loops.items():
+        near = (producer for producer, paths in homes.items() if loop.site.path in paths)
+        if fitting := [producer for producer in near if _fills_the_gap(producer, loop)]:
+            judged[index] = _supplied(loop, fitting)
+    return tuple(judged)
 
 
 def _is_open(program: Program, parting: Parting) -> bool:
@@ -40,12 +44,12 @@ def _is_open(program: Program, parting: Parting) -> bool:
     )
 
 
-def _homes(program: Program, producer: Producer, loops: Iterable[Parting]) -> set[str]:
+def _homes(program: Program, producer: Producer, files: Iterable[Module]) -> set[str]:
     """The files whose loops it can feed. If one of them imports it, other jobs have their own."""
     scripts, source = program.service(Scripts), program.modules[producer.site.path]
     near = {
         home
-        for home in (program.modules[each.site.path] for each in loops)
+        for home in files
         if program.can_meet(source, home) and top_folder(source.path) == top_folder(home.path)
     }
     if tied := {each for each in near if scripts.are_tied(each, source)}:

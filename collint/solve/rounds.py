@@ -145,7 +145,7 @@ def _gather(
         notes.update(each for each in result.notes if not is_test or is_test_file(each.site.path))
     produced = {one for each in of_sources(results) for one in each.producers}
     return Solution(
-        tuple(with_candidates(program, [*excusing_leaders(partings)], produced)),
+        with_candidates(program, excusing_leaders(partings), produced),
         tuple(sorted(notes)),
         program.unmatched,
         tuple(fault for each in results.values() for fault in each.faults),
