@@ -9,6 +9,7 @@ import functools
 import json
 import os
 import pickle
+import re
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+STUCK = re.compile(r"Timed out|by peer|EnforceNotMet|finished reduction|out of step|Broken pipe")
 
 # The libraries read these as they are imported, so they belong to the server's environment.
 SERVER_ENV = {
@@ -94,6 +96,11 @@ def run_function(function, *args, nproc=2, timeout=60, collective_timeout=20, **
         env={"PYTHONPATH": HERE.parent},
         collective_timeout=collective_timeout,
     )
+
+
+def assert_fails(function, *args, **options):
+    result = run_function(function, *args, collective_timeout=2, **options)
+    assert not result.finished and STUCK.search(str(result)), str(result)
 
 
 def on_ranks(nproc=2):

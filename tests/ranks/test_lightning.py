@@ -3,8 +3,7 @@
 import pytest
 import torch
 
-from ranks.harness import run_function
-from ranks.test_rules import assert_fails
+from ranks.harness import assert_fails, run_function
 
 
 def read_on_one_rank(hook, gathers):

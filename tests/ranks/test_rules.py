@@ -1,17 +1,13 @@
 """What the rules report really fails on ranks, and the stated excuses really work."""
 
-import re
-
 import pytest
 import torch
 import torch.distributed as dist
 from torch import nn
 
 from collint_runtime import zero_loss
-from ranks.harness import run_function
+from ranks.harness import STUCK, assert_fails, run_function
 from ranks.models import mine, shard
-
-STUCK = re.compile(r"Timed out|by peer|EnforceNotMet|finished reduction|out of step|Broken pipe")
 
 
 class TwoHeads(nn.Module):
@@ -36,11 +32,6 @@ def train(how, fault, restore=False):
         if fault == "zero" and mine(True, False):
             loss = zero_loss(loss) if restore else torch.zeros((), requires_grad=True)
         loss.backward()
-
-
-def assert_fails(function, *args, **options):
-    result = run_function(function, *args, collective_timeout=2, **options)
-    assert not result.finished and STUCK.search(str(result)), str(result)
 
 
 @pytest.mark.parametrize(
