@@ -18,13 +18,13 @@ from collint.index.symbols import Class, External, Module
 from collint.interpret import containers, names, tables
 from collint.interpret.aliases import mutate, partly_written, write_in_place
 from collint.interpret.calls import Call, call_method
-from collint.interpret.frame import PROCESS, Frame
+from collint.interpret.frame import Frame
 from collint.interpret.freezing import set_trainable
 from collint.interpret.items import told_apart
 from collint.interpret.iteration import consume, has_method
 from collint.interpret.overrides import override_fields
 from collint.interpret.references import Member
-from collint.interpret.switches import set_switch
+from collint.interpret.switches import set_gradient_sync, set_switch
 
 _SHARED = {id(each) for each in (v.PLAIN, v.EXTERNAL, v.FLAG, v.STRING, v.NONE, v.TRUE, v.FALSE)}
 
@@ -41,6 +41,8 @@ def assign(frame: Frame, target: n.Expression, value: Value, site: Site) -> None
         case n.Attribute(owner, name):
             holder = frame.evaluate(owner)
             set_switch(frame, target, holder, value, site)
+            if holder.sharding and name == "require_backward_grad_sync":
+                set_gradient_sync(frame, value, site)
             if holder.objects and all(has_method(frame, o, f"{name}=") for o in holder.objects):
                 call_method(frame, holder, f"{name}=", site, value)  # A property's setter.
                 return
@@ -107,8 +109,6 @@ def set_attribute(frame: Frame, owner: Value, name: str, value: Value) -> None:
         override_fields(frame, owner)
     if name == "requires_grad":
         set_trainable(frame, owner, value)
-    if owner.sharding and name == "require_backward_grad_sync":
-        frame.write((PROCESS, "<grad sync>"), value)
     for ref in owner.refs:
         if isinstance(ref, Module):
             names.store_global(frame, ref, name, value)

@@ -9,6 +9,7 @@ from collint.domain import values as v
 from collint.domain.budgets import MAX_ITEMS
 from collint.domain.constants import OTHER
 from collint.domain.groups import Group
+from collint.domain.guards import Condition
 from collint.domain.join import join, join_all
 from collint.domain.merging import Test
 from collint.domain.splitting import merger
@@ -241,7 +242,11 @@ def _compare(frame: Frame, node: n.Compare) -> Value:
         left = as_world_size(frame, left, last_name(node.left))
     elif right.is_none:
         left = with_odd_samples(frame, left, site)
-    return with_odd_sizes(frame, node, right, compare(node.operator, left, right, site))
+    flag = compare(node.operator, left, right, site)
+    is_of_the_last = type(node.right) is n.Subscript and node.right.key == n.Const(-1)
+    if is_of_the_last and node.operator in ("is", "is not") and not flag.content.varies:
+        return flag._replace(condition=Condition(final=node.operator == "is"))
+    return with_odd_sizes(frame, node, right, flag)
 
 
 def _conditional(frame: Frame, node: n.Conditional) -> Value:

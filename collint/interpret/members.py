@@ -61,9 +61,11 @@ def of_super(frame: Frame, parent: Super, name: str, site: Site) -> Value | None
 
 def _as_its_base(frame: Frame, receiver: Value, name: str) -> Value:
     """An object without the project's methods. Its items are those of its library base class."""
-    if name not in ("__iter__", "__len__"):
-        return receiver._replace(refs=())
-    return join_all(filter(None, (frame.load((o, BASE)) for o in receiver.objects))) or v.EXTERNAL
+    bare = receiver._replace(refs=())
+    if name not in ("__iter__", "__len__", "forward"):
+        return bare
+    items = join_all(filter(None, (frame.load((obj, BASE)) for obj in receiver.objects)))
+    return items or (bare if name == "forward" else v.EXTERNAL)
 
 
 def of_class(

@@ -7,17 +7,16 @@ from collections.abc import Callable
 from collint.domain import graph, variation
 from collint.domain import values as v
 from collint.domain.constants import OTHER
-from collint.domain.effects import BACKWARD, Payload
+from collint.domain.effects import BACKWARD, Choice, Effect, Operation, Payload
 from collint.domain.extent import SOME, Extent
 from collint.domain.graph import FOREIGN, LISTED, UNNAMED, UNTRACED, Cut, Graph
 from collint.domain.leaves import localised, mapped
 from collint.domain.sharding import Sharding, Shardings
 from collint.domain.values import Value
-from collint.domain.variation import GIVEN, OUTPUT, SYNCED, UNKNOWN, Variation
+from collint.domain.variation import GIVEN, OUTPUT, PASS, SYNCED, UNIFORM, UNKNOWN, Variation
 from collint.frontend.names import mentioned
 from collint.interpret.calls import Call
 from collint.interpret.errors import IN_STEP, MEMORY
-from collint.interpret.frame import PROCESS
 from collint.interpret.freezing import is_frozen
 from collint.interpret.instances import inputs_of
 from collint.interpret.model_guesses import (
@@ -32,6 +31,8 @@ from collint.interpret.model_operations import (
     forward_operations,
     model_operation,
 )
+from collint.interpret.sequences import pass_through_layers
+from collint.interpret.switches import GRADIENT_SYNC
 from collint.interpret.wrapping import is_layer, shardings_of
 
 _FAILURES = frozenset({MEMORY, "KeyError", "IndexError"})
@@ -41,7 +42,7 @@ _REDUCING = ("ddp", "fsdp1", "fsdp2", "zero3")
 
 def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None) -> Value:
     """Call a module. `follow` runs its `forward`, where that is part of the project."""
-    frame = call.frame
+    frame, follow = call.frame, follow or pass_through_layers(call, module)
     is_weightless = bool(module.objects) and all(obj.bit == FOREIGN for obj in module.objects)
     found = () if is_weightless else shardings_of(frame, module, is_called=True)
     own = tuple(s for s in found if s.reach != "part" or follow is None)
@@ -163,23 +164,37 @@ def backward(call: Call, loss: Value, model: Shardings = (), *, is_loss: bool = 
     """`model` holds wrappings that are known to be involved, as an engine's own are."""
     frame, traced = call.frame, v.graph_of(loss)
     found = traced.wrappers or model or (guessed_wrapping(frame, traced) if is_loss else ())
-    switch = frame.read((PROCESS, "<grad sync>"))
+    switch = frame.read(GRADIENT_SYNC)
     for each in distinct_ways(tuple(s for s in found if s.strategy in _REDUCING)):
         modes = frame.modes | each.options
         is_off = "no-sync" in modes or (switch is not None and switch.constant is False)
         if is_off and not each.gathers:
             continue
-        is_last = "last-pass-sync" in modes or (switch is not None and switch.condition.final)
+        is_last = "last-pass-sync" in modes or (switch is not None and _awaits_the_end(switch))
         tags = ["once"] if is_last and not each.gathers else []
         tags += [] if traced.wrappers or model else ["guessed"]
         operation = model_operation(call, BACKWARD, each, *tags)
         frame.note("collective", call.site, f"{call.name}(), a backward pass")
-        frame.effects.append(
-            operation._replace(cuts=_cuts(loss, traced, each), payload=_lost(call, loss))
-        )
+        operation = operation._replace(cuts=_cuts(loss, traced, each), payload=_lost(call, loss))
+        frame.effects.append(_where_switched_on(operation, switch))
     if found:
         is_output = loss.content.level and loss.content.traits & OUTPUT
         _may_fail(call, is_on_a_batch=bool(traced.wrappers or model or is_output))
+
+
+def _awaits_the_end(switch: Value) -> bool:
+    """Whether it is on in the last pass, or once no items are left."""
+    local = switch.content
+    is_out_of_items = local.varies and local.is_positional and not local.traits & PASS
+    return bool(switch.condition.final) or is_out_of_items
+
+
+def _where_switched_on(reduction: Operation, switch: Value | None) -> Effect:
+    """A switch that goes by the data is a test."""
+    local = switch.content if switch else UNIFORM
+    if not local.varies or local.is_positional:
+        return reduction
+    return Choice(local.witness[-1].site, (reduction,), (), local)
 
 
 def _lost(call: Call, loss: Value) -> Payload | None:

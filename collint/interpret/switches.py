@@ -1,4 +1,4 @@
-"""Each rank's own flags, by which a callback tells its framework to stop, save or evaluate."""
+"""Each rank's own flags, which tell a library to stop, save, evaluate or reduce gradients."""
 
 from __future__ import annotations
 
@@ -14,11 +14,17 @@ from collint.frontend import nodes as n
 from collint.frontend.names import last_name
 from collint.index.symbols import Class
 from collint.interpret.branches import branch
-from collint.interpret.frame import Frame
+from collint.interpret.frame import PROCESS, Frame
 from collint.interpret.truth import truth
 
 AGREED_SWITCH = "agreed switch"
 """Owns a cell for each flag that a function makes agree, from which its callers learn of that."""
+GRADIENT_SYNC = (PROCESS, "<grad sync>")
+
+
+def set_gradient_sync(frame: Frame, flag: Value, site: Site) -> None:
+    content = flag.content.through(site, "this decides whether gradients are reduced")
+    frame.write(GRADIENT_SYNC, flag._replace(content=content))
 
 
 def set_switch(frame: Frame, target: n.Attribute, owner: Value, value: Value, site: Site) -> None:

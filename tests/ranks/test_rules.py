@@ -126,3 +126,21 @@ def test_lbfgs_stops_at_other_steps_unless_the_loss_is_reduced():
     assert_fails(fit_by_quasi_newton, False)
     reduced = run_function(fit_by_quasi_newton, True)
     assert reduced.finished, str(reduced)
+
+
+def switch_reduction(how, is_agreed):
+    model = shard(nn.Linear(4, 1), how)
+    for is_on in (is_agreed or mine(True, False), True):
+        if how == "ddp":
+            model.require_backward_grad_sync = is_on
+        else:
+            model.set_requires_gradient_sync(is_on)
+        model(torch.ones(1, 4)).sum().backward()
+    dist.barrier()
+
+
+@pytest.mark.parametrize("how", ["ddp", "fsdp2"])
+def test_a_switch_for_gradient_sync_fails_unless_the_ranks_agree(how):
+    assert_fails(switch_reduction, how, False)
+    agreed = run_function(switch_reduction, how, True)
+    assert agreed.finished, str(agreed)

@@ -16,6 +16,7 @@ from collint.domain.values import Value
 from collint.domain.witness import Step
 from collint.index.symbols import Class
 from collint.interpret import containers, models
+from collint.interpret.aliases import mutate
 from collint.interpret.assignments import hold, set_attribute
 from collint.interpret.calls import Call
 from collint.interpret.collectives import group_of
@@ -57,8 +58,11 @@ def do_weightless_module(call: Call) -> Value:
 @handler
 def do_module_list(call: Call) -> Value:
     """It is both a module and a container of modules."""
-    module = call.new(MODULE)
-    if call.name == "Sequential" or not call.args:
+    module, is_sequence = call.new(MODULE), call.spec.member == "Sequential"
+    if is_sequence and call.at(0).kind == v.DICT:
+        parts = call.at(0)
+        parts = v.many(containers.any_value(parts)) if parts.elem else v.sequence(parts.parts())
+    elif is_sequence or not call.args:
         parts = v.sequence(call.args) if call.more_args is None else v.many(call.more_args)
     else:
         parts = consume(call.frame, call.args[0], call.site)
@@ -67,8 +71,9 @@ def do_module_list(call: Call) -> Value:
     if "Dict" in call.name and not call.args:
         parts = v.mapping(())
     hold(module.objects[0], parts)
-    layers = [obj for each in parts.exact_items or () for obj in each.objects]
-    if call.name == "Sequential" and layers and len(layers) == len(call.args):
+    given = (obj for each in parts.exact_items or () for obj in each.objects)
+    layers = [obj for obj in given if not isinstance(obj.cls, Class)]
+    if is_sequence and call.instance is None and layers and len(layers) == len(call.args):
         bits = reduce(or_, map(call.frame.machine.bit_of, layers))
         module.objects[0].bit = bits & ~FOREIGN or FOREIGN
     return parts._replace(refs=module.refs, literals=())
@@ -110,6 +115,8 @@ def do_add_module(call: Call) -> Value:
     set_attribute(
         call.frame, call.subject, name if isinstance(name, str) else SOME_PART, call.at(1)
     )
+    if call.subject.kind == v.LIST:
+        mutate(call.frame, call.subject, containers.appended(call.subject, call.at(1)))
     return v.NONE
 
 
@@ -161,7 +168,8 @@ def do_direct_forward(call: Call) -> Value:
     if call.name == "__call__" or module.sharding:
         return inner.run(module)
     parts = tuple(each for each in shardings_of(call.frame, module) if each.reach != "self")
-    return models.forward(inner, Value(sharding=parts))
+    layers = Value(kind=module.kind, items=module.items, elem=module.elem, sharding=parts)
+    return models.forward(inner, layers if module.kind == v.LIST else Value(sharding=parts))
 
 
 @handler

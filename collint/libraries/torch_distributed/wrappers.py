@@ -17,8 +17,9 @@ from collint.interpret.branches import branch
 from collint.interpret.calls import Call
 from collint.interpret.collectives import group_of
 from collint.interpret.comparisons import setting_of
-from collint.interpret.frame import PROCESS, SHARDING
+from collint.interpret.frame import SHARDING
 from collint.interpret.references import Manager
+from collint.interpret.switches import set_gradient_sync
 from collint.interpret.truth import truth
 from collint.interpret.wrapping import in_place, shardings_of, wrap_in_place, wrapper
 from collint.libraries.registry import handler
@@ -179,7 +180,7 @@ def do_state_dict_type(call: Call) -> Value:
 
 @handler
 def do_gradient_sync(call: Call) -> Value:
-    call.frame.write((PROCESS, "<grad sync>"), call.at(0))
+    set_gradient_sync(call.frame, call.get("requires_gradient_sync", 0) or v.PLAIN, call.site)
     return v.NONE
 
 
