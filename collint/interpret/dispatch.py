@@ -41,7 +41,7 @@ from collint.interpret.references import (
     Unresolved,
 )
 from collint.interpret.truth import truth
-from collint.interpret.unknown_calls import call_unknown
+from collint.interpret.unknown_calls import call_through_wrapper, call_unknown
 from collint.interpret.wrapping import shardings_of
 
 
@@ -117,7 +117,7 @@ def _call(call: Call, callee: Value, ref: Hashable) -> Value:
                 call.receiver = construct(call, ref)
             return apply_spec(call, spec)
         case Object():
-            return _call_object(call, callee, ref)
+            return call_through_wrapper(call, ref) or _call_object(call, callee, ref)
         case Unresolved(receiver, _):
             return call_unknown(call, receiver)
     return _call_wrapper(call, callee, ref)

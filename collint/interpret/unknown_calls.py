@@ -8,6 +8,8 @@ from collint.domain.effects import UNSEEN, Operation
 from collint.domain.extent import Extent
 from collint.domain.graph import Graph
 from collint.domain.groups import WORLD, Group
+from collint.domain.leaves import doubted
+from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN, OUTSIDE, UNIFORM, UNKNOWN
 from collint.frontend.names import mentioned
@@ -23,6 +25,8 @@ from collint.interpret.outside import guessed, is_opaque
 from collint.interpret.overrides import override_fields
 from collint.interpret.references import Closure, Managed, Partial
 from collint.interpret.wrapping import shardings_of
+
+_WRAPPED = "<wrapped function>"
 
 
 def call_unknown(call: Call, receiver: Value | None) -> Value:
@@ -57,6 +61,9 @@ def call_unknown(call: Call, receiver: Value | None) -> Value:
     keys = [each.constant for each in call.args if isinstance(each.constant, str)]
     made = frame.new_object(call.site, call.name, key=str(keys or ""))
     result = v.opaque(made, content.plus(said))
+    if not call.is_statement and (function := _sole_function(call)):
+        made.touch()
+        frame.write((made, _WRAPPED), function)
     if is_local:
         result = result._replace(extent=Extent(content))
     elif given.content.traits & variation.FITTED:
@@ -64,6 +71,31 @@ def call_unknown(call: Call, receiver: Value | None) -> Value:
     if given.graph.modules or given.content.level >= GIVEN:
         result = result._replace(graph=graph.join(given.graph, Graph(unseen_part(call))))
     return guessed(frame, result, call.name, call.site) if not call.args else result
+
+
+def _sole_function(call: Call) -> Value | None:
+    """The first argument, if it alone is a function of the project."""
+    functions = [
+        each
+        for each in call.operands
+        if each.refs and all(isinstance(ref, Closure | Function) for ref in each.refs)
+    ]
+    return functions[0] if len(functions) == 1 and functions[0] is call.at(0) else None
+
+
+def call_through_wrapper(call: Call, wrapper: Object) -> Value | None:
+    """What an unknown call makes of a function is taken to run it, as an unknown decorator's is.
+
+    Its result stays unknown: the wrapper may batch, differentiate or put off the function.
+    """
+    function = call.frame.read((wrapper, _WRAPPED)) if wrapper.is_touched else None
+    if function is None:
+        return None
+    assumption = f"what {wrapper.name}() returns runs the function that it was given"
+    closures = (ref if isinstance(ref, Closure) else Closure(ref, None) for ref in function.refs)
+    refs = tuple(each._replace(assumption=assumption) for each in closures)
+    result = call.with_args(call.args).run(function._replace(refs=refs))
+    return doubted(v.derived([result]), call.site, f"{wrapper.name}() cannot be followed")
 
 
 def _communicate_if_so_named(call: Call) -> None:
