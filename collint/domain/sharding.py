@@ -36,6 +36,7 @@ class Sharding(NamedTuple):
 
     - `keeps`, `reshards`: whether parameters stay whole after a forward pass, where that is set;
     - `root`: it keeps them only because no part of it was seen to be sharded;
+    - `originals`: FSDP1 shows each rank its pieces of the original parameters;
     - `buffers`: DDP broadcasts buffers in a forward pass;
     - `find-unused`: it copes with parameters that get no gradient;
     - `syncs-generate`: transformers can see the ZeRO-3 config;

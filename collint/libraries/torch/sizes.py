@@ -7,7 +7,16 @@ from collint.domain import variation
 from collint.domain.extent import SOME, Extent
 from collint.domain.objects import ELEMENT
 from collint.domain.values import Value
-from collint.domain.variation import COUNT, FITTED, GIVEN, OUTPUT, PROVEN, UNIFORM, UNKNOWN
+from collint.domain.variation import (
+    COUNT,
+    FITTED,
+    GIVEN,
+    OUTPUT,
+    PROVEN,
+    UNIFORM,
+    UNKNOWN,
+    Variation,
+)
 from collint.interpret import containers
 from collint.interpret.aliases import mutate
 from collint.interpret.arithmetic import as_tensor, elementwise
@@ -85,9 +94,21 @@ def _is_of_a_batch(value: Value) -> bool:
 
 @handler
 def do_numel(call: Call) -> Value:
+    if (shard := _size_of_a_shard(call)) is not None:
+        return Value(shard, v.NUMBER)
     extent = call.subject.extent
     size = variation.join(extent.length, extent.inner)
     return Value(size.plus(COUNT) if size.level >= UNKNOWN else UNIFORM, v.NUMBER)
+
+
+def _size_of_a_shard(call: Call) -> Variation | None:
+    """FSDP1 cuts through the parameters that it has flattened, wherever the equal shares end."""
+    for each in () if "gathered" in call.frame.modes else call.subject.sharding:
+        if "originals" in each.options:
+            note = "each rank has its own piece of a parameter, which can be empty"
+            local = variation.source("data", call.site, note, "the parameters are sharded here")
+            return local.under(each.premises)
+    return None
 
 
 @handler

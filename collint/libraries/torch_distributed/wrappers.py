@@ -86,13 +86,12 @@ def do_fsdp(call: Call) -> Value:
     )
     subject = setting_of(strategy)
     guard = condition_on(subject, "== 'NO_SHARD'").if_false if subject else ALWAYS
-    sharding = Sharding("fsdp1", witness, group, guard=guard)
+    options = frozenset({"originals"} if call.flag("use_orig_params") else ())
+    sharding = Sharding("fsdp1", witness, group, guard=guard, options=options)
     if call.given("auto_wrap_policy") or call.more_keywords:
         module = wrap_in_place(frame, module, sharding._replace(reach="parts"))
-    else:
-        sharding = sharding._replace(
-            options=frozenset({"keeps"} if _is_whole_model(call, module) else ())
-        )
+    elif _is_whole_model(call, module):
+        sharding = sharding._replace(options=options | {"keeps"})
     return wrapper(frame, module, sharding._replace(api=FSDP))
 
 
