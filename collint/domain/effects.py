@@ -67,6 +67,13 @@ class Operation(NamedTuple):
     part: str = ""
     """For a forward pass of a sharded layer, the field of the model that holds it."""
 
+    @property
+    def wrapper(self) -> Site | None:
+        """For a pass of a model that is seen to be inside a wrapper, where that was made."""
+        wrapping, is_pass = self.sharding, self.kind in (FORWARD, BACKWARD)
+        is_seen = wrapping is not None and wrapping.api and "guessed" not in self.tags
+        return wrapping.witness[-1].site if wrapping and is_seen and is_pass else None
+
 
 class Exit(NamedTuple):
     kind: ExitKind

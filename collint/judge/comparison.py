@@ -15,6 +15,8 @@ from collint.judge.stretches import Reach, Stretch, only, parts_of
 
 _OF_THE_JOB = re.compile("dist|dp|gpu|parallel|world|rank|node|proc|multi|deepspeed|group|@", re.I)
 """An option with such a name may only say that there are other ranks."""
+OTHER_WEIGHTS = "other-weights"
+"""The tag of a pass for which the other side has only one of another layer or model."""
 
 
 class Difference(NamedTuple):
@@ -97,7 +99,7 @@ def _surplus(
         for each in ours.reaches
         if each.operation.kind != UNSEEN
         and (each.key not in theirs.counts or ours.counts[each.key][0] > theirs.counts[each.key][1])
-    ] or _other_layers(ours, theirs)
+    ] or _other_weights(ours, theirs)
     if not extra:
         return None
     reaches, floor = ranked(extra, variation)
@@ -117,14 +119,20 @@ def _surplus(
     )
 
 
-def _other_layers(ours: Stretch, theirs: Stretch) -> list[Reach]:
-    """One layer's parameters cannot be gathered in place of another's."""
-    known = parts_of(theirs)
-    if "" in known or len(theirs.reaches) >= MAX_REACHES:
+def _other_weights(ours: Stretch, theirs: Stretch) -> list[Reach]:
+    """The parameters of one layer or model cannot be gathered or reduced in place of another's."""
+    if len(theirs.reaches) >= MAX_REACHES:
         return []
-    return [
-        each for each in ours.reaches if each.always and each.operation.part not in {"", *known}
-    ]
+    layers = parts_of(theirs)
+
+    def is_other(reach: Reach) -> bool:
+        part, wrapper = reach.operation.part, reach.operation.wrapper
+        wrappers = {each.operation.wrapper for each in theirs.reaches if each.key == reach.key}
+        is_other_layer = bool(part) and layers.isdisjoint(("", part))
+        return is_other_layer or (wrapper is not None and wrappers.isdisjoint((None, wrapper)))
+
+    found = (each for each in ours.reaches if each.always and is_other(each))
+    return [each._replace(tags=each.tags | {OTHER_WEIGHTS}) for each in found]
 
 
 def _may_stand_in(other: Reach, reach: Reach) -> bool:

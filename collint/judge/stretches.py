@@ -105,9 +105,8 @@ def _best(reaches: Iterable[Reach]) -> tuple[Reach, ...]:
     distinct: dict[object, Reach] = {}
     for each in reaches:
         operation = each.operation
-        place = (
-            operation.site if operation.kind == UNSEEN else (operation.group.role, operation.part)
-        )
+        known = (operation.group.role, operation.part, operation.wrapper)
+        place = operation.site if operation.kind == UNSEEN else known
         distinct.setdefault((each.key, each.guard, each.assumption, each.tags, place), each)
     kept = tuple(distinct.values())
     return (

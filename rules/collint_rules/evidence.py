@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from collint.domain.effects import BACKWARD, FORWARD, SWITCH, UNSEEN
 from collint.domain.witness import Site, Step
+from collint.judge.comparison import OTHER_WEIGHTS
 from collint.judge.partings import Parting
 from collint.judge.stretches import Reach
 from collint.report import Evidence
@@ -33,7 +34,9 @@ def phrase(reach: Reach) -> str:
     operation = reach.operation
     if operation.kind == SWITCH:
         return f"the step that {operation.name} switches on"
-    return _PHRASES.get(operation.kind, operation.name)
+    which = f"`{operation.part}`" if operation.part else "this model"
+    plain = _PHRASES.get(operation.kind, operation.name)
+    return f"{plain} of {which}" if OTHER_WEIGHTS in reach.tags else plain
 
 
 def chain(parting: Parting, topics: tuple[str, str], files: Files) -> tuple[Evidence, ...]:

@@ -4,6 +4,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.distributed.fsdp import FullyShardedDataParallel
 
 from collint_runtime import zero_loss
 from ranks.harness import STUCK, assert_fails, run_function
@@ -144,3 +145,24 @@ def test_a_switch_for_gradient_sync_fails_unless_the_ranks_agree(how):
     assert_fails(switch_reduction, how, False)
     agreed = run_function(switch_reduction, how, True)
     assert agreed.finished, str(agreed)
+
+
+def train_one_of_two():
+    small, large = (shard(nn.Linear(4, width), "ddp") for width in (1, 8))
+    mine(small, large)(torch.ones(1, 4)).sum().backward()
+
+
+def test_a_pass_of_one_model_does_not_pair_with_that_of_another():
+    assert_fails(train_one_of_two)
+
+
+def print_pieces(are_originals):
+    model = FullyShardedDataParallel(
+        nn.Linear(4, 4), use_orig_params=are_originals, device_id=torch.device("cpu")
+    )
+    print([each.numel() for each in model.parameters()])
+
+
+def test_only_the_original_parameters_of_fsdp_differ_in_size():
+    assert run_function(print_pieces, True).stdout == ["[10, 0]\n", "[6, 4]\n"]
+    assert run_function(print_pieces, False).stdout == ["[10]\n", "[10]\n"]

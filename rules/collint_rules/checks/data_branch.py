@@ -13,7 +13,7 @@ from collint_rules.rule import Check
 EXPLANATION = """\
 Each rank tests its own data, so ranks can take different arms, and the arms do not issue the same
 collectives. A sharded submodule that only runs for some inputs is the common case. A pass
-through another submodule does not make up for it.
+through another submodule or model does not make up for it.
 
     if pixels is not None:  # only some samples have an image
         hidden = hidden + self.vision_tower(pixels)
