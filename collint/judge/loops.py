@@ -103,7 +103,11 @@ def _is_optional(vote: Reach, loop: Loop) -> bool:
 
 def spans_epochs(measure: Measure, parting: Parting, outer: Loop) -> bool:
     """An uneven loop that is simply started again ends by the count of steps, on all ranks."""
-    if parting.kind != "length" or parting.loop is None or parting.loop.role != "for":
+    if (
+        parting.kind != "length"
+        or parting.loop is None
+        or parting.loop.role not in ("for", "framework")
+    ):
         return False
     if "counted" in outer.tags:
         return False

@@ -22,6 +22,8 @@ from collint.interpret.truth import truth
 
 MONITOR = "<monitor>"
 """The field of a callback that holds the name of the metric by which it saves or stops."""
+PERIOD = "<period>"
+"""That which holds the steps or the time between two of its actions. It is None for an epoch."""
 _HOOK = (PROCESS, "<lightning hook>")
 
 

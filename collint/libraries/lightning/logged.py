@@ -22,7 +22,7 @@ from collint.interpret.calls import Call
 from collint.interpret.frame import PROCESS
 from collint.interpret.loops import repeat
 from collint.interpret.truth import combined, truth
-from collint.libraries.lightning.hooks import MONITOR, current_hook
+from collint.libraries.lightning.hooks import MONITOR, PERIOD, current_hook
 from collint.libraries.registry import handler
 from collint.libraries.torchmetrics.metrics import gathers_on_compute
 
@@ -58,6 +58,7 @@ def _pending(hook: str) -> str:
 @handler
 def do_monitor(call: Call) -> Value:
     fields = {MONITOR: call.get("monitor") or v.NONE, _FILENAME: call.get("filename") or v.NONE}
+    fields[PERIOD] = call.given("every_n_train_steps") or call.get("train_time_interval") or v.NONE
     return call.new(call.spec.object, fields)
 
 
@@ -175,6 +176,11 @@ def do_log(call: Call) -> Value:
     else:
         _log(call, v.STRING, containers.any_value(logged) if logged.kind == v.DICT else logged)
     return v.NONE
+
+
+def start_unlogged(call: Call) -> None:
+    """Where the module's steps are followed, what other modules log says nothing."""
+    call.frame.write((PROCESS, _pending("train")), v.FALSE)
 
 
 def _is_unreduced(call: Call, hook: str) -> bool:

@@ -21,9 +21,16 @@ from collint.interpret.loop_statements import loop_over
 from collint.interpret.loops import repeat
 from collint.interpret.model_operations import TRAINING
 from collint.interpret.wrapping import shardings_of
-from collint.libraries.lightning.hooks import Hooks, deciding_test, in_hook, methods, on_first_rank
+from collint.libraries.lightning.hooks import (
+    PERIOD,
+    Hooks,
+    deciding_test,
+    in_hook,
+    methods,
+    on_first_rank,
+)
 from collint.libraries.lightning.loaders import each_loader, own_batches
-from collint.libraries.lightning.logged import flush, watch
+from collint.libraries.lightning.logged import flush, start_unlogged, watch
 from collint.libraries.lightning.strategies import is_alone, plans_of, wrap
 from collint.libraries.registry import handler
 
@@ -142,6 +149,18 @@ def _loaders(hooks: Hooks, stage: str, given: Value | None) -> Value | None:
     return None if found is None or found.is_none else found
 
 
+def _counts_only_steps(hooks: Hooks, *, validates: bool) -> bool:
+    """Whether the Trainer neither stops, validates nor saves at the end of an epoch."""
+    steps, epochs, interval, saves = (
+        (hooks.call.field(name, hooks.trainer) or v.NONE).constant
+        for name in ("max_steps", "max_epochs", "check_val_every_n_epoch", "enable_checkpointing")
+    )
+    if steps in (None, -1) or epochs not in (None, -1) or (validates and interval is not None):
+        return False
+    periods = list(filter(None, (hooks.call.field(PERIOD, each) for each in hooks.callbacks)))
+    return not any(each.is_none for each in periods) and (bool(periods) or saves is False)
+
+
 def _train(hooks: Hooks, model: Value) -> None:
     call = hooks.call
     training = _loaders(hooks, "train", call.get("train_dataloaders", 1)) or v.EXTERNAL
@@ -149,9 +168,11 @@ def _train(hooks: Hooks, model: Value) -> None:
     if validation is None and methods(call.frame, hooks.module, "validation_step"):
         validation = v.EXTERNAL
 
+    is_by_steps = _counts_only_steps(hooks, validates=validation is not None)
+
     def epoch() -> None:
         _epoch(hooks, model, "train", training)
-        if validation is not None:
+        if validation is not None and not is_by_steps:
             _evaluate(hooks, model, "validation", validation)
         _end_epoch(hooks, "train")
         hooks.save_or_stop()
@@ -159,7 +180,13 @@ def _train(hooks: Hooks, model: Value) -> None:
     hooks.of(hooks.module, "configure_optimizers")
     hooks.fire("on_fit_start")
     hooks.fire("on_train_start")
-    repeat(call.frame, Loop(call.site, (), role="framework"), epoch)
+    epochs = Loop(
+        call.site, (), role="framework", tags=frozenset({"endless"} if is_by_steps else ())
+    )
+    repeat(call.frame, epochs, epoch)
+    call.frame.alive = True
+    if validation is not None and is_by_steps:
+        _evaluate(hooks, model, "validation", validation)
     hooks.fire("on_train_end")
     hooks.fire("on_fit_end")
 
@@ -196,6 +223,8 @@ def _run(hooks: Hooks) -> None:
         _attach(call, owner, {"trainer": trainer})
     _attach(call, trainer, {"lightning_module": hooks.module})
     watch(call, hooks.callbacks)
+    if methods(call.frame, hooks.module, "training_step"):
+        start_unlogged(call)
     hooks.prepare_data()
     hooks.of(hooks.data, "setup", v.STRING)
     hooks.fire("setup", v.STRING)

@@ -24,6 +24,8 @@ ALONE, WRAPPER = "lightning.Alone", "lightning.Wrapper"
 _STRATEGY, _PARALLELIZE = "<strategy>", "<parallelize>"
 _PACKAGES = ("lightning", "pytorch-lightning")
 _KEPT = ("callbacks", "max_steps", *(f"limit_{s}_batches" for s in ("train", "val", "test")))
+_OF_EPOCHS = {"max_epochs": None, "check_val_every_n_epoch": 1, "enable_checkpointing": True}
+"""The options that say what the end of an epoch does, with their defaults."""
 _DEVICE_MESH = Group(variation.WHOLE_JOB, "world", ("data_parallel", "tensor_parallel"), MESH)
 
 
@@ -108,6 +110,8 @@ def do_lightning_runner(call: Call) -> Value:
         assumption = "the configuration chooses this strategy"
         plans = [each._replace(assumption=assumption) if each.gathers else each for each in plans]
     fields = {name: value for name in _KEPT if (value := call.given(name)) is not None}
+    for name, default in _OF_EPOCHS.items():
+        fields[name] = call.get(name) or (v.PLAIN if call.more_keywords else v.literal(default))
     fields[_STRATEGY] = strategy._replace(sharding=(*strategy.sharding, *plans))
     return call.new(ALONE if _has_one_process(call) else call.spec.object, fields)
 
