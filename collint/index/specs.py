@@ -33,6 +33,7 @@ _LISTS = (
     "@batch-names",
     "@weight-axes",
     "@setting-names",
+    "@batch-size-names",
     "@progress-names",
     "@optional-inputs",
     "@encoders",

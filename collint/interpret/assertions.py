@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from functools import partial
 
-from collint.domain import values as v
 from collint.domain.effects import Choice, Exit
 from collint.domain.merging import Test
-from collint.domain.samples import RANKS, SOME_LENGTH
 from collint.domain.variation import GAP, PASS, SIZED, SYNCED, UNIFORM, UNKNOWN
 from collint.domain.witness import Site
 from collint.frontend import nodes as n
 from collint.frontend.names import access_path, last_name, measured, walk
 from collint.interpret.aliases import mutate
-from collint.interpret.arithmetic import sample_of
-from collint.interpret.frame import PROCESS, Frame
+from collint.interpret.divisibility import assume_divides
+from collint.interpret.frame import Frame
 from collint.interpret.narrowing import narrow
 from collint.interpret.refusals import reopened
-from collint.interpret.slices import DIVIDES
 from collint.interpret.truth import test_of
 
 
@@ -47,13 +44,13 @@ def require(frame: Frame, node: n.Expression, test: Test, *, holds: bool) -> Non
         case n.Compare(operator, n.Binary("%", whole, parts), n.Const(0)) if (
             operator == "=="
         ) == holds:
-            _divides(frame, whole, parts)
+            assume_divides(frame, whole, parts)
         case n.Binary("%", whole, parts) if not holds:
-            _divides(frame, whole, parts)
+            assume_divides(frame, whole, parts)
         case n.Compare("==" | "!=" as operator, n.Binary("*") as parts, whole) | n.Compare(
             "==" | "!=" as operator, whole, n.Binary("*") as parts
         ) if (operator == "==") == holds:
-            _divides(frame, whole, parts)
+            assume_divides(frame, whole, parts)
         case n.Not(operand):
             require(frame, operand, test.negated(), holds=not holds)
 
@@ -107,12 +104,3 @@ def _set_length(frame: Frame, whole: n.Expression, count: n.Expression) -> None:
     if value.extent.length.varies and not (length := frame.evaluate(count).content).varies:
         extent = value.extent._replace(length=length if length.level == UNKNOWN else UNIFORM)
         mutate(frame, value, value._replace(extent=extent._replace(sample=None)))
-
-
-def _divides(frame: Frame, whole: n.Expression, parts: n.Expression) -> None:
-    values: list[v.Value] = []
-    frame.capture(lambda: values.extend(map(frame.evaluate, (whole, parts))))
-    size, divisor = map(sample_of, values)
-    is_told_apart = size not in (None, SOME_LENGTH) or "length" in values[0].notes
-    if is_told_apart and isinstance(divisor, int) and divisor % RANKS == 0:
-        frame.write((PROCESS, DIVIDES.format(size)), v.TRUE)

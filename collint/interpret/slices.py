@@ -24,15 +24,8 @@ from collint.domain.witness import Site
 from collint.interpret import containers
 from collint.interpret.arithmetic import binary, sample_of
 from collint.interpret.containers import part_of, size_of
-from collint.interpret.frame import PROCESS, Frame
-
-DIVIDES = "<?divides {}>"
-"""The cell that says that a length has been asserted to be a multiple of the number of ranks."""
-
-
-def is_asserted_to_divide(frame: Frame, value: Value) -> bool:
-    asserted = frame.read((PROCESS, DIVIDES.format(size_of(value))))
-    return asserted is not None and asserted.constant is True
+from collint.interpret.divisibility import is_asserted_to_divide, may_be_asserted_to_divide
+from collint.interpret.frame import Frame
 
 
 def sliced(
@@ -178,6 +171,8 @@ def _remainder(frame: Frame, value: Value, start: Value, step: Value, site: Site
     is_unmeasured = size in (None, samples.SOME_LENGTH)  # The assertion may be of any such length.
     if is_asserted_to_divide(frame, value) and not (is_share and is_unmeasured):
         return UNIFORM
+    if may_be_asserted_to_divide(frame, value) and not is_unmeasured:
+        return uneven.doubted(site, "an assertion may make the length a multiple of the stride")
     if not whole.traits & FITTED:
         return uneven
     if isinstance(size, int) and size % RANKS == 0:

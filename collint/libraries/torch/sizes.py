@@ -21,7 +21,7 @@ from collint.interpret import containers
 from collint.interpret.aliases import mutate
 from collint.interpret.arithmetic import as_tensor, elementwise
 from collint.interpret.calls import Call
-from collint.interpret.slices import is_asserted_to_divide
+from collint.interpret.divisibility import is_asserted_to_divide
 from collint.interpret.subscripts import dimension, masked
 from collint.libraries.python.randomness import shape_of
 from collint.libraries.python.text import folded
