@@ -11,7 +11,7 @@ from collint.domain.witness import Site
 from collint.frontend import nodes as n
 from collint.frontend.names import access_path, last_name, measured, walk
 from collint.interpret.aliases import mutate
-from collint.interpret.divisibility import assume_divides
+from collint.interpret.divisibility import assume_multiples
 from collint.interpret.frame import Frame
 from collint.interpret.narrowing import narrow
 from collint.interpret.refusals import reopened
@@ -40,19 +40,10 @@ def require(frame: Frame, node: n.Expression, test: Test, *, holds: bool) -> Non
         _doubt_lengths(frame, test.site)
     if test.variation.varies or test.variation.traits & GAP:
         _equate_lengths(frame, node, holds=holds)
-    match node:
-        case n.Compare(operator, n.Binary("%", whole, parts), n.Const(0)) if (
-            operator == "=="
-        ) == holds:
-            assume_divides(frame, whole, parts)
-        case n.Binary("%", whole, parts) if not holds:
-            assume_divides(frame, whole, parts)
-        case n.Compare("==" | "!=" as operator, n.Binary("*") as parts, whole) | n.Compare(
-            "==" | "!=" as operator, whole, n.Binary("*") as parts
-        ) if (operator == "==") == holds:
-            assume_divides(frame, whole, parts)
-        case n.Not(operand):
-            require(frame, operand, test.negated(), holds=not holds)
+    if type(node) is n.Not:
+        require(frame, node.operand, test.negated(), holds=not holds)
+    else:
+        assume_multiples(frame, node, holds=holds)
 
 
 def where_counts_match(frame: Frame, node: n.Expression, test: Test, *, holds: bool) -> None:

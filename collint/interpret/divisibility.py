@@ -22,7 +22,26 @@ _DIVIDES, _MAY_DIVIDE = "<?divides {}>", "<?may divide {}>"
 """Cells for a length that the asserting function does not hold, by its sample."""
 
 
-def assume_divides(frame: Frame, whole: n.Expression, parts: n.Expression) -> None:
+def assume_multiples(frame: Frame, test: n.Expression, *, holds: bool) -> None:
+    """The code that follows runs only if the test comes out this way."""
+    match test:
+        case n.Not(operand):
+            assume_multiples(frame, operand, holds=not holds)
+        case n.BoolOp() if test.is_and == holds:
+            assume_multiples(frame, test.left, holds=holds)
+            assume_multiples(frame, test.right, holds=holds)
+        case n.Binary("%", whole, parts) if not holds:
+            _assume_divides(frame, whole, parts)
+        case n.Compare(operator, n.Binary("%", whole, parts), n.Const(0)):
+            if (operator == "==") == holds:
+                _assume_divides(frame, whole, parts)
+        case n.Compare("==" | "!=" as operator, left, right) if (operator == "==") == holds:
+            for whole, parts in ((left, right), (right, left)):
+                if type(parts) is n.Binary and parts.operator == "*":
+                    _assume_divides(frame, whole, parts)
+
+
+def _assume_divides(frame: Frame, whole: n.Expression, parts: n.Expression) -> None:
     counted, values = measured(whole), list[Value]()
     named = [counted] if counted and access_path(counted) else []
     frame.capture(lambda: values.extend(map(frame.evaluate, (whole, parts, *named))))

@@ -23,6 +23,7 @@ from collint.interpret.assignments import assign
 from collint.interpret.branches import branch
 from collint.interpret.calls import Call
 from collint.interpret.decorators import decorated
+from collint.interpret.divisibility import assume_multiples
 from collint.interpret.expressions import evaluate_call, held
 from collint.interpret.file_races import with_race
 from collint.interpret.frame import Frame
@@ -124,16 +125,17 @@ def _if(frame: Frame, node: n.If) -> None:
     if test.outcome is not None and not frame.arms and taken and isinstance(taken[-1], n.Raise):
         test = reopened(test)
 
-    is_lazy = False
+    is_lazy = leaves = False
 
     def arm(block: n.Block, *, holds: bool) -> None:
-        nonlocal is_lazy
+        nonlocal is_lazy, leaves
         narrow(frame, test.deciding or node.test, holds=holds)
         if block and isinstance(block[-1], n.Jump | n.Return):
             assertions.where_counts_match(frame, node.test, test, holds=holds)
         may_set_up = holds and test.variation.cause != "rank"
         unset = first_use.unset_fields(frame, node) if may_set_up else None
         frame.run(block)
+        leaves |= holds and not frame.alive
         if unset:
             is_lazy = first_use.has_set_any(frame, unset)
 
@@ -153,6 +155,8 @@ def _if(frame: Frame, node: n.If) -> None:
     )
     if refuses and not node.orelse and frame.alive:
         assertions.require(frame, node.test, test, holds=False)
+    elif leaves and frame.alive and test.variation.level < UNKNOWN:
+        assume_multiples(frame, node.test, holds=False)
 
 
 def _yields_to_elif(frame: Frame, node: n.If, test: Test) -> bool:

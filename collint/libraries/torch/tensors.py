@@ -64,13 +64,14 @@ def _placed(call: Call, made: Value) -> Value:
 
 def _tensor_of(call: Call, data: Value) -> Value:
     content, dtype = v.contents(data), _dtype(call, _implied_dtype(call, data))
+    even = UNIFORM.plus(data.extent.length.traits & variation.FITTED)
     if data.kind < v.TUPLE:
-        extent = data.extent if data.kind in v.TENSORS else SOME
+        extent = data.extent if data.kind in v.TENSORS else Extent(even)
         notes = data.notes & {"instant", "length"}
         return Value(content, v.TENSOR, extent=extent, dtype=dtype, notes=notes)
     row = containers.element(data)
     inner = row.extent.length if row.kind >= v.TUPLE else UNIFORM
-    length = data.extent.length if data.extent.length.level != GIVEN else UNIFORM
+    length = data.extent.length if data.extent.length.level != GIVEN else even
     extent = Extent(length, data.extent.sample, inner=inner)
     return Value(content, v.TENSOR, extent=extent, dtype=dtype)
 
