@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from collint.domain import values as v
 from collint.domain import variation
-from collint.domain.effects import Choice, Effects, Finally, suspends
+from collint.domain.effects import Choice, Effects, Finally, is_seen_to_communicate, suspends
 from collint.domain.guards import NO_CONDITION, after_a_failure
 from collint.domain.join import PLAIN_JOIN
 from collint.domain.merging import Test
@@ -14,35 +14,32 @@ from collint.domain.splitting import merger
 from collint.domain.variation import EXHAUSTED, UNIFORM, UNKNOWN
 from collint.domain.witness import Site
 from collint.frontend import nodes as n
-from collint.frontend.names import has_call, last_name, mentioned
+from collint.frontend.names import last_name, mentioned
 from collint.interpret import names
 from collint.interpret.branches import condition_exits, merge_states, run_arm
+from collint.interpret.failures import (
+    BROAD,
+    CAUGHT_BY,
+    MEMORY,
+    catches,
+    has_a_flag,
+    is_by_data,
+    may_fail_alone,
+    may_fail_on_data,
+    sets_a_flag,
+    works,
+)
 from collint.interpret.frame import YIELDED, Frame, Pending, State
 from collint.interpret.holders import holders
 
-DATA, MEMORY = "<data>", "<memory>"
-"""Stand for the errors that odd data, or too much of it, can cause on one rank."""
 IN_STEP = "in-step"
 """The mode of a framework's training step, whose result decides the backward pass that follows."""
-_BROAD = frozenset({"Exception", "BaseException"})
-_IMPLIED = {
-    DATA: _BROAD | {"RuntimeError", "ValueError", "IndexError", "KeyError", "OSError", "IOError"},
-    MEMORY: _BROAD | {"RuntimeError", "OutOfMemoryError", "MemoryError"},
-}
-_UNUSUAL = frozenset({"SystemExit", "KeyboardInterrupt"})
 
 
 def run_raise(frame: Frame, node: n.Raise) -> None:
     site = frame.site(node.at)
     frame.may_raise(frozenset({node.exception}), UNIFORM, site)
     frame.leave("exit" if node.is_success else "raise", site)
-
-
-def catches(exceptions: tuple[str, ...], raised: frozenset[str]) -> bool:
-    named = frozenset(exceptions or _BROAD)
-    if any(not named.isdisjoint(_IMPLIED[each]) for each in raised if each in _IMPLIED):
-        return True
-    return not named.isdisjoint(raised) or (not named.isdisjoint(_BROAD) and not raised <= _UNUSUAL)
 
 
 def run_try(frame: Frame, node: n.Try) -> None:
@@ -115,24 +112,22 @@ def _run_watched(
     """For each error that is caught: whether it strikes all ranks, and the effects before it."""
     position, known, split = len(frame.effects), len(frame.pending), frame.last_split
     frame.run((statement,))
+    if not any(is_by_data(each) for each in frame.pending[known:]):
+        may_fail_on_data(frame, statement, handlers)
     failures = [(each, position) for each in frame.pending[known:]]
     latest = frame.last_split
-    if latest and latest is not split and isinstance(statement, n.If) and _works(frame, statement):
-        _may_fail_alone(frame, latest)
+    if (
+        latest
+        and latest is not split
+        and isinstance(statement, n.If)
+        and works(frame, statement.body)
+    ):
+        may_fail_alone(frame, latest)
         is_nested = latest.site.node != statement.at  # Then collectives may come before it.
         failures.append((frame.pending[-1], len(frame.effects) if is_nested else position))
     for failure, place in failures:
         if any(_caught(handler, [failure]) for handler in handlers):
             yield not failure.test.variation.varies, place
-
-
-def _works(frame: Frame, statement: n.If) -> bool:
-    """Whether its body makes a call other than to print a message."""
-    quiet = frame.machine.program.specs.listed["@printers"]
-    return any(
-        has_call(each) and not (isinstance(each, n.Evaluate) and last_name(each.value) in quiet)
-        for each in statement.body
-    )
 
 
 def _shows(failure: Pending, handler: n.Handler) -> bool:
@@ -141,14 +136,9 @@ def _shows(failure: Pending, handler: n.Handler) -> bool:
     match handler.body[-1:]:
         case (n.Return(None | n.Const(None)),):
             return cause.varies
-        case (n.Return(result),) if _has_a_flag(result):
+        case (n.Return(result),) if has_a_flag(result):
             return cause.varies and cause.assumption != variation.LOCAL_BY_DEFAULT
     return cause.varies and bool(cause.traits & EXHAUSTED)
-
-
-def _has_a_flag(result: n.Expression | None) -> bool:
-    parts = result.elements if isinstance(result, n.Display) else (result,)
-    return any(isinstance(each, n.Const) and isinstance(each.value, bool | None) for each in parts)
 
 
 def _caught(handler: n.Handler, pending: list[Pending]) -> list[Pending]:
@@ -157,11 +147,11 @@ def _caught(handler: n.Handler, pending: list[Pending]) -> list[Pending]:
 
 def _meant(handler: n.Handler, failures: list[Pending]) -> list[Pending]:
     """What a broad handler is meant for is not known, so an explicit error proves nothing."""
-    is_broad = not handler.exceptions or not _BROAD.isdisjoint(handler.exceptions)
+    is_broad = not handler.exceptions or not BROAD.isdisjoint(handler.exceptions)
     return [
         each
         for each in failures
-        if not is_broad or not each.exceptions.isdisjoint(_IMPLIED) or _runs_dry(each, handler)
+        if not is_broad or not each.exceptions.isdisjoint(CAUGHT_BY) or _runs_dry(each, handler)
         if not _checks_the_set_up(each)
     ]
 
@@ -182,8 +172,9 @@ def _handle(
         varied = variation.join_all(*passes)
     if not varied.traits & EXHAUSTED:
         varied = varied.assuming("the error strikes only some ranks")
-    explicit = [each.test.variation for each in meant if each.exceptions.isdisjoint(_IMPLIED)]
-    explicit += [varied] if IN_STEP in frame.modes else []
+    explicit = [each.test.variation for each in meant if each.exceptions.isdisjoint(CAUGHT_BY)]
+    is_flagged = sets_a_flag(handler) and not is_seen_to_communicate(skipped)
+    explicit += [varied] if is_flagged or IN_STEP in frame.modes else []
     if YIELDED in frame.variables and _drops_an_item(handler, skipped):
         explicit.append(varied.doubted(site, "only some ranks may drop an item here"))
     test = Test(site, variation.join_all(*explicit).through(site, "this catches it"))
@@ -235,10 +226,3 @@ def _runs_dry(failure: Pending, handler: n.Handler) -> bool:
 def _checks_the_set_up(failure: Pending) -> bool:
     is_an_end = any(name.startswith("Stop") for name in failure.exceptions)
     return failure.test.variation.cause == "rank" and not is_an_end
-
-
-def _may_fail_alone(frame: Frame, test: Test) -> None:
-    """Work that only some ranks do can fail on those alone."""
-    site, split = test[:2]
-    local = split.through(site, "only some ranks do this work", "data")
-    frame.may_raise(frozenset({DATA}), local.assuming("it can fail"), site)

@@ -6,12 +6,14 @@ from collint.domain import values as v
 from collint.domain.effects import FORWARD, Operation
 from collint.domain.guards import WORKED_OUT, condition_on
 from collint.domain.sharding import Sharding, Shardings
+from collint.domain.values import Value
 from collint.interpret.calls import Call
 from collint.interpret.frame import PROCESS, Frame
 
 TRAINING = (PROCESS, "<training mode>")
 IN_TRAINING = condition_on(f"{WORKED_OUT}training")
 _IDLE = "<?no gradients in {}>"
+EVALUATING = "<?evaluating>"
 TRAINED = "trained"
 """The mode inside the forward pass of a model that is wrapped for training."""
 
@@ -73,6 +75,12 @@ def _has_broadcast(frame: Frame, wrapping: Sharding) -> bool:
     was_idle = is_idle and (frame.read(cell) or v.FALSE).constant is True
     frame.write(cell, v.TRUE if is_idle else v.FALSE)
     return was_idle
+
+
+def is_evaluating(frame: Frame, module: Value) -> bool:
+    """Whether it, or a model that holds it, has been put in evaluation mode."""
+    modules = (each for obj in module.objects for each in (obj, *obj.holders()))
+    return {frame.read((each, EVALUATING)) for each in modules} - {None} == {v.TRUE}
 
 
 def _may_be_training(frame: Frame) -> bool:

@@ -16,7 +16,8 @@ from collint.domain.values import Value
 from collint.domain.variation import GIVEN, OUTPUT, PASS, SYNCED, UNIFORM, UNKNOWN, Variation
 from collint.frontend.names import mentioned
 from collint.interpret.calls import Call
-from collint.interpret.errors import IN_STEP, MEMORY
+from collint.interpret.errors import IN_STEP
+from collint.interpret.failures import MEMORY
 from collint.interpret.freezing import is_frozen
 from collint.interpret.instances import inputs_of
 from collint.interpret.model_guesses import (
@@ -29,6 +30,7 @@ from collint.interpret.model_operations import (
     TRAINED,
     distinct_ways,
     forward_operations,
+    is_evaluating,
     model_operation,
 )
 from collint.interpret.sequences import pass_through_layers
@@ -46,6 +48,8 @@ def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None
     is_weightless = bool(module.objects) and all(obj.bit == FOREIGN for obj in module.objects)
     found = () if is_weightless else shardings_of(frame, module, is_called=True)
     own = tuple(s for s in found if s.reach != "part" or follow is None)
+    if any(s.strategy == "sync-batch-norm" for s in own) and is_evaluating(frame, module):
+        own = tuple(s for s in own if s.strategy != "sync-batch-norm")
     for operation in forward_operations(call, own):
         frame.note("collective", call.site, f"{call.name}(...), a forward pass")
         frame.effects.append(operation._replace(part=_field_called(call, module)))

@@ -23,12 +23,17 @@ from collint.interpret.collectives import group_of
 from collint.interpret.frame import PROCESS
 from collint.interpret.freezing import set_trainable
 from collint.interpret.iteration import consume
-from collint.interpret.model_operations import IN_TRAINING, TRAINED, TRAINING
+from collint.interpret.model_operations import (
+    EVALUATING,
+    IN_TRAINING,
+    TRAINED,
+    TRAINING,
+    is_evaluating,
+)
 from collint.interpret.wrapping import FITTING_ALONE, MODULE, SOME_PART, shardings_of, wrap_in_place
 from collint.libraries.python.objects import do_decorator
 from collint.libraries.registry import handler
 
-_EVALUATING = "<?evaluating>"
 _OWN_DEVICE = "torch.device"
 _DEVICE = (PROCESS, "<device>")
 
@@ -228,7 +233,7 @@ def do_set_mode(call: Call) -> Value:
     """Synchronised batch norms communicate in one mode only, and so may a test of `training`."""
     is_off = call.name == "eval" or call.flag("mode", default=True) is False
     for obj in call.subject.objects:
-        call.frame.write((obj, _EVALUATING), v.TRUE if is_off else v.FALSE)
+        call.frame.write((obj, EVALUATING), v.TRUE if is_off else v.FALSE)
     if any(each.strategy == "sync-batch-norm" for each in shardings_of(call.frame, call.subject)):
         mode = (call.get("mode") or v.TRUE) if call.name == "train" else v.FALSE
         call.frame.write(TRAINING, mode)
@@ -262,9 +267,7 @@ def do_current_device(call: Call) -> Value:
 @handler
 def do_training(call: Call) -> Value:
     """Code that turns gradients off is nearly always evaluating, and other code training."""
-    modules = (each for obj in call.subject.objects for each in (obj, *obj.holders()))
-    modes = {call.frame.read((each, _EVALUATING)) for each in modules} - {None}
-    if modes == {v.TRUE} or "no-grad" in call.frame.modes:
+    if is_evaluating(call.frame, call.subject) or "no-grad" in call.frame.modes:
         return v.FALSE
     if TRAINED in call.frame.modes:
         return v.TRUE
