@@ -14,7 +14,7 @@ from collint.domain.values import Value
 from collint.domain.variation import GIVEN, SYNCED, UNIFORM
 from collint.domain.witness import Site
 from collint.frontend import nodes as n
-from collint.index.symbols import Class, External, Module
+from collint.index.symbols import Class, External, Function, Module
 from collint.interpret import containers, names, tables
 from collint.interpret.aliases import mutate, partly_written, write_in_place
 from collint.interpret.calls import Call, call_method
@@ -114,7 +114,7 @@ def set_attribute(frame: Frame, owner: Value, name: str, value: Value) -> None:
             names.store_global(frame, ref, name, value)
         elif machine.is_importing and _is_a_default(ref, value):
             continue
-        elif isinstance(ref, Object | Class | External):
+        elif isinstance(ref, Object | Class | External | Function):
             stored = value
             if len(owner.refs) > 1 and (old := frame.read((ref, name))) is not None:
                 stored = _either(old, value, ref.site if isinstance(ref, Object) else frame.site(0))

@@ -104,6 +104,9 @@ def _of_reference(
             return members.of_class(frame, ref.cls, name, site, v.reference(ref.cls), owner)
     if name == "__name__" and isinstance(ref, Function | Closure):
         return v.literal(ref.name if isinstance(ref, Function) else ref.function.name)
+    if isinstance(ref, Function) and name in frame.machine.assigned_names:
+        kept = frame.load((ref, name))  # A constant may have been changed by an earlier call.
+        return kept if kept and v.contents(kept).varies else None
     return None
 
 

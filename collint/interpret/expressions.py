@@ -35,7 +35,7 @@ from collint.interpret.odd_batches import with_odd_samples, with_odd_sizes
 from collint.interpret.outside import as_world_size, guessed, is_opaque
 from collint.interpret.references import Closure
 from collint.interpret.short_circuits import READERS, stop_early
-from collint.interpret.special_methods import AS_TEXT, OPERATORS, special
+from collint.interpret.special_methods import AS_TEXT, OPERATORS, ORDERS, special
 from collint.interpret.subscripts import item_of, make_slice
 from collint.interpret.texts import joined_text
 from collint.interpret.truth import (
@@ -238,6 +238,10 @@ def _compare(frame: Frame, node: n.Compare) -> Value:
     if node.operator[-2:] == "in" and (held := special(frame, right, ("contains",), site, left)):
         test = truth(frame, held, site)
         return flag_of(test if node.operator == "in" else test.negated())
+    if left.refs and (name := ORDERS.get(node.operator)):
+        own = special(frame, left, (name,), site, right)
+        if own is not None:
+            return own
     if right.constant in (1, 2):
         left = as_world_size(frame, left, last_name(node.left))
     elif right.is_none:

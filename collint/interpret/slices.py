@@ -12,6 +12,7 @@ from collint.domain.values import Value
 from collint.domain.variation import (
     FITTED,
     GIVEN,
+    LEAST,
     MOST,
     MULTIPLE,
     PASS,
@@ -119,8 +120,8 @@ def capped(value: Value, limit: Value, site: Site) -> Extent:
         return containers.extent_of(limit, site, "it is cut to this length")._replace(
             inner=whole.inner
         )
-    if "greatest" in limit.notes and whole.length.varies:
-        missing = "the shorter shares are not seen to be padded to this"
+    if whole.length.varies and limit.content.traits & (SYNCED | LEAST) == SYNCED:
+        missing = "the shorter shares are not seen to reach this count"
         return Extent(whole.length.doubted(site, missing), None, whole.order, whole.inner)
     if whole.is_endless or (whole.length.varies and limit.content.traits & (FITTED | SYNCED)):
         return Extent(limit.content.plus(FITTED), bound, whole.order, whole.inner)

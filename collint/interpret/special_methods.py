@@ -9,6 +9,7 @@ from collint.interpret.calls import call_method
 from collint.interpret.frame import Frame
 
 OPERATORS = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "|": "or", "&": "and"}
+ORDERS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 AS_TEXT = ("str", "repr")
 
 
