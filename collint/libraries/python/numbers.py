@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from collint.domain import samples, variation
+from collint.domain import graph, samples, variation
 from collint.domain import values as v
 from collint.domain.constants import OTHER
 from collint.domain.values import Value
@@ -139,5 +139,13 @@ def _extreme(call: Call, options: list[Value]) -> Value:
         ]
         if agreed or content.traits & GAP:
             content = content.doubted(call.site, f"{call.name}() may pick the agreed number")
-    extreme = Value(content, v.NUMBER, sample=sample, graph=best.graph)
+    extreme = Value(content, v.NUMBER, sample=sample, graph=_graph_of_either(call, options, best))
     return extreme.noted("capped") if call.name == "min" else extreme
+
+
+def _graph_of_either(call: Call, options: list[Value], best: Value) -> graph.Graph:
+    """Unlike torch's, Python's `max` returns one of its arguments, and drops the other's graph."""
+    is_shown = all(each.kind != v.ANY or each.graph.modules for each in options)
+    if len(options) != 2 or not is_shown or best.content.cause != "data":
+        return best.graph
+    return graph.split(options[0].graph, options[1].graph, call.site, best.content)
