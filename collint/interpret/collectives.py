@@ -171,8 +171,7 @@ def scattered(call: Call, value: Value) -> Value:
 def mismatch_in(call: Call, group: Group) -> Mismatch | None:
     """A payload, root or reduction that the members of the group do not pass alike."""
     found: list[Mismatch] = []
-    payload = call.get(call.spec.payload) if call.spec.payload else None
-    if payload is not None and payload.kind in v.TENSORS:
+    for payload in _tensors_sent(call):
         sizes = (payload.extent.length, payload.extent.inner)
         found += (Mismatch("shape", each) for each in sizes if not _is_refuted(call, each))
         if isinstance(payload.dtype, Variation):
@@ -187,6 +186,17 @@ def mismatch_in(call: Call, group: Group) -> Mismatch | None:
         (each for each in found if each.variation.varies and groups.meets(each.variation, group)),
         None,
     )
+
+
+def _tensors_sent(call: Call) -> list[Value]:
+    """Libraries send each tensor of a tuple or a dict, unless it also holds other things."""
+    payload = call.get(call.spec.payload) if call.spec.payload else None
+    if payload is None:
+        return []
+    parts = list(payload.parts()) if payload.kind in (v.TUPLE, v.DICT) else [payload]
+    if any(each.kind not in (*v.TENSORS, v.ANY) for each in parts):
+        return []
+    return [each for each in parts if each.kind in v.TENSORS]
 
 
 def _is_refuted(call: Call, size: Variation) -> bool:
