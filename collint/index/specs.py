@@ -37,6 +37,7 @@ _LISTS = (
     "@progress-names",
     "@optional-inputs",
     "@encoders",
+    "@layer-names",
     "@switches",
     "@parallel-packages",
     "@own-transport",

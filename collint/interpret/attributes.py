@@ -210,7 +210,7 @@ def _is_submodule(frame: Frame, owner: Value, part: Value, name: str) -> bool:
         if not is_proxy and not program.has_unknown_base(cls):
             return True
     listed = program.specs.listed
-    is_listed = name in listed["@encoders"] or name in listed["@model-names"]
+    is_listed = any(name in listed[each] for each in ("@encoders", "@model-names", "@layer-names"))
     return is_listed or any(obj.is_touched for obj in part.objects)
 
 

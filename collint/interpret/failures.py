@@ -57,7 +57,8 @@ def _skips(handler: n.Handler) -> bool:
 
 def sets_a_flag(handler: n.Handler) -> bool:
     """Whether it leaves word of the error for later code, instead of a stand-in."""
-    stored = (each.value for each in handler.body if isinstance(each, n.Assign))
+    assignments = (each for each in handler.body if isinstance(each, n.Assign))
+    stored = (each.value for each in assignments if type(each.targets[0]) is not n.Attribute)
     return any(has_a_flag(each) or each == n.Name(handler.name or "") for each in stored)
 
 

@@ -31,6 +31,16 @@ def run_given_model(call: Call) -> None:
         frame.effects += forward_operations(call, ways, "guessed")
 
 
+def run_unseen_method(call: Call, receiver: Value | None) -> None:
+    """A sharded model's method that gets this rank's data may run its layers, or only prepare."""
+    if receiver is None or not any(v.contents(each).cause == "data" for each in call.operands):
+        return
+    assumption = f"{call.name}() runs the model's layers"
+    ways = (each for each in shardings_of(call.frame, receiver) if each.gathers)
+    guesses = tuple(each._replace(assumption=each.assumption or assumption) for each in ways)
+    call.frame.effects += forward_operations(call, guesses, "weak")
+
+
 def unseen_part(call: Call) -> int:
     """The graph's bit for code that is not seen. It can use only the layers that it is given."""
     given = (obj for each in call.operands for obj in objects_in(each))

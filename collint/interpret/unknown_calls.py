@@ -20,7 +20,7 @@ from collint.interpret.calls import Call
 from collint.interpret.collectives import emit
 from collint.interpret.doubts import doubt_arguments, is_named_like_an_exchange
 from collint.interpret.instances import inputs_of
-from collint.interpret.model_guesses import run_given_model, unseen_part
+from collint.interpret.model_guesses import run_given_model, run_unseen_method, unseen_part
 from collint.interpret.outside import guessed, is_opaque
 from collint.interpret.overrides import override_fields
 from collint.interpret.references import Closure, Managed, Partial
@@ -34,6 +34,7 @@ def call_unknown(call: Call, receiver: Value | None) -> Value:
     arguments = call.operands
     if receiver is None or receiver.kind == v.ANY:
         run_given_model(call)
+        run_unseen_method(call, receiver)
         _communicate_if_so_named(call)
     if receiver is not None and _is_data(receiver):
         return _method_of_data(call, receiver, arguments)

@@ -161,6 +161,12 @@ def do_submodule(call: Call) -> Value:
 
 
 @handler
+def do_named_part(call: Call) -> Value:
+    """A method that returns one submodule, the same each time."""
+    return call.frame.attribute(call.subject, f"<{call.name}>", call.site)
+
+
+@handler
 def do_submodules(call: Call) -> Value:
     return _named(call, do_submodule(call))
 

@@ -21,6 +21,7 @@ from collint.interpret import collectives, models
 from collint.interpret.calls import Call
 from collint.interpret.holders import holders
 from collint.interpret.model_operations import model_operation
+from collint.interpret.unknown_calls import call_unknown
 from collint.interpret.wrapping import shardings_of
 from collint.libraries.deepspeed import configs
 from collint.libraries.python.randomness import draw
@@ -247,3 +248,12 @@ def _tags(call: Call) -> Iterator[str]:
         yield "override"
     if _is_transformers(call):
         yield "transformers"
+
+
+@handler
+def do_task_pipeline(call: Call) -> Value:
+    """A pipeline runs the model that it is given, on whichever ranks call it."""
+    model = call.given("model")
+    if model is None or not shardings_of(call.frame, model):
+        return call_unknown(call, None)
+    return call.frame.attribute(model, "generate", call.site, is_called=True)
