@@ -5,6 +5,10 @@ from __future__ import annotations
 from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.merging import Test
+from collint.domain.objects import ELEMENT
+from collint.domain.values import Value
+from collint.domain.variation import GIVEN, PROVEN, UNIFORM, Variation
+from collint.domain.witness import Site
 from collint.frontend import nodes as n
 from collint.frontend.names import has_call, last_name, mentioned
 from collint.interpret.frame import Frame, Pending
@@ -35,20 +39,30 @@ def may_fail_on_data(frame: Frame, statement: n.Statement, handlers: tuple[n.Han
     work = statement.value if isinstance(statement, n.Evaluate) else statement
     if not isinstance(work, n.Call | n.Assign | n.With | n.If | n.For):
         return
-    words = mentioned(statement)
-    held = (v.contents(frame.variables[name]) for name in sorted(words & frame.variables.keys()))
-    local = variation.join_all(*(each for each in held if each.varies and each.cause == "data"))
+    words, site = mentioned(statement), frame.site(work.at)
+    held = (frame.variables[name] for name in sorted(words & frame.variables.keys()))
+    local = variation.join_all(*(_own_data(frame, each, site) for each in held))
     catching = [each for each in handlers if catches(each.exceptions, frozenset({DATA}))]
     if not (local.varies and catching and works(frame, (statement,))):
         return
-    site = frame.site(work.at)
-    own = variation.source(
-        "data", site, "this works on a rank's own data", "it can fail", local.axes
-    )
     may_await_the_end = "next" in words and len(handlers) == 1
-    if may_await_the_end or not (_skips(catching[0]) or sets_a_flag(catching[0])):
-        own = own.doubted(site, "this may fail on only some ranks' data")
-    frame.may_raise(frozenset({DATA}), own.under(local.guard), site)
+    is_given_up = _skips(catching[0]) or sets_a_flag(catching[0])
+    if local.level == PROVEN and is_given_up and not may_await_the_end:
+        failure = local.through(site, "this works on the rank's own data").assuming("it can fail")
+    else:
+        failure = local.doubted(site, "this may fail on only some ranks' data")
+    frame.may_raise(frozenset({DATA}), failure._replace(traits=0), site)
+
+
+def _own_data(frame: Frame, value: Value, site: Site) -> Variation:
+    """An item of something unknown that is named like a loader is a batch too."""
+    content, words = v.contents(value), tuple(frame.machine.program.specs.listed["@loader-names"])
+    if content.varies:
+        return content if content.cause == "data" else UNIFORM
+    items = (each for obj in value.objects for each in (obj, obj.parent) if each)
+    sources = (each.parent for each in items if each.name == ELEMENT and each.parent)
+    is_batch = content.level == GIVEN and any(e.name.lower().endswith(words) for e in sources)
+    return variation.source("data", site, "each rank has its own batch") if is_batch else UNIFORM
 
 
 def _skips(handler: n.Handler) -> bool:
