@@ -166,3 +166,18 @@ def print_pieces(are_originals):
 def test_only_the_original_parameters_of_fsdp_differ_in_size():
     assert run_function(print_pieces, True).stdout == ["[10, 0]\n", "[6, 4]\n"]
     assert run_function(print_pieces, False).stdout == ["[10]\n", "[10]\n"]
+
+
+def read_gradients(how):
+    model = shard(nn.Linear(4, 2), "fsdp2")
+    (model(torch.ones(1, 4)) * torch.tensor([1.0, 2.0])).sum().backward()
+    if how == "item":
+        print(model.weight.grad.max().item())
+    elif mine(True, False):
+        nn.utils.get_total_norm([each.grad for each in model.parameters()]).item()
+    dist.barrier()
+
+
+def test_a_gradient_of_fsdp2_is_local_to_item_and_reduced_for_its_total_norm():
+    assert run_function(read_gradients, "item").stdout == ["1.0\n", "2.0\n"]
+    assert_fails(read_gradients, "norm")

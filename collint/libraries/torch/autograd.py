@@ -18,10 +18,14 @@ from collint.libraries.registry import handler
 def do_gradient(call: Call) -> Value:
     """Under FSDP1 each rank has the gradients of its own part. DDP makes them equal.
 
+    FSDP2 gathers them for some operations, and for others gives a result of the rank's own part.
     ZeRO-3 keeps its parts elsewhere, and clears this field on all ranks alike.
     """
     parameter = call.subject
     shard = next((each for each in parameter.sharding if each.strategy == "fsdp1"), None)
+    if shard is None and (pieces := tuple(s for s in parameter.sharding if s.strategy == "fsdp2")):
+        unsure = variation.unknown(call.site, "this may be only the rank's shard of a gradient")
+        return Value(unsure, v.TENSOR, (OTHER, None), sharding=pieces)
     if shard is None:
         is_reduced = parameter.sharding or wrappings_nearby(call.frame)
         content = UNIFORM if is_reduced else UNIFORM.plus(variation.GRADIENT)
@@ -38,10 +42,11 @@ def do_gradient(call: Call) -> Value:
 @handler
 def do_gradient_norm(call: Call) -> Value:
     """Only FSDP1's own method adds up the norms of its shards. This function sees one shard."""
-    parameter = containers.any_value(call.get("parameters") or v.PLAIN)
+    parameter = containers.any_value(call.get(call.spec.of) or v.PLAIN)
     shard = next((each for each in parameter.sharding if each.strategy == "fsdp1"), None)
     if shard is None:
-        return Value(variation.AGREED, v.TENSOR)
+        is_local = parameter.content.varies and not parameter.sharding
+        return Value(parameter.content if is_local else variation.AGREED, v.TENSOR)
     note = "under FSDP this is the norm of each rank's own shard"
     local = variation.source("data", call.site, note, shard.assumption)
     return Value(local.under(shard.premises), v.TENSOR)
