@@ -92,7 +92,8 @@ def synchronised(variation: Variation, group: Group, site: Site) -> Variation:
     left, shared = variation.axes - group.axes, variation.shared | group.axes
     if not left:
         return Variation(SAME, traits)
-    if group.role == "mesh" and variation.level == PROVEN and len(shared) < 2:
+    is_of_every_rank = variation.level == PROVEN and not variation.traits & FOLDED
+    if group.role == "mesh" and is_of_every_rank and len(shared) < 2:
         reduced = variation.through(site, "this makes it equal only within each group")
         return reduced._replace(axes=left, shared=shared)
     return unknown(site, _IN_PART, traits)

@@ -14,6 +14,7 @@ from collint.domain.objects import Object
 from collint.domain.splitting import Shared, Split, merger
 from collint.domain.values import Value
 from collint.domain.variation import EXHAUSTED, UNKNOWN
+from collint.frontend.nodes import Const
 from collint.index.symbols import Class
 from collint.interpret.frame import PRESENCE, SHARDING, Cell, Frame, Pending, State
 from collint.interpret.holders import holders
@@ -234,13 +235,24 @@ def unwritten(frame: Frame, cell: Cell) -> Value | None:
     if name == SHARDING:
         return frame.inherited(cell) or v.PLAIN
     if type(owner) is Object and owner in frame.made and owner.is_built:
-        return None
+        return _default_of_class(frame, owner.cls, name)
     found = frame.inherited(cell)
+    if found is None and (type(owner) is Class or (type(owner) is Object and owner.is_built)):
+        found = _default_of_class(frame, owner.cls if type(owner) is Object else owner, name)
     if found is None and name.startswith("<?"):
         return v.FALSE
     if found is None and type(owner) is Object and not owner.is_built and name[:1] != "<":
         return v.opaque(owner.child(name))
     return found
+
+
+def _default_of_class(frame: Frame, cls: object, name: str) -> Value | None:
+    """The literal that the body of a class, or of a base, gives a field."""
+    for base in frame.machine.program.lineage(cls) if isinstance(cls, Class) else ():
+        if isinstance(base, Class) and name in base.code.fields:
+            default = base.code.fields[name].value
+            return v.literal(default.value) if type(default) is Const else None
+    return None
 
 
 def rejoin(frame: Frame, exits: Iterable[Pending], state: State | None) -> State | None:

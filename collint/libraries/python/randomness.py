@@ -34,6 +34,8 @@ def do_seed(call: Call) -> Value:
         each for each in _FAMILIES if f"{each}-local" in facets or "local-rng" in facets
     )
     seed = v.contents(call.get("seed", 0) or v.PLAIN)
+    if call.spec.member == "seed" and all(each.is_none for each in call.operands):
+        seed = variation.source("data", call.site, "without a seed, each rank gets a fresh one")
     if call.flag("device_specific") is not False:
         seed = variation.source("rank", call.site, "the rank is added to the seed")
     set_seed(call, families, seed)

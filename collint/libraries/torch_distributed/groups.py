@@ -113,6 +113,17 @@ def do_new_group(call: Call) -> Value:
         collectives.emit(call, "new_group", mismatch=mismatch)
     if members is None or members.extent.sample == samples.RANKS:
         return v.reference(WORLD)
+    return _family(call)
+
+
+@handler
+def do_subgroups(call: Call) -> Value:
+    """This rank's own group, and the list of them all."""
+    family = _family(call)
+    return v.sequence((family, v.many(family)), v.TUPLE)
+
+
+def _family(call: Call) -> Value:
     site = call.site
     axis = f"group:{site.path}:{site.scope}:{site.node}"
     family = Group(frozenset({axis}), "other")
@@ -161,6 +172,14 @@ def _along(call: Call) -> Group:
 @handler
 def do_mesh_axis(call: Call) -> Value:
     return v.reference(_along(call))
+
+
+@handler
+def do_mesh_axes(call: Call) -> Value:
+    names = group_of(call.receiver).names
+    if not names or "?" in names:
+        return v.many(v.reference(Group(frozenset(), "other")))
+    return v.sequence(v.reference(mesh_group(name)) for name in names)
 
 
 @handler
