@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from collint.domain import values as v
+from collint.domain.constants import OTHER
 from collint.domain.effects import Choice, Effect, Effects, announces, broadcasts
 from collint.domain.guards import ALWAYS, Condition, Guard
 from collint.domain.join import Join
@@ -13,7 +14,7 @@ from collint.domain.merging import VOTED, Test
 from collint.domain.objects import Object
 from collint.domain.splitting import Shared, Split, merger
 from collint.domain.values import Value
-from collint.domain.variation import EXHAUSTED, UNKNOWN
+from collint.domain.variation import EXHAUSTED, UNIFORM, UNKNOWN
 from collint.frontend.nodes import Const
 from collint.index.symbols import Class
 from collint.interpret.frame import PRESENCE, SHARDING, Cell, Frame, Pending, State
@@ -214,19 +215,24 @@ def merge_states(
                 only = ours or other or v.PLAIN
                 is_uneven = only.extent.length.varies
                 cells[cell] = policy.alone(only, ours is not None) if is_uneven else only
-            if split and not (ours and other) and _is_plain_field(frame, cell):
-                presence = Value(split.implied, elem=cells[cell])
-                cells[cell[0], PRESENCE.format(cell[1])] = presence
+                if (
+                    before
+                    and (split or only.constant is not OTHER)
+                    and _is_plain_field(frame, cell, before)
+                ):
+                    presence = Value(split.implied if split else UNIFORM, elem=cells[cell])
+                    cells[cell[0], PRESENCE.format(cell[1])] = presence
     return State(variables, cells, a.modes & b.modes)
 
 
-def _is_plain_field(frame: Frame, cell: Cell) -> bool:
+def _is_plain_field(frame: Frame, cell: Cell, before: State) -> bool:
     """Whether it exists only where it is set: its object is older, and its class has no default."""
     owner, name = cell
     if type(owner) is not Object or not isinstance(owner.cls, Class) or name[:1] == "<":
         return False
     bases = (each for each in frame.machine.program.lineage(owner.cls) if isinstance(each, Class))
-    return owner not in frame.made and not any(name in each.code.fields for each in bases)
+    is_older = owner not in frame.made or any(owner in e.refs for e in before.variables.values())
+    return is_older and not any(name in each.code.fields for each in bases)
 
 
 def unwritten(frame: Frame, cell: Cell) -> Value | None:
@@ -247,11 +253,13 @@ def unwritten(frame: Frame, cell: Cell) -> Value | None:
 
 
 def _default_of_class(frame: Frame, cls: object, name: str) -> Value | None:
-    """The literal that the body of a class, or of a base, gives a field."""
+    """What the body of a class, or of a base, gives a field. Only a literal is known."""
     for base in frame.machine.program.lineage(cls) if isinstance(cls, Class) else ():
         if isinstance(base, Class) and name in base.code.fields:
             default = base.code.fields[name].value
-            return v.literal(default.value) if type(default) is Const else None
+            if type(default) is Const:
+                return v.literal(default.value)
+            return None if default is None else v.PLAIN
     return None
 
 

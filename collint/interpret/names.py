@@ -11,7 +11,7 @@ from collint.frontend.nodes import TOP_LEVEL
 from collint.index.symbols import Class, External, Function, Module, Symbol, Variable
 from collint.interpret.calls import Call
 from collint.interpret.decorators import decorated, is_decorated
-from collint.interpret.frame import Frame
+from collint.interpret.frame import Cell, Frame
 from collint.interpret.outside import is_opaque, revived
 from collint.interpret.references import Member
 from collint.interpret.static import fill_registry, import_module, once, weakened
@@ -88,7 +88,7 @@ def _global(frame: Frame, module: Module, name: str) -> Value:
     if is_initial and (value is None or name in module.tree.rebound or not is_all_seen):
         stand_in = stand_in_for(frame, module, name)
         if value is None or name in module.tree.rebound or value.kind > v.TUPLE:
-            value = weakened(value or v.NONE, stand_in)
+            value = _opened(frame, cell, value or v.NONE, stand_in)
         if not machine.script and (fact := machine.exports.get(module, name)) is not None:
             known = revived(frame, fact, stand_in)
             value = known if is_opaque(value) else join(value, known)
@@ -96,6 +96,16 @@ def _global(frame: Frame, module: Module, name: str) -> Value:
     if (spec := machine.program.declared.get(cell)) is not None:
         return Call(frame, frame.site(0), name).run(v.reference(Member(spec, value, name)))
     return value
+
+
+def _opened(frame: Frame, cell: Cell, initial: Value, stand_in: Object) -> Value:
+    """A container that others may have filled gets a cell of its own, for changes in place."""
+    value = weakened(initial, stand_in)
+    if value is initial or value.kind <= v.TUPLE:
+        return value
+    own = (cell[0], f"<open {cell[1]}>")
+    frame.machine.base.setdefault(own, value)
+    return frame.load(own) or value
 
 
 def stand_in_for(frame: Frame, owner: Module | Class, name: str) -> Object:

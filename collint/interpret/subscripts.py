@@ -10,8 +10,10 @@ from collint.domain.extent import Extent
 from collint.domain.graph import LISTED, UNTRACED
 from collint.domain.join import join_all
 from collint.domain.leaves import localised, own_sample
+from collint.domain.merging import Test
 from collint.domain.objects import Object
 from collint.domain.samples import is_arbitrary
+from collint.domain.splitting import merger
 from collint.domain.values import Value
 from collint.domain.variation import FITTED, GIVEN, UNIFORM
 from collint.domain.witness import Site
@@ -42,7 +44,7 @@ def item_of(frame: Frame, value: Value, key: Value, site: Site) -> Value:
     if key.kind == v.MASK and key.content.level >= GIVEN and value.kind < v.TUPLE:
         return masked(value, key, site)
     names = None if key.refs else closed(key.literals)
-    if names and (found := [_named(value, name) for name in names]) and all(found):
+    if names and (found := [_named(value, name, site) for name in names]) and all(found):
         known = join_all(filter(None, found)) or v.PLAIN
         return picked(known, value, key, site) if key.content.varies else known
     if value.kind == v.SHAPE:
@@ -102,12 +104,18 @@ def _one_of(table: Value, site: Site) -> Value:
     return item._replace(content=item.content.doubted(site, "the key is not known"))
 
 
-def _named(value: Value, name: object) -> Value | None:
+def _where_present(table: Value, item: Value, site: Site) -> Value:
+    """A lookup expects its key. An unknown table may have had it before one side set it."""
+    present = item._replace(choice=UNIFORM).without("absent")
+    if table.kind != v.ANY or table.elem is None or present.constant is OTHER:
+        return present
+    return merger(Test(site, item.choice)).values(present, table.elem)
+
+
+def _named(value: Value, name: object, site: Site) -> Value | None:
     for key, item in value.entries or ():
         if key == name:
-            return (
-                item._replace(choice=UNIFORM).without("absent") if "absent" in item.notes else item
-            )
+            return _where_present(value, item, site) if "absent" in item.notes else item
     items = value.exact_items
     if items and isinstance(name, int) and -len(items) <= name < len(items):
         return items[name]

@@ -10,7 +10,7 @@ from collint.domain.join import join, join_all
 from collint.domain.merging import Test
 from collint.domain.patterns import may_spell, pattern_of
 from collint.domain.sharding import wrapped_with
-from collint.domain.splitting import Split
+from collint.domain.splitting import merger
 from collint.domain.values import Value
 from collint.frontend.nodes import TOP_LEVEL
 from collint.index.symbols import Class, External, Module
@@ -43,8 +43,8 @@ def do_getattr(call: Call) -> Value:
     if not spelt:
         return _fitting_methods(call, owner, name) or _any_attribute(call, owner)
     found = join_all(_by_name(call, owner, str(each)) for each in spelt) or v.PLAIN
-    if len(call.args) == 3 and (presence := _presence(call, owner, name.constant)).varies:
-        return Split(Test(call.site, presence)).values(found, call.args[2])
+    if len(call.args) == 3 and (presence := _presence(call, owner, name.constant)) is not None:
+        return merger(Test(call.site, presence)).values(found, call.args[2])
     if len(call.args) < 3 or not is_opaque(found):
         return found
     default = call.args[2]
@@ -60,13 +60,13 @@ def _by_name(call: Call, owner: Value, name: str) -> Value:
     return frame.attribute(owner, name, call.site) if is_lost else found
 
 
-def _presence(call: Call, owner: Value, name: object) -> variation.Variation:
-    """Whether only some ranks have set a field."""
+def _presence(call: Call, owner: Value, name: object) -> variation.Variation | None:
+    """For a field that only one side of a test has set, whether the ranks differ in having it."""
     for obj in owner.objects:
         known = call.frame.read((obj, PRESENCE.format(name)))
         if known is not None and known.elem == call.frame.read((obj, str(name))):
             return known.content
-    return variation.UNIFORM
+    return None
 
 
 def _fitting_methods(call: Call, owner: Value, name: Value) -> Value | None:
@@ -158,7 +158,8 @@ def do_type_test(call: Call) -> Value:
         if wanted.constant in ("join", "no_sync") and _is_ddp(value):
             return v.TRUE
         choice = choice.doubted(call.site, "the ranks may hold different objects")
-        return Value(variation.join(choice, _presence(call, value, wanted.constant)), v.NUMBER)
+        presence = _presence(call, value, wanted.constant) or variation.UNIFORM
+        return Value(variation.join(choice, presence), v.NUMBER)
     for ref in refs:
         facets = ref.spec.facets if isinstance(ref, External) and ref.spec else frozenset()
         if len(refs) == 1 and (strategies := facets.intersection(STRATEGIES)):
