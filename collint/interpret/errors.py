@@ -16,7 +16,7 @@ from collint.domain.witness import Site
 from collint.frontend import nodes as n
 from collint.frontend.names import last_name, mentioned
 from collint.interpret import names
-from collint.interpret.branches import condition_exits, merge_states, run_arm
+from collint.interpret.branches import condition_exits, run_arm
 from collint.interpret.failures import (
     BROAD,
     CAUGHT_BY,
@@ -31,6 +31,7 @@ from collint.interpret.failures import (
 )
 from collint.interpret.frame import YIELDED, Frame, Pending, State
 from collint.interpret.holders import holders
+from collint.interpret.states import merge_states
 
 IN_STEP = "in-step"
 """The mode of a framework's training step, whose result decides the backward pass that follows."""

@@ -15,10 +15,11 @@ from collint.domain.repetition import Repeat
 from collint.domain.values import Value
 from collint.domain.variation import GIVEN
 from collint.interpret.aliases import mutate
-from collint.interpret.branches import merge_states, rejoin, take_exits
+from collint.interpret.branches import rejoin, take_exits
 from collint.interpret.frame import Frame, Pending, State
 from collint.interpret.holders import holders
 from collint.interpret.retries import as_retries, before_any_collective, can_run_out
+from collint.interpret.states import merge_states
 
 
 class _Widen(Join):

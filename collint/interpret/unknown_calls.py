@@ -93,8 +93,8 @@ def call_through_wrapper(call: Call, wrapper: Object) -> Value | None:
     if function is None:
         return None
     assumption = f"what {wrapper.name}() returns runs the function that it was given"
-    closures = (ref if isinstance(ref, Closure) else Closure(ref, None) for ref in function.refs)
-    refs = tuple(each._replace(assumption=assumption) for each in closures)
+    closures = (Closure(ref, None) if isinstance(ref, Function) else ref for ref in function.refs)
+    refs = tuple(e._replace(assumption=assumption) for e in closures if isinstance(e, Closure))
     result = call.with_args(call.args).run(function._replace(refs=refs))
     return doubted(v.derived([result]), call.site, f"{wrapper.name}() cannot be followed")
 

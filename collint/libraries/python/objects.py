@@ -155,7 +155,7 @@ def do_type_test(call: Call) -> Value:
     refs = [ref for each in wanted.items or [wanted] for ref in each.refs]
     choice = value.choice if len(value.refs) > 1 or None in value.literals else variation.UNIFORM
     if call.name == "hasattr":
-        if wanted.constant in ("join", "no_sync") and _is_ddp(value):
+        if wanted.constant in ("join", "module", "no_sync") and _is_ddp(value):
             return v.TRUE
         choice = choice.doubted(call.site, "the ranks may hold different objects")
         presence = _presence(call, value, wanted.constant) or variation.UNIFORM
