@@ -45,6 +45,13 @@ def doubt_storage(frame: Frame, tensor: Value, site: Site) -> None:
             mutate(frame, each, each._replace(content=content, sample=None))
 
 
+def doubt_aliases(frame: Frame, field: Value | None, site: Site) -> None:
+    """A callee has made a field agree, which it may have done to the caller's own tensor."""
+    if field is not None and field.content.varies:
+        content = field.content.doubted(site, "this may reduce it in place").plus(SYNCED)
+        mutate(frame, field, field._replace(content=content, sample=None))
+
+
 def doubt_original(call: Call, name: str, converted: Value) -> None:
     """`all_reduce(x.to(device))` reduces `x` itself, unless that is seen to be somewhere else."""
     frame, node = call.frame, call.written(name)

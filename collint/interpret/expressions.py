@@ -49,16 +49,20 @@ from collint.interpret.truth import (
 from collint.interpret.worked_out import as_option
 
 _ALIASES = frozenset({n.Name, n.Attribute, n.Subscript, n.Walrus})
+_LOOK_UPS = ("getattr", "get")
 _KINDS = {"tuple": v.TUPLE, "list": v.LIST, "set": v.LIST}
 
 
 def held(frame: Frame, node: n.Expression) -> Value:
     """A value that is about to be stored. It is an alias only if the source names it.
 
-    A tensor's methods that work in place, as `div_` does, return the tensor itself.
+    A tensor's methods that work in place, as `div_` does, return the tensor itself, and so does a
+    look-up that is spelt as a call.
     """
     value = frame.evaluate(node)
-    if type(node) in _ALIASES or (value.kind in v.TENSORS and last_name(node)[-1:] == "_"):
+    if type(node) in _ALIASES:
+        return value
+    if value.kind in v.TENSORS and ((name := last_name(node))[-1:] == "_" or name in _LOOK_UPS):
         return value
     return as_option(frame, node, value).fresh()
 

@@ -32,7 +32,7 @@ from collint.interpret.allowances import allowance
 from collint.interpret.binding import Arguments, bind
 from collint.interpret.branches import rejoin, returned
 from collint.interpret.calls import Call
-from collint.interpret.doubts import doubt_arguments, is_named_like_an_exchange
+from collint.interpret.doubts import doubt_aliases, doubt_arguments, is_named_like_an_exchange
 from collint.interpret.frame import ARGUMENTS, YIELDED, Cell, Frame, Machine, Pending
 from collint.interpret.outside import is_opaque, typed
 from collint.interpret.references import Closure, Member, objects_in
@@ -137,6 +137,7 @@ def _uncut(leaf: Value) -> Value:
 def _recursive(call: Call) -> Value:
     """It may do anything that the call in progress does."""
     call.frame.effects.append(Operation(UNSEEN, WORLD, call.site, call.name))
+    doubt_arguments(call)
     result = v.derived(call.operands)
     return result._replace(content=result.content.doubted(call.site, "this call is recursive"))
 
@@ -347,6 +348,8 @@ def _apply(call: Call, closure: Closure, summary: Summary, actual: Arguments) ->
     frame.made |= summary.built
     frame.modes = frame.modes if summary.modes is None else summary.modes
     for cell, value in summary.writes.items():
+        if value.kind == v.TENSOR and value.content.traits & variation.SYNCED:
+            doubt_aliases(frame, frame.cells.get(cell), call.site)
         frame.write(cell, value)
         if cell[0] is AGREED_SWITCH:
             forget_switch(frame, cell[1])
