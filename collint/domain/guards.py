@@ -7,10 +7,11 @@ each other are never put together.
 from __future__ import annotations
 
 from ast import literal_eval
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import chain
-from typing import NamedTuple
+from operator import contains
+from typing import Any, NamedTuple
 
 from collint.domain.samples import OPERATORS
 from collint.frontend.records import RecursiveTuple
@@ -22,7 +23,7 @@ class Premise(RecursiveTuple):
     subject: str
     """An access path without its root, since one config object goes by many names."""
     test: str
-    """Such as `== 'fsdp'` or `> 1`. Empty for a test of its truth."""
+    """Such as `== 'fsdp'`, `contains 'fsdp'` or `> 1`. Empty for a test of its truth."""
     holds: bool
     unless: frozenset[Premise] = frozenset()
     """For the opposite of a conjunction, the premises that cannot all hold with it."""
@@ -37,6 +38,12 @@ NEVER: Guard = frozenset(Premise("<never>", "", holds) for holds in (True, False
 WORKED_OUT = "<flag>"
 """Starts the subject of a flag that has no name but the place that works it out."""
 _BOUNDS = (">", ">=")
+_TESTS: dict[str, Callable[[Any, Any], object]] = {
+    **{symbol: OPERATORS[symbol] for symbol in _BOUNDS},
+    "contains": contains,
+    "startswith": str.startswith,
+    "endswith": str.endswith,
+}
 
 
 def is_consistent(guard: Guard, excluded: Iterable[Guard] = ()) -> bool:
@@ -73,14 +80,10 @@ def _outcome(known: Premise, test: str) -> bool | None:
         return holds
     (ours, _, given), (symbol, _, asked) = known.test.partition(" "), test.partition(" ")
     try:
-        if ours == "==" and holds:
-            if symbol in _BOUNDS:
-                return bool(OPERATORS[symbol](literal_eval(given), literal_eval(asked)))
-            if symbol == "in":
-                return given in literal_eval(asked)
-            if not test and given == "None":
-                return False
-            return False if symbol == "==" else None
+        if ours in ("==", "in") and holds:
+            spellings = [given] if ours == "==" else literal_eval(given)
+            outcomes = {_passes(each, symbol, asked) for each in spellings}
+            return outcomes.pop() if len(outcomes) == 1 else None
         if ours in _BOUNDS and symbol in _BOUNDS:
             is_stricter = (literal_eval(given), ours == ">") >= (literal_eval(asked), symbol == ">")
             return holds if is_stricter == holds else None
@@ -89,6 +92,16 @@ def _outcome(known: Premise, test: str) -> bool | None:
     except (SyntaxError, TypeError, ValueError):
         pass
     return None
+
+
+def _passes(spelling: str, symbol: str, asked: str) -> bool | None:
+    """The outcome of a test for one literal. That of truth also stands for `is not None`."""
+    if symbol in ("==", "in"):
+        return spelling in ([asked] if symbol == "==" else literal_eval(asked))
+    value = literal_eval(spelling)
+    if not symbol:
+        return bool(value) if value or value is None or value is False else None
+    return bool(_TESTS[symbol](value, literal_eval(asked))) if symbol in _TESTS else None
 
 
 def not_all(guard: Guard) -> Guard:

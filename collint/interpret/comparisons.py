@@ -77,7 +77,7 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
     if symbol in _OPPOSITE:
         return negated(compare(_OPPOSITE[symbol], a, b, site))
     if symbol == "in":
-        return _among_members(a, _contains(b, a, site))
+        return of_a_word(_among_members(a, _contains(b, a, site)), b, "contains", a)
     if b.is_none or a.is_none:
         return _is_none(a if b.is_none else b)
     if symbol == "==" and b.kind >= v.TUPLE and b.extent.sample == 0 and a.kind == b.kind:
@@ -134,6 +134,14 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
     if content.varies:
         flag = flag._replace(sample=_table(symbol, a, b), extent=a.extent._replace(additions=0))
     return _balancing(flag, a, b, site)
+
+
+def of_a_word(flag: Value, subject: Value, test: str, word: Value) -> Value:
+    """A test of an option for a literal word tells something about that option."""
+    is_open = flag.constant is OTHER and flag.content.level <= GIVEN
+    if not (is_open and isinstance(word.constant, str) and (name := setting_of(subject))):
+        return flag
+    return flag._replace(condition=condition_on(name, f"{test} {word.constant!r}"))
 
 
 def _holds_data(value: Value) -> bool:

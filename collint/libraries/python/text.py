@@ -8,6 +8,7 @@ from collint.domain import values as v
 from collint.domain.constants import OTHER
 from collint.domain.values import Value
 from collint.interpret.calls import Call
+from collint.interpret.comparisons import of_a_word
 from collint.interpret.special_methods import AS_TEXT, special
 from collint.interpret.texts import filled
 from collint.libraries.registry import handler
@@ -83,7 +84,8 @@ def do_match(call: Call) -> Value:
 
 @handler
 def do_affix(call: Call) -> Value:
-    return folded(call) or Value(v.derived(call.operands).content, v.NUMBER)
+    flag = folded(call) or Value(v.derived(call.operands).content, v.NUMBER)
+    return of_a_word(flag, call.subject, call.name, call.at(0))
 
 
 @handler
