@@ -36,6 +36,7 @@ from collint.interpret import containers
 from collint.interpret.arithmetic import elementwise, sample_of
 
 _OPPOSITE = {"!=": "==", "is not": "is", "not in": "in"}
+_OF_NOTHING = {("==", 0), ("<=", 0), ("<", 1)}
 _ENDS = ("length", "last-index")
 _MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<=", "==": "=="}
 
@@ -248,6 +249,8 @@ def _condition(symbol: str, a: Value, b: Value) -> Condition:
             return Condition(final=symbol in ("==", ">=", "<="))
     if symbol == "==" and b.constant in (True, False) and a.condition is not NO_CONDITION:
         return a.condition if b.constant else a.condition.negated()
+    if a.content.cause == "data" and (symbol, b.constant) in _OF_NOTHING:
+        return NO_CONDITION.negated()
     if setting_of(b) and not foreign_setting(b) and (foreign_setting(a) or not setting_of(a)):
         symbol, a, b = _MIRRORED[symbol], b, a
     subject, other = setting_of(a), _spelling(b)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from collint.domain.effects import BACKWARD, FORWARD, UNSEEN, Choice, Effect, Invoke
 from collint.domain.samples import EVERYONE
 from collint.domain.variation import COUNT, FITTED, FOLDED, GAP, IMPLIED
-from collint.domain.witness import Site
+from collint.domain.witness import Parted, Site
 from collint.judge.partings import Certainty, Parting
 from collint.judge.stretches import Stretch
 
@@ -164,6 +164,9 @@ def _test_one_thing_both_ways(a: Parting, b: Parting) -> bool:
     assert a.choice is not None
     assert b.choice is not None
     x, y = a.choice.condition, b.choice.condition
+    is_marked = any(type(step) is Parted and step.site == a.site for step in b.variation.witness)
+    if is_marked and y.sense != b.issued_if:
+        return True  # The second asks whether the first has left its mark.
     is_same_subject = bool((a.choice.names & b.choice.names) - {"self", "args", "config", "cfg"})
     return is_same_subject and (x.sense == a.issued_if) != (y.sense == b.issued_if)
 
