@@ -17,6 +17,8 @@ rest of the `try` block on that rank alone. The handler then carries on, one col
     except torch.OutOfMemoryError:
         continue
 
+A handler that skips a batch which could not be read or prepared has the same effect.
+
 Let the error end the job, or prevent it. To skip a bad batch, check it before the first collective
 and agree on the verdict with `any_rank`.
 

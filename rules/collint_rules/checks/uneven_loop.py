@@ -23,7 +23,8 @@ only for some data sizes.
     dist.all_reduce(total)
 
 The usual causes are slicing by rank, splitting a stream by node, and filtering or packing after
-the split. A loop that ends through `next(it, None)` or `StopIteration` counts too.
+the split. A loop that ends through `next(it, None)` or `StopIteration` counts too. Uneven epochs
+are not reported where only steps count and nothing communicates between two epochs.
 
 An evaluation loop is fixed with `lockstep`, which reads every item. A training loop is fixed with
 `synced_iter`, which stops all ranks with the shortest and warns about what was left unread. A loop
