@@ -10,7 +10,7 @@ from collint.domain.values import Value
 from collint.domain.variation import GIVEN, PROVEN, UNIFORM, Variation
 from collint.domain.witness import Site
 from collint.frontend import nodes as n
-from collint.frontend.names import has_call, last_name, mentioned
+from collint.frontend.names import has_call, last_name, mentioned, walk
 from collint.interpret.frame import Frame, Pending
 
 DATA, MEMORY = "<data>", "<memory>"
@@ -39,19 +39,27 @@ def may_fail_on_data(frame: Frame, statement: n.Statement, handlers: tuple[n.Han
     work = statement.value if isinstance(statement, n.Evaluate) else statement
     if not isinstance(work, n.Call | n.Assign | n.With | n.If | n.For):
         return
-    words, site = mentioned(statement), frame.site(work.at)
-    held = (frame.variables[name] for name in sorted(words & frame.variables.keys()))
+    site, given = frame.site(work.at), frame.shape_of(statement, _handed_to_calls)
+    held = (frame.variables[name] for name in sorted(given & frame.variables.keys()))
     local = variation.join_all(*(_own_data(frame, each, site) for each in held))
     catching = [each for each in handlers if catches(each.exceptions, frozenset({DATA}))]
     if not (local.varies and catching and works(frame, (statement,))):
         return
-    may_await_the_end = "next" in words and len(handlers) == 1
+    if {*catching[0].exceptions} == {"KeyError"}:
+        return  # It asks for a key, which all batches have or none.
+    may_await_the_end = "next" in mentioned(statement) and len(handlers) == 1
     is_given_up = _skips(catching[0]) or sets_a_flag(catching[0])
     if local.level == PROVEN and is_given_up and not may_await_the_end:
         failure = local.through(site, "this works on the rank's own data").assuming("it can fail")
     else:
         failure = local.doubted(site, "this may fail on only some ranks' data")
     frame.may_raise(frozenset({DATA}), failure._replace(traits=0), site)
+
+
+def _handed_to_calls(_: Frame, statement: n.Statement) -> frozenset[str]:
+    """A batch's own methods, such as `cuda`, do no work that its content can upset."""
+    calls = [each for each in walk(statement) if isinstance(each, n.Call)]
+    return mentioned(tuple((each.arguments, each.keywords) for each in calls))
 
 
 def _own_data(frame: Frame, value: Value, site: Site) -> Variation:
