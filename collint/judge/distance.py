@@ -52,8 +52,9 @@ def distance(parting: Parting) -> int:
 
 
 def _options(parting: Parting) -> list[Premise]:
+    """Which variables are set is up to the launcher, so a test of that is no option."""
     guard = parting.guard | parting.variation.guard | parting.reach.guard
-    return [each for each in guard if not each.subject.startswith(WORKED_OUT)]
+    return [each for each in guard if not each.subject.startswith((WORKED_OUT, "os.environ"))]
 
 
 def _steps(witness: Witness) -> Witness:

@@ -11,12 +11,12 @@ STEPS = 3
 """The rank, the test that sets the flag, and the call that returns it."""
 
 
-def behind(calls):
+def behind(calls, test="dist.get_rank() == 0"):
     chain = (f"def f{i}():\n    f{i + 1}()" for i in range(1, calls))
     text = "\n".join(
         [
-            "import torch.distributed as dist",
-            "def is_due():\n    due = False\n    if dist.get_rank() == 0:\n        due = True",
+            "import os, torch.distributed as dist",
+            f"def is_due():\n    due = False\n    if {test}:\n        due = True",
             "    return due",
             "def main():\n    if is_due():\n        f1()",
             *chain,
@@ -44,6 +44,15 @@ def test_a_longer_one_is_listed_instead():
     analysis = behind(MAX_DISTANCE + 1 - STEPS)
     assert not analysis.findings
     assert [entry[2] for entry in analysis.unproven] == [8]
+
+
+@pytest.mark.parametrize(
+    ("test", "is_reported"),
+    [("'RANK' in os.environ", True), ("'save' in os.getenv('STEPS')", False)],
+)
+def test_a_launchers_variable_is_no_option(test, is_reported):
+    analysis = behind(MAX_DISTANCE - STEPS, f"{test} and dist.get_rank() == 0")
+    assert bool(analysis.findings) == is_reported
 
 
 def far_from_a_barrier(calls, top_level=""):
