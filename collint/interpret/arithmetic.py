@@ -15,6 +15,7 @@ from collint.domain.variation import (
     FITTED,
     GAP,
     GIVEN,
+    IMPLIED,
     LEAST,
     PASS,
     SAME,
@@ -135,8 +136,7 @@ def on_numbers(symbol: str, a: Value, b: Value, site: Site) -> Value:
     if symbol == "%" and is_counter and not content.traits & FITTED:
         content = content.plus(PASS)  # A counter that wraps round tells the passes apart.
     if symbol == "-" and content.varies and (_is_agreed_count(a, b) or _is_agreed_count(b, a)):
-        content = variation.unknown(site, "it makes up a count that may be agreed", GAP | FITTED)
-        sample = None
+        content, sample = gap_of(content, site), None
     elif GAP & (a.content.traits | b.content.traits) and content.varies:
         content = content.doubted(site, "it makes up a count that may be agreed")
     elif symbol == "//" and "length" in a.notes and content.traits & FITTED and not content.varies:
@@ -166,7 +166,20 @@ def on_numbers(symbol: str, a: Value, b: Value, site: Site) -> Value:
 
 def _is_agreed_count(agreed: Value, local: Value) -> bool:
     is_fitted = not agreed.content.varies and agreed.content.traits & FITTED
-    return bool(is_fitted and local.content.traits & COUNT and "size" not in agreed.notes)
+    return bool(is_fitted and is_a_count(local) and "size" not in agreed.notes)
+
+
+def is_a_count(number: Value) -> bool:
+    """A length, or a counter that a test has kept from growing alike."""
+    traits = number.content.traits
+    is_a_counter = number.kind == v.NUMBER and number.extent.additions and traits & IMPLIED
+    return bool(traits & COUNT or is_a_counter)
+
+
+def gap_of(count: Variation, site: Site) -> Variation:
+    """What a local count lacks of an agreed one."""
+    traits = GAP | FITTED | count.traits & IMPLIED
+    return variation.unknown(site, "it makes up a count that may be agreed", traits)
 
 
 def _operands(symbol: str, a: Value, b: Value) -> tuple[Sample | None, Sample | None]:

@@ -13,8 +13,6 @@ from collint.domain.samples import RANKS
 from collint.domain.values import Value
 from collint.domain.variation import (
     COUNT,
-    FITTED,
-    GAP,
     GIVEN,
     IMPLIED,
     LEAST,
@@ -33,7 +31,7 @@ from collint.domain.variation import (
 from collint.domain.witness import Site
 from collint.index.symbols import Class, External, Function
 from collint.interpret import containers
-from collint.interpret.arithmetic import elementwise, sample_of
+from collint.interpret.arithmetic import elementwise, gap_of, is_a_count, sample_of
 
 _OPPOSITE = {"!=": "==", "is not": "is", "not in": "in"}
 _OF_NOTHING = {("==", 0), ("<=", 0), ("<", 1)}
@@ -190,9 +188,8 @@ def _balancing(flag: Value, a: Value, b: Value, site: Site) -> Value:
     for local, agreed in ((a, b), (b, a)):
         is_agreed = not agreed.content.varies and ~agreed.content.traits & (SYNCED | SIZED) == 0
         is_agreed = is_agreed or _is_fair_share(agreed.content, local)
-        if is_agreed and local.content.varies and local.content.traits & COUNT:
-            gap = variation.unknown(site, "it makes up a count that may be agreed", GAP | FITTED)
-            return flag._replace(content=gap, sample=None)
+        if is_agreed and local.content.varies and is_a_count(local):
+            return flag._replace(content=gap_of(local.content, site), sample=None)
     return flag
 
 

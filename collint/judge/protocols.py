@@ -34,9 +34,13 @@ def settle(steps: Sequence[Step]) -> list[Parting]:
                 or not _share_a_collective(first, second)
             ):
                 continue
-            if second.variation.traits & GAP and first.kind in ("length", "exit"):
-                if _is_in_time(first, second, steps[start + 1 : end]):
+            if second.variation.traits & GAP and _falls_short(first):
+                between = steps[start + 1 : end]
+                is_a_limit = _has_left(second, steps[end][0])  # It stops, and adds no passes.
+                if not is_a_limit and _makes_up_for(first, second, between):
                     settled.add(i)
+                    if any(each.kind == "length" for _, _, later in between for each in later):
+                        staggered.append(first._replace(floor=Certainty.UNPROVEN))
             elif _add_up(first, second):
                 settled |= {i, j}
                 staggered += _in_turn(first, second, steps[start][0], steps[start + 1 : end])
@@ -70,8 +74,20 @@ def _place(parting: Parting) -> Site:
     return parting.via or parting.site
 
 
-def _is_in_time(short: Parting, padding: Parting, between: Sequence[Step]) -> bool:
-    """Whether stand-in passes come before any other collective, and leave out no backward pass."""
+def _falls_short(parting: Parting) -> bool:
+    """Whether it leaves some ranks with fewer passes of a loop."""
+    is_in_a_loop = parting.kind == "branch" and parting.loop is not None
+    return parting.kind in ("length", "exit") or (is_in_a_loop and parting.variation.may_be_by_data)
+
+
+def _makes_up_for(short: Parting, padding: Parting, between: Sequence[Step]) -> bool:
+    """Whether stand-in passes come before any other collective, and leave out no backward pass.
+
+    Passes that a test skips are only made up for if the count has heeded some test.
+    """
+    is_skipped = short.kind != "length" and not short.variation.is_positional
+    if is_skipped and not padding.variation.traits & IMPLIED:
+        return False
     plain = (each for _, stretch, partings in between if not partings for each in stretch.reaches)
     if any(each.always and each.operation.kind != UNSEEN for each in plain):
         return False
