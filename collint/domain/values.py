@@ -50,6 +50,7 @@ NOTES = {
     "keywords": "it holds all the further keywords of a call",
     "counting": "it is a `Counter`",
     "share": "it is a piece that can be the shorter one",
+    "columns": "that piece has all the rows, and is cut along a later dimension",
     "window": "it is a rank's part of one step's items, which may lie past the end of them all",
     "filled": "a loop has run until it was long enough",
     "mixed": "it is of two kinds, one of them a container",

@@ -179,8 +179,11 @@ def picked(item: Value, container: Value, key: Value, site: Site) -> Value:
     if "share" in item.notes:
         uneven = index.through(site, "the last pieces can be shorter", "data").minus(FITTED)
         uneven = uneven.plus(variation.RAGGED | variation.IMPLIED)  # Mostly it does divide.
-        share = item._replace(extent=shape._replace(length=variation.join(shape.length, uneven)))
-        return localised(share.without("share"), local)
+        if "columns" in item.notes:
+            shape = shape._replace(inner=variation.join(shape.inner, uneven))
+        else:
+            shape = shape._replace(length=variation.join(shape.length, uneven))
+        return localised(item._replace(extent=shape).without("share").without("columns"), local)
     if container.kind in v.TENSORS or (container.kind == v.DICT and item.kind in v.TENSORS):
         return item._replace(content=variation.join(item.content, local))
     if shape.sample == 0 and item.kind == v.LIST and index.cause == "data":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collint.domain import values as v
 from collint.domain import variation
+from collint.domain.constants import OTHER
 from collint.domain.extent import SOME, Extent
 from collint.domain.objects import ELEMENT
 from collint.domain.values import Value
@@ -171,11 +172,11 @@ def do_split(call: Call) -> Value:
     ).viewing(value)
     if size.kind >= v.TUPLE:
         return v.many(piece, size.extent._replace(additions=0), v.TUPLE)
-    along_rows = (call.keywords.get("dim") or (*call.others[1:], v.literal(0))[0]).constant == 0
+    along_rows = _dimension_cut(call) == 0
     whole = value.extent.resized().length if along_rows else value.extent.inner
     length = variation.join(whole, size.content)
     if size.content.traits & variation.MOST and not whole.traits & FITTED:
-        piece = piece.noted("share")  # The size was rounded up, so the last rank's is shorter.
+        piece = _as_share(call, piece)  # The size was rounded up, so the last rank's is shorter.
     elif not length.varies:
         piece = piece._replace(extent=piece.extent._replace(length=UNIFORM.plus(FITTED)))
     return v.many(piece, Extent(length if length.level != GIVEN else UNIFORM), v.TUPLE)
@@ -198,4 +199,15 @@ def do_chunk(call: Call) -> Value:
         piece = v.many(containers.element(value), piece.extent)
     if piece.extent.length.level == GIVEN:
         piece = piece._replace(extent=piece.extent._replace(length=UNIFORM.plus(fitted)))
-    return v.many(piece if fitted else piece.noted("share"), extent, v.TUPLE)
+    return v.many(piece if fitted else _as_share(call, piece), extent, v.TUPLE)
+
+
+def _dimension_cut(call: Call) -> object:
+    named = call.keywords.get("dim") or call.keywords.get("axis")
+    return (named or (*call.others[1:], v.literal(0))[0]).constant
+
+
+def _as_share(call: Call, piece: Value) -> Value:
+    """A piece that can be smaller than the others, in the dimension that is cut."""
+    has_all_rows = _dimension_cut(call) not in (0, OTHER)
+    return (piece.noted("columns") if has_all_rows else piece).noted("share")
