@@ -64,6 +64,8 @@ def _unpack(frame: Frame, targets: tuple[n.Expression, ...], value: Value, site:
         items = (*items[:star], v.sequence(items[star:end]), *items[end:])
     elif star is not None:
         items = None
+    elif items and len(items) != len(targets):  # No run gets past this with these items.
+        value = doubted(value, site, "it does not have this many items")
     for index, target in enumerate(targets):
         if items is not None and len(items) == len(targets):
             item = items[index]
