@@ -15,6 +15,7 @@ from collint.domain.effects import (
     Loop,
     Operation,
     exit_tests,
+    suspends,
 )
 from collint.domain.guards import ALWAYS, Guard
 from collint.domain.variation import (
@@ -91,6 +92,8 @@ class Measure:
                 return s.either(*self.arms(effect))
             case Loop():
                 passes = s.repeated(body := self.stretch(effect.body))
+                if not (passes.exits or suspends(effect.body)):
+                    passes = without_votes(passes)  # They end this loop, and none round it.
                 if effect.role == "while" and _ends_by_agreement(effect):
                     passes = s.under(passes, ALWAYS, _DRAINING)
                 if "empty" in effect.tags:  # Only code out of sight can give it anything to do.
@@ -130,6 +133,19 @@ class Measure:
                 yield from self.collectives(effect.then + effect.orelse)
             elif isinstance(effect, Loop | Finally):
                 yield from self.collectives(effect.body + getattr(effect, "final", ()))
+
+
+def without_votes(stretch: Stretch) -> Stretch:
+    """The same collectives, of which none tells who has data."""
+    if not any(map(_is_read, stretch.reaches)):
+        return stretch
+    plain = (r._replace(tags=r.tags - {"vote"}) if _is_read(r) else r for r in stretch.reaches)
+    return stretch._replace(reaches=tuple(plain))
+
+
+def _is_read(vote: Reach) -> bool:
+    """Whether it is a vote with a result. A timed barrier raises an error instead."""
+    return "vote" in vote.tags and vote.operation.kind != "monitored_barrier"
 
 
 def is_within_every_share(test: Variation) -> bool:

@@ -6,24 +6,16 @@ from collections.abc import Iterator
 
 from collint.domain.effects import Choice, Effects, Finally, Invoke, Loop
 from collint.domain.variation import EXHAUSTED, SYNCED
-from collint.judge.measure import is_unexplained
-from collint.judge.stretches import Reach, Stretch
+from collint.judge.measure import is_unexplained, without_votes
+from collint.judge.stretches import Stretch
 
 
 def heeded(body: Stretch, loop: Loop) -> Stretch:
     """A loop's body, in which only the votes that can decide something count as votes."""
-    if not any("vote" in each.tags and _has_a_result(each) for each in body.reaches):
+    plain = without_votes(body)
+    if plain is body or any(_may_read_it(each, loop) for each in _tests(loop.body, set())):
         return body
-    tests = _tests(loop.body, set())
-    if any(_may_read_it(each, loop) for each in tests):
-        return body
-    dropped = (r._replace(tags=r.tags - {"vote"}) if _has_a_result(r) else r for r in body.reaches)
-    return body._replace(reaches=tuple(dropped))
-
-
-def _has_a_result(vote: Reach) -> bool:
-    """A timed barrier raises an error instead."""
-    return vote.operation.kind != "monitored_barrier"
+    return plain
 
 
 def _may_read_it(test: Choice, loop: Loop) -> bool:
