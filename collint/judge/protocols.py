@@ -39,6 +39,7 @@ def settle(steps: Sequence[Step]) -> list[Parting]:
                 is_a_limit = _has_left(second, steps[end][0])  # It stops, and adds no passes.
                 if not is_a_limit and _makes_up_for(first, second, between):
                     settled.add(i)
+                    staggered += _left_out(first, second)
                     if any(each.kind == "length" for _, _, later in between for each in later):
                         staggered.append(first._replace(floor=Certainty.UNPROVEN))
             elif _add_up(first, second):
@@ -93,6 +94,15 @@ def _makes_up_for(short: Parting, padding: Parting, between: Sequence[Step]) -> 
         return False
     learns = [any(r.operation.kind == BACKWARD for r in each.reaches) for each in (short, padding)]
     return learns != [True, False]
+
+
+def _left_out(short: Parting, padding: Parting) -> list[Parting]:
+    """With the collectives that each real pass issues, and no stand-in does."""
+    left = _beyond(short, padding)
+    if left is None or any(each.operation.kind == UNSEEN for each in padding.reaches):
+        return []
+    plain = tuple(each for each in left.reaches if not (each.guard or each.tags or each.assumption))
+    return [short._replace(reaches=plain)] if plain else []
 
 
 def _has_left(parting: Parting, effect: Effect) -> bool:
