@@ -9,6 +9,7 @@ from collint.domain.sharding import Sharding, Shardings
 from collint.domain.values import Value
 from collint.interpret.calls import Call
 from collint.interpret.frame import PROCESS, Frame
+from collint.interpret.model_modes import holds
 
 TRAINING = (PROCESS, "<training mode>")
 IN_TRAINING = condition_on(f"{WORKED_OUT}training")
@@ -19,8 +20,9 @@ TRAINED = "trained"
 
 
 def model_operation(call: Call, kind: str, sharding: Sharding, *tags: str) -> Operation:
-    modes = call.frame.modes
-    extra = {"no-grad", "joined"} & modes | ({"weak"} if "distant" in sharding.options else set())
+    extra = {"no-grad"} & call.frame.modes | ({"weak"} if "distant" in sharding.options else set())
+    if sharding.strategy == "ddp" and holds(call.frame, "joined", sharding):
+        extra.add("joined")
     return Operation(
         kind,
         sharding.group,
@@ -29,7 +31,7 @@ def model_operation(call: Call, kind: str, sharding: Sharding, *tags: str) -> Op
         sharding.assumption,
         sharding.premises,
         sharding,
-        frozenset({*tags, *(extra if sharding.strategy == "ddp" else extra - {"joined"})}),
+        frozenset({*tags, *extra}),
     )
 
 
@@ -49,7 +51,7 @@ def forward_operations(call: Call, found: Shardings, *more_tags: str) -> list[Op
     for each in distinct_ways(tuple(s for s in found if "generate-only" not in s.options)):
         tags = [*more_tags]
         if each.gathers:
-            if "gathered" in modes or ("lockstep" in modes):
+            if any(holds(call.frame, mode, *found) for mode in ("gathered", "lockstep")):
                 continue
             tags += ["weak"] if "maybe-gathered" in modes else []
             tags += ["once"] if "keeps" in each.options else []

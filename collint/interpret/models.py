@@ -26,6 +26,7 @@ from collint.interpret.model_guesses import (
     run_given_model,
     unseen_part,
 )
+from collint.interpret.model_modes import IN_A_LAYER, are_limited, holds
 from collint.interpret.model_operations import (
     TRAINED,
     distinct_ways,
@@ -35,7 +36,7 @@ from collint.interpret.model_operations import (
 )
 from collint.interpret.sequences import pass_through_layers
 from collint.interpret.switches import GRADIENT_SYNC
-from collint.interpret.wrapping import is_layer, shardings_of
+from collint.interpret.wrapping import is_layer, may_be_a_layer, shardings_of
 
 _FAILURES = frozenset({MEMORY, "KeyError", "IndexError"})
 """A `ValueError` from a model is mostly raised on purpose, to end the pass at some layer."""
@@ -50,14 +51,17 @@ def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None
     own = tuple(s for s in found if s.reach != "part" or follow is None)
     if any(s.strategy == "sync-batch-norm" for s in own) and is_evaluating(frame, module):
         own = tuple(s for s in own if s.strategy != "sync-batch-norm")
+    modes = frame.modes
+    if are_limited(modes) and may_be_a_layer(frame, module):
+        frame.modes |= {IN_A_LAYER}
     for operation in forward_operations(call, own):
         frame.note("collective", call.site, f"{call.name}(...), a forward pass")
         frame.effects.append(operation._replace(part=_field_called(call, module)))
     if not found and follow is None:
         frame.effects += guessed_forward(call, module)
         run_given_model(call)
-    modes = frame.modes
     frame.modes |= {TRAINED} if any(s.strategy in _REDUCING for s in found) else set()
+    frame.modes |= {IN_A_LAYER} if found and are_limited(modes) else set()
     result = follow() if follow else _output(call, module)
     frame.modes = modes
     if "picked" in module.notes and module.choice.varies:
@@ -72,9 +76,7 @@ def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None
     if not reducing:
         return result
     result = _on_own_batch(call, result)
-    if "no-sync" in frame.modes or "last-pass-sync" in frame.modes:
-        mode = "no-sync" if "no-sync" in frame.modes else "last-pass-sync"
-        reducing = tuple(s._replace(options=s.options | {mode}) for s in reducing)
+    reducing = tuple(_as_synced(call, each) for each in reducing)
     inputs = v.derived(call.operands).graph.modules
     traced = v.graph_of(result)
     used = traced.modules & ~inputs
@@ -82,6 +84,14 @@ def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None
         used |= cut.missing
     marks = Graph(0, reducing, (), used)
     return mapped(result, lambda leaf: leaf._replace(graph=graph.join(leaf.graph, marks)))
+
+
+def _as_synced(call: Call, wrapping: Sharding) -> Sharding:
+    """With the mode, if any, that keeps this pass from reducing its gradients."""
+    for mode in ("no-sync", "last-pass-sync"):
+        if holds(call.frame, mode, wrapping):
+            return wrapping._replace(options=wrapping.options | {mode})
+    return wrapping
 
 
 def _through_one_layer(call: Call, choice: Variation, result: Value) -> Value:
@@ -169,12 +179,11 @@ def backward(call: Call, loss: Value, model: Shardings = (), *, is_loss: bool = 
     frame, traced = call.frame, v.graph_of(loss)
     found = traced.wrappers or model or (guessed_wrapping(frame, traced) if is_loss else ())
     switch = frame.read(GRADIENT_SYNC)
-    for each in distinct_ways(tuple(s for s in found if s.strategy in _REDUCING)):
-        modes = frame.modes | each.options
-        is_off = "no-sync" in modes or (switch is not None and switch.constant is False)
-        if is_off and not each.gathers:
-            continue
-        is_last = "last-pass-sync" in modes or (switch is not None and _awaits_the_end(switch))
+    reducing = (_as_synced(call, each) for each in found if each.strategy in _REDUCING)
+    is_off = switch is not None and switch.constant is False
+    synced = tuple(s for s in reducing if s.gathers or not (is_off or "no-sync" in s.options))
+    for each in distinct_ways(synced):
+        is_last = "last-pass-sync" in each.options or bool(switch and _awaits_the_end(switch))
         tags = ["once"] if is_last and not each.gathers else []
         tags += [] if traced.wrappers or model else ["guessed"]
         operation = model_operation(call, BACKWARD, each, *tags)

@@ -91,6 +91,10 @@ def is_layer(frame: Frame, module: Value) -> bool:
     )
 
 
+def may_be_a_layer(frame: Frame, module: Value) -> bool:
+    return any(obj.holder and _is_model(frame, obj.holder) for obj in module.objects)
+
+
 def _add(frame: Frame, obj: Object, sharding: Sharding) -> None:
     known = (frame.read((obj, SHARDING)) or v.PLAIN).sharding
     both = Value(sharding=shardings.join(known, (sharding,)))

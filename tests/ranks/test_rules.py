@@ -181,3 +181,18 @@ def read_gradients(how):
 def test_a_gradient_of_fsdp2_is_local_to_item_and_reduced_for_its_total_norm():
     assert run_function(read_gradients, "item").stdout == ["1.0\n", "2.0\n"]
     assert_fails(read_gradients, "norm")
+
+
+def train_unevenly(how, is_for_the_trained):
+    trained, other = (shard(nn.Linear(4, width), "ddp") for width in (1, 8))
+    with getattr(trained if is_for_the_trained else other, how)():
+        for _ in range(mine(1, 2)):
+            trained(torch.ones(1, 4)).sum().backward()
+    dist.barrier()
+
+
+@pytest.mark.parametrize("how", ["no_sync", "join"])
+def test_a_manager_excuses_only_its_own_model(how):
+    assert_fails(train_unevenly, how, False)
+    own = run_function(train_unevenly, how, True)
+    assert own.finished, str(own)

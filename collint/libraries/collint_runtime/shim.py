@@ -13,6 +13,7 @@ from collint.domain.values import Value
 from collint.domain.variation import FITTED, OUTPUT, TOKEN
 from collint.interpret import collectives, containers
 from collint.interpret.calls import Call
+from collint.interpret.model_modes import holds, mode_of
 from collint.interpret.model_operations import model_operation
 from collint.interpret.references import Manager
 from collint.interpret.wrapping import shardings_of
@@ -64,7 +65,7 @@ def do_synced_next(call: Call) -> Value:
 
 def _step(call: Call, model: Value) -> None:
     for each in shardings_of(call.frame, model):
-        if each.gathers and "lockstep" not in call.frame.modes:
+        if each.gathers and not holds(call.frame, "lockstep", each):
             call.frame.effects.append(model_operation(call, FORWARD, each, "no-grad"))
             return
 
@@ -72,8 +73,9 @@ def _step(call: Call, model: Value) -> None:
 @handler
 def do_lockstep(call: Call) -> Value:
     """All ranks must enter it. Inside, each may run the model as often as it likes."""
-    before = call.frame.capture(lambda: _step(call, call.get("model", 0) or v.PLAIN))
-    return v.reference(Manager(frozenset({"lockstep"}), before=before))
+    model = call.get("model", 0) or v.PLAIN
+    before = call.frame.capture(lambda: _step(call, model))
+    return v.reference(Manager(mode_of(call.frame, "lockstep", model), before=before))
 
 
 @handler

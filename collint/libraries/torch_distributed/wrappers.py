@@ -18,6 +18,7 @@ from collint.interpret.calls import Call
 from collint.interpret.collectives import group_of
 from collint.interpret.comparisons import setting_of
 from collint.interpret.frame import SHARDING
+from collint.interpret.model_modes import mode_of
 from collint.interpret.references import Manager
 from collint.interpret.switches import set_gradient_sync
 from collint.interpret.truth import truth
@@ -65,7 +66,13 @@ def do_ddp(call: Call) -> Value:
 @handler
 def do_join(call: Call) -> Value:
     is_off = call.flag("enable", default=True) is False
-    return v.reference(Manager(frozenset(() if is_off else {"joined"})))
+    modes = mode_of(call.frame, "joined", call.get("joinables") or call.subject)
+    return v.reference(Manager() if is_off else Manager(modes))
+
+
+@handler
+def do_no_sync(call: Call) -> Value:
+    return v.reference(Manager(mode_of(call.frame, "no-sync", call.get("model") or call.subject)))
 
 
 @handler
@@ -160,7 +167,8 @@ def do_gathered(call: Call) -> Value:
         )
     )
     is_whole = enabled.outcome is not False and call.flag("recurse", default=True)
-    return v.reference(Manager(frozenset({"gathered"} if is_whole else ()), before=before))
+    modes = mode_of(call.frame, "gathered", subject or v.PLAIN) if is_whole else frozenset()
+    return v.reference(Manager(modes, before=before))
 
 
 @handler

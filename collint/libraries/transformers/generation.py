@@ -20,6 +20,7 @@ from collint.index.symbols import Class, Module
 from collint.interpret import collectives, models
 from collint.interpret.calls import Call
 from collint.interpret.holders import holders
+from collint.interpret.model_modes import holds
 from collint.interpret.model_operations import model_operation
 from collint.interpret.unknown_calls import call_unknown
 from collint.interpret.wrapping import shardings_of
@@ -81,7 +82,7 @@ def _of_backbone(call: Call) -> list[Sharding]:
 def _communicate(call: Call, found: list[Sharding], prompts: Variation) -> None:
     frame = call.frame
     asked = call.constant("synced_gpus")
-    if not found or "gathered" in frame.modes:
+    if not found or holds(frame, "gathered", *found):
         _run_parallel(call)
         voting = next((each for each in found if _votes(call, each, found)), None)
         if asked is True or (asked is None and voting is not None):

@@ -7,6 +7,7 @@ from collint.domain.values import Value
 from collint.interpret import collectives
 from collint.interpret.branches import branch
 from collint.interpret.calls import Call
+from collint.interpret.model_modes import mode_of
 from collint.interpret.references import Manager
 from collint.interpret.truth import truth
 from collint.interpret.wrapping import shardings_of, unwrapped
@@ -26,8 +27,8 @@ def do_unwrap_for_generation(call: Call) -> Value:
     before = frame.capture(
         lambda: branch(frame, wanted, lambda: collectives.emit(call, "all_gather", sharding=zero3))
     )
-    mode = "gathered" if wanted.outcome else "maybe-gathered"
-    return v.reference(Manager(frozenset({mode}), unwrapped(model), before))
+    modes = mode_of(frame, "gathered", model) if wanted.outcome else frozenset({"maybe-gathered"})
+    return v.reference(Manager(modes, unwrapped(model), before))
 
 
 @handler
