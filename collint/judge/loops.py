@@ -21,6 +21,7 @@ from collint.domain.variation import (
     LEAST,
     PASS,
     PROVEN,
+    RAGGED,
     SYNCED,
 )
 from collint.judge.measure import Measure, is_within_every_share
@@ -41,7 +42,11 @@ def stops_together(loop: Loop, body: Stretch, after: Stretch) -> bool:
     counts_down = any("countdown" in each.tags for each in body.reaches)
     for choice in exit_tests(loop.body):
         traits = choice.variation.traits
-        if is_within_every_share(choice.variation) or (counts_down and traits & SYNCED):
+        # A share of the items says nothing of what is left of it after packing or filtering.
+        is_reached = traits & SYNCED or not loop.trips.traits & RAGGED
+        if (is_within_every_share(choice.variation) and is_reached) or (
+            counts_down and traits & SYNCED
+        ):
             return True
         if (
             choice.variation.level <= GIVEN
