@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from typing import NamedTuple
 
 from collint.domain.budgets import MAX_REACHES
 from collint.domain.effects import UNSEEN
 from collint.domain.groups import meets
-from collint.domain.guards import is_consistent
+from collint.domain.guards import Premise, is_consistent
 from collint.domain.variation import Variation
 from collint.judge.partings import Certainty
 from collint.judge.stretches import Reach, Stretch, only, parts_of
 
-_OF_THE_JOB = re.compile("dist|dp|gpu|parallel|world|rank|node|proc|multi|deepspeed|group|@", re.I)
+_OF_THE_JOB = re.compile(
+    "dist|dp|gpu|parallel|world|rank|node|proc|multi|deepspeed|group|environ", re.I
+)
 """An option with such a name may only say that there are other ranks."""
 OTHER_WEIGHTS = "other-weights"
 """The tag of a pass for which the other side has only one of another layer or model."""
@@ -82,12 +85,23 @@ def _unless_asked(
     for reach in (each for each in ours.reaches if each.always):
         guards = [each.guard for each in theirs.reaches if each.key == reach.key]
         needed = guards[0].intersection(*guards) - reach.guard - variation.guard if guards else ()
-        names = sorted(p.subject for p in needed if not p.unless and p.subject[0] != "<")
-        if names and len(names) == len(needed) and not any(map(_OF_THE_JOB.search, names)):
-            assumed = reach._replace(assumption=f"`{names[0]}` can turn the other side's off")
+        if (assumed := unless_turned_off(reach, needed)) is not None:
             reaches, floor = ranked([assumed], variation)
             return Difference(reaches, in_first, floor, None)
     return None
+
+
+def is_of_the_job(premise: Premise) -> bool:
+    return _OF_THE_JOB.search(premise.subject.partition("@")[0]) is not None
+
+
+def unless_turned_off(reach: Reach, needed: Collection[Premise]) -> Reach | None:
+    """A collective whose partner needs these premises, if they are all options of the user's."""
+    is_nameless = any(p.unless or p.subject[0] == "<" or "@" in p.subject for p in needed)
+    if not needed or is_nameless or any(map(is_of_the_job, needed)):
+        return None
+    name = min(each.subject for each in needed)
+    return reach._replace(assumption=f"`{name}` can turn the other side's off")
 
 
 def _surplus(

@@ -6,9 +6,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from collint.domain.effects import BACKWARD, FORWARD, UNSEEN, Choice, Effect, Invoke
+from collint.domain.guards import Guard, is_consistent
 from collint.domain.samples import EVERYONE
 from collint.domain.variation import COUNT, FITTED, FOLDED, GAP, IMPLIED
 from collint.domain.witness import Parted, Site
+from collint.judge.comparison import is_of_the_job, unless_turned_off
 from collint.judge.partings import Certainty, Parting
 from collint.judge.stretches import Stretch
 
@@ -60,8 +62,12 @@ def settle(steps: Sequence[Step]) -> list[Parting]:
                         found[index] = (found[index][0], left)  # Another may yet match that.
                     else:
                         settled.add(index)
-                if _has_option(first) != _has_option(second) or _are_strangers(first, second):
+                        settled |= _in_other_arms(found, index)
+                if _are_strangers(first, second):
                     staggered.append(first._replace(floor=Certainty.UNPROVEN))
+                elif first.site != second.site:
+                    is_a_pair = sum(_share_a_collective(first, each) for _, each in found) == 2
+                    staggered += _left_by_an_option(first, second, is_a_pair=is_a_pair)
                 staggered += _in_turn(first, second, steps[start][0], steps[start + 1 : end])
                 if i in settled:
                     break
@@ -69,6 +75,20 @@ def settle(steps: Sequence[Step]) -> list[Parting]:
                 settled |= {i, j}
                 staggered += (each._replace(floor=Certainty.UNPROVEN) for each in (first, second))
     return [each for i, (_, each) in enumerate(found) if i not in settled] + staggered
+
+
+def _in_other_arms(found: Sequence[tuple[int, Parting]], index: int) -> set[int]:
+    """The same turn, where the other arms of a test of the options take it."""
+    step, own = found[index]
+    return {
+        i
+        for i, (other_step, each) in enumerate(found)
+        if other_step == step
+        and issuers(own) is not None
+        and (each.kind, issuers(each)) == (own.kind, issuers(own))
+        and _beyond(each, own) is None
+        and not is_consistent(own.guard | each.guard)
+    }
 
 
 def _place(parting: Parting) -> Site:
@@ -121,6 +141,27 @@ def _is_optional(stand_in: Parting) -> bool:
 
 def _has_option(parting: Parting) -> bool:
     return parting.choice is not None and parting.choice.condition.unanimous is not None
+
+
+def _left_by_an_option(first: Parting, second: Parting, *, is_a_pair: bool) -> list[Parting]:
+    """The turn that is still taken when an option turns off the other."""
+    ours, theirs = _options_for(first), _options_for(second)
+    if ours == theirs:
+        is_alike = bool(ours) or _has_option(first) == _has_option(second)
+        return [] if is_alike else [first._replace(floor=Certainty.UNPROVEN)]
+    for one, own, needed in ((first, ours, theirs), (second, theirs, ours)):
+        if is_a_pair and own < needed and (alone := unless_turned_off(one.reach, needed - own)):
+            return [one._replace(reaches=(alone,))]
+    return [first._replace(floor=Certainty.UNPROVEN)]
+
+
+def _options_for(parting: Parting) -> Guard:
+    """What must hold of the options for some ranks to issue its collective."""
+    guard = parting.guard | parting.reach.guard
+    if parting.choice is not None:
+        condition = parting.choice.condition
+        guard |= condition.if_true if parting.issued_if else condition.if_false
+    return frozenset(each for each in guard if not is_of_the_job(each))
 
 
 def _beyond(parting: Parting, partner: Parting) -> Parting | None:
