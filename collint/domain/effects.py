@@ -193,15 +193,23 @@ def announces(effects: Effects) -> bool:
     return any("announcement" in each.tags for each in _close_by(effects))
 
 
-def _close_by(effects: Effects, depth: int = 0) -> Iterator[Operation]:
-    """The operations of some code and of its near helpers, outside loops."""
+def reductions(effects: Effects) -> Iterator[Operation]:
+    """The all-reduces of some code and of its near helpers, in loops too."""
+    found = _close_by(effects, in_loops=True)
+    return (each for each in found if each.kind == "all_reduce")
+
+
+def _close_by(effects: Effects, depth: int = 0, *, in_loops: bool = False) -> Iterator[Operation]:
+    """The operations of some code and of its near helpers."""
     for each in effects:
         if isinstance(each, Operation):
             yield each
         elif isinstance(each, Invoke) and depth < 3:
-            yield from _close_by(each.body, depth + 1)
+            yield from _close_by(each.body, depth + 1, in_loops=in_loops)
         elif isinstance(each, Choice):
-            yield from _close_by(each.then + each.orelse, depth)
+            yield from _close_by(each.then + each.orelse, depth, in_loops=in_loops)
+        elif isinstance(each, Loop) and in_loops:
+            yield from _close_by(each.body, depth, in_loops=in_loops)
 
 
 def ends_the_job(effects: Effects) -> bool:

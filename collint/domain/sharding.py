@@ -42,7 +42,8 @@ class Sharding(NamedTuple):
     - `syncs-generate`: transformers can see the ZeRO-3 config;
     - `partly`: it holds for only some of the submodules that its reach names;
     - `owned`: a framework runs the backward passes of this model itself;
-    - `distant`: guessed from a file that neither imports this one nor is imported by it.
+    - `distant`: guessed from a file that neither imports this one nor is imported by it, or
+      otherwise too unsure for a default finding;
     - `generate-only`: a guess that is good enough for `generate` and for nothing else.
     """
 

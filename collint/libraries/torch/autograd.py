@@ -5,12 +5,16 @@ from __future__ import annotations
 from collint.domain import values as v
 from collint.domain import variation
 from collint.domain.constants import OTHER
+from collint.domain.effects import reductions
+from collint.domain.sharding import Sharding
 from collint.domain.values import Value
 from collint.domain.variation import UNIFORM
+from collint.domain.witness import Step
 from collint.interpret import containers, models
 from collint.interpret.calls import Call
 from collint.interpret.references import Manager
-from collint.interpret.wrapping import shardings_of, wrappings_nearby
+from collint.interpret.unknown_calls import call_unknown
+from collint.interpret.wrapping import shardings_of, wrap_in_place, wrappings_nearby
 from collint.libraries.registry import handler
 
 
@@ -73,6 +77,36 @@ def do_backward(call: Call) -> Value:
         # What is handed its gradient is an activation, of a stage or of an operator under test.
         seed = call.given("grad_tensors") or call.given("gradient")
         models.backward(call, subject, is_loss=seed is None)
+    return v.NONE
+
+
+@handler
+def do_gradient_hook(call: Call) -> Value:
+    """A hook that all-reduces the gradients of a model's parameters does the work of DDP."""
+    frame, parameter, hook = call.frame, call.subject, call.get("hook")
+    if hook is not None and parameter.key is not None and not parameter.sharding:
+        before, raised = frame.snapshot(), len(frame.pending)
+        effects = frame.capture(lambda: call.invoke(hook, parameter))
+        frame.restore(before)
+        del frame.pending[raised:]
+        if any(each.group.role == "world" for each in reductions(effects)):
+            wrap_in_place(frame, parameter.key, _by_hand(call))
+    return call_unknown(call, None)
+
+
+def _by_hand(call: Call) -> Sharding:
+    """A class with a `no_sync` of its own turns the hook off in a way that is not followed."""
+    owner = call.frame.function and call.frame.function.owner
+    has_switch = owner and call.frame.machine.program.method(owner, "no_sync")
+    options = frozenset({"find-unused", *(["distant"] if has_switch else [])})
+    witness = (Step(call.site, "this hook reduces its gradients across ranks"),)
+    return Sharding("ddp", witness, assumption="the hook is on in this pass", options=options)
+
+
+@handler
+def do_after_backward(call: Call) -> Value:
+    """What a hook queues runs at the end of the same backward pass."""
+    call.invoke(call.at(0))
     return v.NONE
 
 
