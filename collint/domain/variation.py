@@ -42,6 +42,7 @@ PLURAL = 1 << 20  # from the job having more than one rank
 MATCHED = 1 << 21  # from comparing each entry of a local tensor with something
 SPREAD = 1 << 22  # from bounds that are spaced over a count, one for each rank, and then rounded
 BINNED = 1 << 23  # from the size of one of the bins into which the items have been sorted
+SELECTED = 1 << 24  # from how much of a local tensor a mask keeps
 
 FITTED = SIZED | MULTIPLE
 """It may have been made to suit the number of ranks. Test for either bit."""

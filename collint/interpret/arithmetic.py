@@ -177,9 +177,10 @@ def is_a_count(number: Value) -> bool:
 
 
 def gap_of(count: Variation, site: Site) -> Variation:
-    """What a local count lacks of an agreed one."""
-    traits = GAP | FITTED | count.traits & IMPLIED
-    return variation.unknown(site, "it makes up a count that may be agreed", traits)
+    """What a local count lacks of an agreed one. The count's own evidence follows the link."""
+    traits = GAP | FITTED | count.traits & (IMPLIED | variation.SELECTED | variation.RAGGED)
+    gap = variation.unknown(site, "it makes up a count that may be agreed", traits)
+    return gap._replace(witness=gap.witness + count.witness)
 
 
 def _operands(symbol: str, a: Value, b: Value) -> tuple[Sample | None, Sample | None]:

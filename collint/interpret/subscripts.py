@@ -203,6 +203,7 @@ def masked(value: Value, mask: Value, site: Site) -> Value:
         local = local._replace(witness=local.witness[:1])  # The size has its own, short story.
     kept = local.through(site, "how much this keeps depends on the data")
     content = variation.join(value.content, kept)
+    kept = kept.plus(variation.SELECTED if kept.cause == "data" else 0)
     if kept.cause == "rank" and value.extent.length.traits & FITTED:
         kept = kept.doubted(site, "it may keep an equal share of a length that suits the ranks")
     extent = Extent(kept.minus(FITTED) if kept.level > GIVEN else UNIFORM)

@@ -20,7 +20,7 @@ from collint.judge.floors import capped
 from collint.judge.measure import Ahead, Measure
 from collint.judge.partings import Kind, Parting
 from collint.judge.stretches import NOTHING, Reach, Stretch
-from collint.judge.telltales import of_payload, of_race
+from collint.judge.telltales import of_payload, of_quota, of_race
 
 _DEPTH = {"continue": 1, "break": 2, "return": 3, "exit": 3}
 """How much of what is ahead each exit skips."""
@@ -65,6 +65,9 @@ def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
             whole = [s.only(e, lambda each: is_consistent(each.guard | survived)) for e in whole]
     at_stake = whole[0].reaches + whole[1].reaches
     variation = of_payload(choice, at_stake) or of_race(choice, at_stake) or variation
+    skips_a_pass = max(ours, theirs) > _DEPTH["continue"] or any(r.always for r in at_stake)
+    if leaving is not None and skips_a_pass and not (a.reaches or b.reaches):
+        variation = of_quota(choice, ahead.loop) or variation
     found = difference(whole[0], whole[1], variation) if variation.level >= UNKNOWN else None
     if found is None:
         return None

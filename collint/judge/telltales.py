@@ -6,11 +6,15 @@ from collint.domain.budgets import MAX_STEPS_OF_ASSUMED_CONTENT
 from collint.domain.effects import (
     BACKWARD,
     Choice,
+    Loop,
 )
 from collint.domain.variation import (
+    GAP,
     GRADIENT,
     IMPLIED,
     OUTPUT,
+    RAGGED,
+    SELECTED,
     SYNCED,
     UNKNOWN,
     Variation,
@@ -47,6 +51,16 @@ def of_payload(choice: Choice, reaches: tuple[Reach, ...]) -> Variation | None:
             note, assumption = f"this {verb} what is tested", f"{what} is each rank's own"
             return source("data", operation.site, note, assumption).plus(OUTPUT)
     return None
+
+
+def of_quota(choice: Choice, loop: Loop | None) -> Variation | None:
+    """To leave a `for` loop on a count of what the data holds pads nothing. It is a quota."""
+    gap = choice.variation
+    is_of_content = gap.traits & GAP and gap.traits & (SELECTED | RAGGED) and len(gap.witness) > 1
+    if not is_of_content or loop is None or loop.role != "for":
+        return None
+    count = source("data", choice.site, "", "the ranks reach this count in different passes")
+    return count._replace(witness=gap.witness[1:])
 
 
 def of_race(choice: Choice, reaches: tuple[Reach, ...]) -> Variation | None:

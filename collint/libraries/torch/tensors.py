@@ -239,7 +239,7 @@ def do_reduce(call: Call) -> Value:
     value = subject_of(call)
     result = v.derived([value, *call.others], v.TENSOR)
     if value.kind == v.MASK and call.name in ("sum", "count_nonzero") and result.content.varies:
-        result = result._replace(content=result.content.plus(COUNT))
+        result = result._replace(content=result.content.plus(COUNT | variation.SELECTED))
     is_partial = bool(call.others or "dim" in call.keywords)
     if call.name in ("mean", "norm", "std"):
         result = result._replace(dtype=v.SOME_FLOAT)
