@@ -55,7 +55,7 @@ class Operation(NamedTuple):
     tags: frozenset[str] = frozenset()
     """Any of: `weak` (it may well not communicate), `once` (only in one pass of a loop), `no-grad`,
     `generate`, `decoder`, `joined` (it copes with uneven loops), `vote` (it tells who has data),
-    `announcement` (its input is a constant),
+    `announcement` (its input is a constant), `measurement` (its input comes from local data),
     `countdown` (it tells who is at its last item), `foreign` (torch.distributed has no part in it),
     `starts` (it sets up the job's group), `first` (it does so for the first time),
     `partly-used` (some of its results are thrown away), `logged` (it is put off until the end of

@@ -19,6 +19,7 @@ from collint.domain.variation import (
     EXHAUSTED,
     FITTED,
     GRADIENT,
+    IMPLIED,
     OUTPUT,
     PASS,
     RAGGED,
@@ -113,7 +114,7 @@ def traced_back(call: Call, name: str, value: Value | None) -> Payload | None:
 def vote_tags(value: Value | None) -> frozenset[str]:
     """Whether a payload tells the others that this rank has run out of data, or is about to.
 
-    A loss does not, even if its batch came from an iterator that can end.
+    A measurement such as a loss does not, even if its batch came from an iterator that can end.
     """
     content = v.contents(value or v.PLAIN)
     if value is not None and value.kind in v.TENSORS and content == UNIFORM:
@@ -121,7 +122,12 @@ def vote_tags(value: Value | None) -> frozenset[str]:
     if content.traits & (EXHAUSTED | OUTPUT) == EXHAUSTED:
         return frozenset({"vote"})
     is_countdown = content.traits & (PASS | COUNT | OUTPUT | RAGGED) == PASS | COUNT
-    return frozenset({"countdown"} if is_countdown and content.level >= UNKNOWN else ())
+    if is_countdown and content.level >= UNKNOWN:
+        return frozenset({"countdown"})
+    is_measured = content.traits & OUTPUT or (
+        content.level >= UNKNOWN and not content.traits & IMPLIED
+    )
+    return frozenset({"measurement"} if is_measured else ())
 
 
 def agreed(call: Call, value: Value, group: Group = WORLD) -> Value:

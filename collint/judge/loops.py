@@ -23,6 +23,7 @@ from collint.domain.variation import (
     PROVEN,
     RAGGED,
     SYNCED,
+    Variation,
 )
 from collint.judge.measure import Measure, is_within_every_share
 from collint.judge.partings import Certainty, Parting
@@ -37,25 +38,39 @@ def stops_together(loop: Loop, body: Stretch, after: Stretch) -> bool:
         return True
     if is_drained(body, after):
         return True
-    answers = any(each.operation.kind in VOTES for each in after.reaches[:1])
     asks = any(each.operation.kind in VOTES for each in body.reaches)
     counts_down = any("countdown" in each.tags for each in body.reaches)
-    for choice in exit_tests(loop.body):
-        traits = choice.variation.traits
+    for test in (each.variation for each in exit_tests(loop.body)):
+        is_synced = test.traits & SYNCED
         # A share of the items says nothing of what is left of it after packing or filtering.
-        is_reached = traits & SYNCED or not loop.trips.traits & RAGGED
-        if (is_within_every_share(choice.variation) and is_reached) or (
-            counts_down and traits & SYNCED
-        ):
+        if is_within_every_share(test) and (is_synced or not loop.trips.traits & RAGGED):
             return True
-        if (
-            choice.variation.level <= GIVEN
-            and traits & FITTED
-            and traits & SYNCED
-            and (traits & PASS or answers or (traits & LEAST and not asks))
+        if counts_down and is_synced:
+            return True
+        if _is_exchanged(test) and (
+            _is_answered(body, after) or (test.traits & LEAST and not asks)
         ):
             return True
     return False
+
+
+def _is_exchanged(test: Variation) -> bool:
+    return test.level <= GIVEN and bool(test.traits & FITTED and test.traits & SYNCED)
+
+
+def _is_answered(body: Stretch, after: Stretch) -> bool:
+    """Whether each pass starts with a vote, in which a rank that has run out then says so."""
+    seen = (each for each in body.reaches if each.operation.kind != UNSEEN)
+    question, answer = next(seen, None), next(iter(after.reaches), None)
+    if question is None or answer is None or answer.operation.kind not in VOTES:
+        return False
+    return question.key == answer.key and "measurement" not in answer.tags
+
+
+def may_stop_together(loop: Loop) -> bool:
+    """Whether it ends at a count that the ranks have exchanged, but which may not be the least."""
+    tests = (each.variation for each in exit_tests(loop.body))
+    return any(_is_exchanged(each) and each.traits & PASS for each in tests)
 
 
 def is_drained(body: Stretch, after: Stretch) -> bool:

@@ -121,7 +121,8 @@ def _left_out(short: Parting, padding: Parting) -> list[Parting]:
     left = _beyond(short, padding)
     if left is None or any(each.operation.kind == UNSEEN for each in padding.reaches):
         return []
-    plain = tuple(each for each in left.reaches if not (each.guard or each.tags or each.assumption))
+    sure = (each for each in left.reaches if not (each.guard or each.assumption))
+    plain = tuple(each for each in sure if each.tags <= {"measurement"})
     return [short._replace(reaches=plain)] if plain else []
 
 

@@ -48,6 +48,7 @@ from collint.judge.loops import (
     has_limit,
     is_data,
     may_be_topped_up,
+    may_stop_together,
     spans_epochs,
     stops_together,
     within_the_least,
@@ -215,7 +216,7 @@ class Judge:
             if kind == "length" and "layers" in loop.tags and variation.traits & KEYS:
                 floor = Certainty.UNPROVEN  # The stages of a pipeline each keep their own.
             if ends_after_one_pass(loop) or (
-                kind == "length" and may_be_topped_up(body, ahead.rest)
+                kind == "length" and (may_be_topped_up(body, ahead.rest) or may_stop_together(loop))
             ):
                 floor = Certainty.UNPROVEN
             detail = "limited" if kind == "length" and has_limit(loop) else ""
