@@ -23,6 +23,7 @@ from collint.domain.variation import (
     PROVEN,
     RAGGED,
     SYNCED,
+    UNKNOWN,
     Variation,
 )
 from collint.judge.measure import Measure, is_within_every_share
@@ -64,13 +65,18 @@ def _is_answered(body: Stretch, after: Stretch) -> bool:
     question, answer = next(seen, None), next(iter(after.reaches), None)
     if question is None or answer is None or answer.operation.kind not in VOTES:
         return False
-    return question.key == answer.key and "measurement" not in answer.tags
+    is_for_all = answer.always and all(each.kind == "break" for each in body.exits)
+    return question.key == answer.key and not (is_for_all or "measurement" in answer.tags)
 
 
 def may_stop_together(loop: Loop) -> bool:
-    """Whether it ends at a count that the ranks have exchanged, but which may not be the least."""
-    tests = (each.variation for each in exit_tests(loop.body))
-    return any(_is_exchanged(each) and each.traits & PASS for each in tests)
+    """Whether it ends at a count that may be the least of all the ranks'."""
+    for test in (each.variation for each in exit_tests(loop.body)):
+        if test.level == UNKNOWN and test.traits & SYNCED and test.traits & (LEAST | PASS):
+            return True
+        if _is_exchanged(test) and test.traits & PASS:
+            return True
+    return False
 
 
 def is_drained(body: Stretch, after: Stretch) -> bool:
