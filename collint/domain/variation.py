@@ -43,12 +43,14 @@ MATCHED = 1 << 21  # from comparing each entry of a local tensor with something
 SPREAD = 1 << 22  # from bounds that are spaced over a count, one for each rank, and then rounded
 BINNED = 1 << 23  # from the size of one of the bins into which the items have been sorted
 SELECTED = 1 << 24  # from how much of a local tensor a mask keeps
+GREATEST = 1 << 25  # from the largest of some counts that the ranks have exchanged
 
 FITTED = SIZED | MULTIPLE
 """It may have been made to suit the number of ranks. Test for either bit."""
 
 Cause = Literal["", "order", "clock", "data", "rank"]
 _URGENCY = {"": 0, "order": 1, "clock": 2, "data": 3, "rank": 4}
+_EXTREMES = {"min": LEAST, "all": LEAST, "max": GREATEST}
 
 LOCAL_BY_DEFAULT = "it holds each rank's own data"
 """The assumption about a tensor from outside the visible program."""
@@ -135,6 +137,11 @@ class Variation(NamedTuple):
         if self.level >= UNKNOWN or not self.traits & WIDTH:
             return self
         return unknown(site, "the ranks' batches may differ in width", self.traits)
+
+    def extreme(self, which: str) -> Variation:
+        """What is known of the `min` or the `max` of what the ranks have exchanged."""
+        is_exchanged = self.traits & SYNCED and not self.varies
+        return self.plus(_EXTREMES.get(which, 0)) if is_exchanged else self
 
     def under(self, guard: Guard) -> Variation:
         if self.level < ASSUMED or guard <= self.guard:

@@ -142,7 +142,7 @@ def _plain_result(call: Call, group: Group) -> Value:
         return call.get(spec.keeps, 0) or v.PLAIN
     if spec.gathers:
         given = call.get(spec.gathers, 0) or v.PLAIN
-        result = collectives.agreed(call, given, group)
+        result = collectives.reduced(call, collectives.agreed(call, given, group))
         return (
             result
             if result.kind >= v.TUPLE
@@ -181,9 +181,8 @@ def _overwrite(call: Call, group: Group) -> None:
             extent = old.extent if old.kind >= v.TUPLE and not old.extent.length.varies else SOME
             new = v.many(sent, extent) if is_list else sent._replace(kind=v.TENSOR)
         reductions = {str(ref).rpartition(".")[2] for ref in (call.get("op") or v.PLAIN).refs}
-        if "MIN" in reductions:
-            new = new._replace(content=new.content.plus(variation.LEAST))
-        elif reductions == {"MAX"} and "length" in old.notes:
+        new = collectives.reduced(call, new)
+        if reductions == {"MAX"} and "length" in old.notes:
             new = new.noted("greatest")
         mutate(call.frame, old, new)
         if spec.collective == "all_reduce":  # Each tensor of a list is changed in place.

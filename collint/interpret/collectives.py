@@ -20,6 +20,7 @@ from collint.domain.variation import (
     FITTED,
     GRADIENT,
     IMPLIED,
+    LEAST,
     OUTPUT,
     PASS,
     RAGGED,
@@ -28,6 +29,7 @@ from collint.domain.variation import (
     Variation,
 )
 from collint.frontend.names import last_name
+from collint.index.symbols import External
 from collint.interpret.calls import Call
 from collint.interpret.doubts import doubt_fields
 
@@ -151,6 +153,19 @@ def agreed(call: Call, value: Value, group: Group = WORLD) -> Value:
 
     result = mapped(value, leaf)
     return _evened(result, level)
+
+
+def reduced(call: Call, value: Value) -> Value:
+    """An agreed value, with what the kind of reduction tells of it."""
+    return value._replace(content=value.content.plus(LEAST)) if takes_the_least(call) else value
+
+
+def takes_the_least(call: Call) -> bool:
+    """Whether the name or an option says so, as `ReduceOp.MIN` and `"min"` do."""
+    options = (ref for each in call.operands for ref in each.refs if isinstance(ref, External))
+    words = [*call.name.split("_"), *(each.name.rpartition(".")[2] for each in options)]
+    words += (each.constant for each in call.operands if isinstance(each.constant, str))
+    return "min" in map(str.lower, words)
 
 
 def _evened(value: Value, level: Callable[[Variation], Variation]) -> Value:

@@ -130,6 +130,8 @@ def capped(value: Value, limit: Value, site: Site) -> Extent:
         return Extent(length, None, whole.order, whole.inner)
     if whole.length.varies:
         is_first = isinstance(limit.constant, int) and 0 < limit.constant < 3
+        if limit.content.level == variation.UNKNOWN:
+            whole = whole._replace(length=whole.length.assuming("the limit does not even it out"))
         return Extent(UNIFORM if is_first else whole.length, None, whole.order, whole.inner)
     if isinstance(bound, int) and bound < 0:
         bound = samples.apply(samples.OPERATORS["+"], size_of(value), bound)

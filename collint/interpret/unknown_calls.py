@@ -17,7 +17,7 @@ from collint.index.symbols import Function
 from collint.interpret.aliases import mutate, write_in_place
 from collint.interpret.arithmetic import of_unknown_shape
 from collint.interpret.calls import Call
-from collint.interpret.collectives import emit
+from collint.interpret.collectives import emit, takes_the_least
 from collint.interpret.doubts import doubt_arguments, is_named_like_an_exchange
 from collint.interpret.instances import inputs_of
 from collint.interpret.model_guesses import run_given_model, run_unseen_method, unseen_part
@@ -59,6 +59,7 @@ def call_unknown(call: Call, receiver: Value | None) -> Value:
         else UNIFORM
     )
     said = variation.SYNCED if is_local and is_named_like_an_exchange(call.frame, call.name) else 0
+    said |= variation.LEAST if said and takes_the_least(call) else 0
     keys = [each.constant for each in call.args if isinstance(each.constant, str)]
     made = frame.new_object(call.site, call.name, key=str(keys or ""))
     result = v.opaque(made, content.plus(said))

@@ -26,7 +26,7 @@ from collint.domain.variation import (
     UNKNOWN,
     Variation,
 )
-from collint.judge.measure import Measure, is_within_every_share
+from collint.judge.measure import Measure, is_within_every_share, may_be_within_every_share
 from collint.judge.partings import Certainty, Parting
 from collint.judge.stretches import Key, Reach, Stretch
 
@@ -69,14 +69,10 @@ def _is_answered(body: Stretch, after: Stretch) -> bool:
     return question.key == answer.key and not (is_for_all or "measurement" in answer.tags)
 
 
-def may_stop_together(loop: Loop) -> bool:
-    """Whether it ends at a count that may be the least of all the ranks'."""
-    for test in (each.variation for each in exit_tests(loop.body)):
-        if test.level == UNKNOWN and test.traits & SYNCED and test.traits & (LEAST | PASS):
-            return True
-        if _is_exchanged(test) and test.traits & PASS:
-            return True
-    return False
+def may_stop_together(loop: Loop, reaches: Iterable[Reach]) -> bool:
+    """Whether it ends, or falls silent, at a count that may be the least of all the ranks'."""
+    ends = any(may_be_within_every_share(each.variation) for each in exit_tests(loop.body))
+    return ends or all("capped" in each.tags for each in reaches)
 
 
 def is_drained(body: Stretch, after: Stretch) -> bool:
@@ -114,9 +110,9 @@ def ends_after_one_pass(loop: Loop) -> bool:
 
 def has_limit(loop: Loop) -> bool:
     """Whether all ranks can leave together under any options, as they do after enough steps."""
+    tests = (each.variation for each in exit_tests(loop.body) if not each.condition.if_true)
     return any(
-        each.variation.level <= GIVEN and not each.condition.if_true
-        for each in exit_tests(loop.body)
+        each.level <= GIVEN or (each.level == UNKNOWN and each.traits & PASS) for each in tests
     )
 
 

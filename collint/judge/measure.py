@@ -19,9 +19,12 @@ from collint.domain.effects import (
 )
 from collint.domain.guards import ALWAYS, Guard
 from collint.domain.variation import (
+    FITTED,
+    GREATEST,
     LEAST,
     PASS,
     SYNCED,
+    UNKNOWN,
     Variation,
 )
 from collint.judge import stretches as s
@@ -57,6 +60,8 @@ class Measure:
                 guard |= self.passed(effect)
                 if isinstance(effect, Choice) and effect.role == "cache" and stretch.exits:
                     tags = _WEAK  # The rest runs on first use only.
+                elif isinstance(effect, Choice) and {e.kind for e in stretch.exits} == {"continue"}:
+                    tags |= _held_to_a_count(effect.variation)
             self._stretches[id(effects)] = (effects, found)
         return self._stretches[id(effects)][1]
 
@@ -113,8 +118,7 @@ class Measure:
     def arms(self, choice: Choice) -> tuple[Stretch, Stretch]:
         condition = choice.condition
         tags = _WEAK if choice.role == "cache" else _ONCE if condition.final else frozenset()
-        if is_within_every_share(choice.variation):
-            tags |= {"joined"}
+        tags |= _held_to_a_count(choice.variation)
         both = _GATED if is_unexplained(choice) else frozenset()
         return (
             s.under(self.stretch(choice.then), condition.if_true, tags | both),
@@ -151,6 +155,22 @@ def _is_read(vote: Reach) -> bool:
 def is_within_every_share(test: Variation) -> bool:
     """Whether a test holds the number of the pass against a count that every rank reaches."""
     return not test.varies and test.traits & (LEAST | PASS) == LEAST | PASS
+
+
+def may_be_within_every_share(test: Variation) -> bool:
+    """The same, for a count that the ranks may have exchanged, and that may be their least."""
+    if test.varies or test.traits & (SYNCED | GREATEST) != SYNCED:
+        return False
+    if test.level == UNKNOWN:
+        return bool(test.traits & (LEAST | PASS))
+    return bool(test.traits & FITTED and test.traits & PASS)
+
+
+def _held_to_a_count(test: Variation) -> frozenset[str]:
+    """The tags of what is only done in the passes that a test lets through."""
+    if is_within_every_share(test):
+        return frozenset({"joined"})
+    return frozenset({"capped"} if may_be_within_every_share(test) else ())
 
 
 def _ends_by_agreement(loop: Loop) -> bool:

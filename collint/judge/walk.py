@@ -216,7 +216,8 @@ class Judge:
             if kind == "length" and "layers" in loop.tags and variation.traits & KEYS:
                 floor = Certainty.UNPROVEN  # The stages of a pipeline each keep their own.
             if ends_after_one_pass(loop) or (
-                kind == "length" and (may_be_topped_up(body, ahead.rest) or may_stop_together(loop))
+                kind == "length"
+                and (may_be_topped_up(body, ahead.rest) or may_stop_together(loop, reaches))
             ):
                 floor = Certainty.UNPROVEN
             detail = "limited" if kind == "length" and has_limit(loop) else ""

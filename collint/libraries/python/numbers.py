@@ -105,8 +105,8 @@ def do_fold(call: Call) -> Value:
         return _offset(count, source.extent.sample)
     if count.varies and call.name == "sum":
         content = variation.join(content, count.plus(COUNT))
-    if call.name in ("min", "all") and content.traits & SYNCED and not content.varies:
-        content = content.plus(LEAST)
+    if content.traits & SYNCED:
+        content = content.extreme(call.name)
     elif call.name == "min" and "length" in item.notes and not content.varies:
         content = content.plus(LEAST | variation.SIZED)  # It may be that of the shortest share.
     kind = (

@@ -240,6 +240,8 @@ def do_reduce(call: Call) -> Value:
     result = v.derived([value, *call.others], v.TENSOR)
     if value.kind == v.MASK and call.name in ("sum", "count_nonzero") and result.content.varies:
         result = result._replace(content=result.content.plus(COUNT | variation.SELECTED))
+    if call.name in ("min", "max"):
+        result = result._replace(content=result.content.extreme(call.name))
     is_partial = bool(call.others or "dim" in call.keywords)
     if call.name in ("mean", "norm", "std"):
         result = result._replace(dtype=v.SOME_FLOAT)
