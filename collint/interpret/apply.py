@@ -87,7 +87,7 @@ def _communicate(call: Call, group: Group, assumption: str) -> None:
         )  # It was seen being made.
         group = SOME_MODEL_GROUP
     payload = call.get(spec.payload) if spec.payload else None
-    tags = frozenset({"weak"} if is_weak else ()) | collectives.vote_tags(payload)
+    tags = frozenset({"weak"} if is_weak else ()) | collectives.vote_tags(payload or _pooled(call))
     mismatch = collectives.mismatch_in(call, group)
 
     def emit() -> None:
@@ -111,6 +111,12 @@ def _communicate(call: Call, group: Group, assumption: str) -> None:
             return  # Whoever passes such an argument means it.
         tags |= {"weak"} if spec.unless and test.outcome is None else set()
     branch(frame, test, emit)
+
+
+def _pooled(call: Call) -> Value | None:
+    """What each rank puts into a collective that tells all of them about it."""
+    name = call.spec.gathers or call.spec.derives
+    return call.get(name) if name and call.spec.collective in ("all_reduce", "all_gather") else None
 
 
 def _staggered(call: Call, group: Group, assumption: str) -> Value:

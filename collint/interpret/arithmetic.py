@@ -69,6 +69,8 @@ def binary(symbol: str, a: Value, b: Value, site: Site) -> Value:
         return joined_text((a, b)) if symbol == "+" else v.derived((a, b), v.TEXT)
     if max(kinds) >= v.TUPLE and (found := _on_containers(symbol, a, b, site)):
         return found
+    if symbol == "-" and b.kind == v.NUMBER and b.content.varies and _is_agreed_count(a, b):
+        return Value(gap_of(b.content, site), v.NUMBER)  # The agreed one may still be a tensor.
     if a.kind in v.TENSORS or b.kind in v.TENSORS or a.graph.modules or b.graph.modules:
         is_mask = v.MASK in kinds and symbol in ("&", "|", "^")
         result = elementwise((a, b), v.MASK if is_mask else v.TENSOR)

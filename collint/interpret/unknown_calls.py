@@ -59,7 +59,9 @@ def call_unknown(call: Call, receiver: Value | None) -> Value:
         else UNIFORM
     )
     said = variation.SYNCED if is_local and is_named_like_an_exchange(call.frame, call.name) else 0
-    said |= variation.LEAST if said and takes_the_least(call) else 0
+    if said:
+        said |= variation.SIZED if given.content.traits & variation.COUNT else 0
+        said |= variation.LEAST if takes_the_least(call) else 0
     keys = [each.constant for each in call.args if isinstance(each.constant, str)]
     made = frame.new_object(call.site, call.name, key=str(keys or ""))
     result = v.opaque(made, content.plus(said))

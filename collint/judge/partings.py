@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from collint.domain.budgets import (
     MAX_STEPS_OF_CONTENT,
 )
-from collint.domain.effects import BACKWARD, FORWARD, Choice, Exit, Loop
+from collint.domain.effects import BACKWARD, FORWARD, Choice, Effect, Exit, Loop
 from collint.domain.groups import STAGES
 from collint.domain.guards import Guard
 from collint.domain.variation import (
@@ -85,6 +85,19 @@ class Parting(NamedTuple):
     @property
     def reach(self) -> Reach:
         return self.reaches[0]
+
+    def shares_a_collective(self, other: Parting) -> bool:
+        return any(x.key == y.key for x in self.reaches for y in other.reaches)
+
+    def beyond(self, partner: Parting) -> Parting | None:
+        """With only the collectives that its partner has nothing to match."""
+        matched = {each.key for each in partner.reaches}
+        left = tuple(each for each in self.reaches if each.key not in matched)
+        return self._replace(reaches=left) if left else None
+
+    def leaves_at(self, effect: Effect) -> bool:
+        """Whether it is this effect, and ranks that take its exit come to nothing after it."""
+        return self.kind == "exit" and self.via is None and isinstance(effect, Choice)
 
     @property
     def assumptions(self) -> tuple[str, ...]:

@@ -1,26 +1,28 @@
-"""Partings that make up for each other: taking turns, stand-in calls and agreed padding."""
+"""Partings that make up for each other: taking turns, and stand-in calls."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
 
-from collint.domain.effects import BACKWARD, FORWARD, UNSEEN, Choice, Effect, Invoke
+from collint.domain.effects import FORWARD, UNSEEN, Effect, Invoke
 from collint.domain.guards import Guard, is_consistent
 from collint.domain.samples import EVERYONE
 from collint.domain.variation import COUNT, FITTED, FOLDED, GAP, IMPLIED
 from collint.domain.witness import Parted, Site
 from collint.judge.comparison import is_of_the_job, unless_turned_off
+from collint.judge.padding import Step, after_padding
 from collint.judge.partings import Certainty, Parting
-from collint.judge.stretches import Stretch
-
-Step = tuple[Effect, Stretch, list[Parting]]
-"""One effect of a sequence, what it communicates, and the partings in it."""
 
 
 def settle(steps: Sequence[Step]) -> list[Parting]:
     """The partings of a sequence that nothing else in it makes up for."""
-    found = [(index, each) for index, (_, _, partings) in enumerate(steps) for each in partings]
+    found = [
+        (index, left)
+        for index, (_, _, partings) in enumerate(steps)
+        for each in partings
+        for left in after_padding(steps, index, each)
+    ]
     # A manager that lets one rank go first has both its turns in one place, and they pair up.
     turns = {(_place(each), issuers(each)) for _, each in found if each.kind == "branch"}
     places = Counter(place for place, _ in turns)
@@ -32,19 +34,12 @@ def settle(steps: Sequence[Step]) -> list[Parting]:
             if (
                 start == end
                 or (places[_place(second)] > 1 and _place(second) != _place(first))
-                or _has_left(first, steps[start][0])
-                or not _share_a_collective(first, second)
+                or first.leaves_at(steps[start][0])
+                or second.variation.traits & GAP
+                or not first.shares_a_collective(second)
             ):
                 continue
-            if second.variation.traits & GAP and _falls_short(first):
-                between = steps[start + 1 : end]
-                is_a_limit = _has_left(second, steps[end][0])  # It stops, and adds no passes.
-                if not is_a_limit and _makes_up_for(first, second, between):
-                    settled.add(i)
-                    staggered += _left_out(first, second)
-                    if any(each.kind == "length" for _, _, later in between for each in later):
-                        staggered.append(first._replace(floor=Certainty.UNPROVEN))
-            elif _add_up(first, second):
+            if _add_up(first, second):
                 settled |= {i, j}
                 staggered += _in_turn(first, second, steps[start][0], steps[start + 1 : end])
             elif _tops_up(second, first):
@@ -58,7 +53,7 @@ def settle(steps: Sequence[Step]) -> list[Parting]:
                     continue
                 for index, one, other in ((i, first, second), (j, second, first)):
                     staggered += filter(None, [_in_part(one, other)])
-                    if left := _beyond(one, other):
+                    if left := one.beyond(other):
                         found[index] = (found[index][0], left)  # Another may yet match that.
                     else:
                         settled.add(index)
@@ -66,7 +61,7 @@ def settle(steps: Sequence[Step]) -> list[Parting]:
                 if _are_strangers(first, second):
                     staggered.append(first._replace(floor=Certainty.UNPROVEN))
                 elif first.site != second.site:
-                    is_a_pair = sum(_share_a_collective(first, each) for _, each in found) == 2
+                    is_a_pair = sum(first.shares_a_collective(each) for _, each in found) == 2
                     staggered += _left_by_an_option(first, second, is_a_pair=is_a_pair)
                 staggered += _in_turn(first, second, steps[start][0], steps[start + 1 : end])
                 if i in settled:
@@ -86,53 +81,13 @@ def _in_other_arms(found: Sequence[tuple[int, Parting]], index: int) -> set[int]
         if other_step == step
         and issuers(own) is not None
         and (each.kind, issuers(each)) == (own.kind, issuers(own))
-        and _beyond(each, own) is None
+        and each.beyond(own) is None
         and not is_consistent(own.guard | each.guard)
     }
 
 
 def _place(parting: Parting) -> Site:
     return parting.via or parting.site
-
-
-def _falls_short(parting: Parting) -> bool:
-    """Whether it leaves some ranks with fewer passes of a loop."""
-    is_in_a_loop = parting.kind == "branch" and parting.loop is not None
-    return parting.kind in ("length", "exit") or (is_in_a_loop and parting.variation.may_be_by_data)
-
-
-def _makes_up_for(short: Parting, padding: Parting, between: Sequence[Step]) -> bool:
-    """Whether stand-in passes come before any other collective, and leave out no backward pass.
-
-    Passes that a test skips are only made up for if the count has heeded some test.
-    """
-    is_skipped = short.kind != "length" and not short.variation.is_positional
-    if is_skipped and not padding.variation.traits & IMPLIED:
-        return False
-    plain = (each for _, stretch, partings in between if not partings for each in stretch.reaches)
-    if any(each.always and each.operation.kind != UNSEEN for each in plain):
-        return False
-    learns = [any(r.operation.kind == BACKWARD for r in each.reaches) for each in (short, padding)]
-    return learns != [True, False]
-
-
-def _left_out(short: Parting, padding: Parting) -> list[Parting]:
-    """With the collectives that each real pass issues, and no stand-in does."""
-    left = _beyond(short, padding)
-    if left is None or any(each.operation.kind == UNSEEN for each in padding.reaches):
-        return []
-    sure = (each for each in left.reaches if not (each.guard or each.assumption))
-    plain = tuple(each for each in sure if each.tags <= {"measurement"})
-    return [short._replace(reaches=plain)] if plain else []
-
-
-def _has_left(parting: Parting, effect: Effect) -> bool:
-    """Ranks that take this exit never come to anything that could make up for it."""
-    return parting.kind == "exit" and parting.via is None and isinstance(effect, Choice)
-
-
-def _share_a_collective(a: Parting, b: Parting) -> bool:
-    return any(x.key == y.key for x in a.reaches for y in b.reaches)
 
 
 def _is_optional(stand_in: Parting) -> bool:
@@ -163,13 +118,6 @@ def _options_for(parting: Parting) -> Guard:
         condition = parting.choice.condition
         guard |= condition.if_true if parting.issued_if else condition.if_false
     return frozenset(each for each in guard if not is_of_the_job(each))
-
-
-def _beyond(parting: Parting, partner: Parting) -> Parting | None:
-    """With only the collectives that its partner has nothing to match."""
-    matched = {each.key for each in partner.reaches}
-    left = tuple(each for each in parting.reaches if each.key not in matched)
-    return parting._replace(reaches=left) if left else None
 
 
 def _in_part(stand_in: Parting, partner: Parting) -> Parting | None:

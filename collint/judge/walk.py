@@ -54,8 +54,9 @@ from collint.judge.loops import (
     within_the_least,
 )
 from collint.judge.measure import Ahead, Measure
+from collint.judge.padding import Step
 from collint.judge.partings import Certainty, Control, Kind, Parting
-from collint.judge.protocols import Step, settle
+from collint.judge.protocols import settle
 from collint.judge.siblings import beside
 from collint.judge.stretches import NOTHING, Stretch
 from collint.judge.votes import heeded
