@@ -118,7 +118,8 @@ class Loop(RecursiveTuple):
     """Any of: `endless`, `async`, `loader`, `data` (its items are local data),
     `batches` (it reads something unknown that is named like a loader),
     `counted` (a `while` that counts its own passes), `empty` (nothing is seen to give it items),
-    `yields`, and whatever a library adds."""
+    `whole-rounds` (its length may be a multiple of the number of ranks), `yields`,
+    and whatever a library adds."""
     names: frozenset[str] = frozenset()
     holders: Holders = ()
     retries: frozenset[Site] = frozenset()

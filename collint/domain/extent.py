@@ -33,6 +33,13 @@ class Extent(NamedTuple):
         """Whether it is as wide as its longest item, and not yet known to be one rank's."""
         return self.inner.level == variation.SAME and bool(self.inner.traits & variation.RAGGED)
 
+    def as_seen(self) -> Extent:
+        """A length from outside is a setting here, which may still have been fitted."""
+        if self.length.level != variation.GIVEN:
+            return self
+        fitted = self.length.traits & variation.FITTED
+        return Extent(UNIFORM.plus(fitted), self.sample) if fitted else SOME
+
     def resized(self) -> Extent:
         """With a length that is a function of this one's, as that of its batches is."""
         return self._replace(sample=None, length=self.length.minus(variation.FITTED))

@@ -158,6 +158,8 @@ def on_numbers(symbol: str, a: Value, b: Value, site: Site) -> Value:
     elif symbol in ("//", "/") and b.content.traits & FITTED == variation.SIZED:
         content = content.plus(variation.MULTIPLE)  # To divide by a share multiplies by the ranks.
     number = Value(content, v.NUMBER if is_number or sample is not None else v.ANY, sample=sample)
+    if symbol == "*" and "size" in b.notes and a.kind == v.ANY and not content.varies:
+        number = number._replace(extent=Extent(UNIFORM.plus(FITTED)))  # It may be a list.
     if symbol == "*" and content.traits & PASS:
         return number.noted("scaled")
     if symbol == "-" and "length" in a.notes and b.constant == 1:

@@ -119,6 +119,8 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
         content = content.minus(SYNCED)  # The shorter shares end before they get there.
     if "leader" in b.notes and "rank" in a.notes and b.content.axes:
         content = content._replace(axes=b.content.axes)  # Each group has a leader of its own.
+    if "rank" in a.notes and symbol == "<" and b.sample == 0 and b.content.traits & SIZED:
+        content = content.doubted(site, "there may be no remainder to hand out")
     if _asks_for_no_rank(symbol, a, b):
         content = content.doubted(site, "it may only ask whether there is a rank at all")
     if symbol == "==" and (_may_move_together(a, b) or _may_move_together(b, a)):

@@ -10,7 +10,7 @@ from collint.domain import values as v
 from collint.domain.constants import OTHER
 from collint.domain.samples import RANKS, SOME_LENGTH
 from collint.domain.values import Value
-from collint.domain.variation import FITTED, UNKNOWN
+from collint.domain.variation import FITTED, GAP, MULTIPLE, UNKNOWN
 from collint.frontend import nodes as n
 from collint.frontend.names import access_path, last_name, measured
 from collint.interpret.aliases import mutate
@@ -78,6 +78,15 @@ def is_asserted_to_divide(frame: Frame, value: Value) -> bool:
 
 def may_be_asserted_to_divide(frame: Frame, value: Value) -> bool:
     return _is_set(frame, _MAY_DIVIDE, value)
+
+
+def may_divide_among_ranks(frame: Frame, value: Value) -> bool:
+    """Whether a length that all ranks share has been trimmed, padded or asserted to suit them."""
+    length, size = value.extent.length, value.extent.sample
+    if length.varies or not length.traits & FITTED:
+        return False
+    is_fitted = length.traits & (MULTIPLE | GAP) or (isinstance(size, int) and size % RANKS == 0)
+    return bool(is_fitted) or may_be_asserted_to_divide(frame, value)
 
 
 def _is_set(frame: Frame, cell: str, value: Value) -> bool:

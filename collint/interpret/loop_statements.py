@@ -29,6 +29,7 @@ from collint.interpret import containers, tables
 from collint.interpret.assignments import assign
 from collint.interpret.blind_spots import note_origin
 from collint.interpret.branches import branch
+from collint.interpret.divisibility import may_divide_among_ranks
 from collint.interpret.frame import YIELDED, Frame
 from collint.interpret.iteration import iterable
 from collint.interpret.loops import repeat
@@ -84,6 +85,8 @@ def run_for(frame: Frame, node: n.For) -> None:
     unread, names = frame.shape_of(node, _facts)
     if source.extent.length.level == GIVEN and frame.shape_of(node, _names_a_loader):
         tags |= {"batches"}
+    if may_divide_among_ranks(frame, source):
+        tags |= {"whole-rounds"}
     template = Loop(site, (), header=header, tags=tags, names=names)
 
     def step(item: Value) -> None:

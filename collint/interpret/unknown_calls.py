@@ -70,11 +70,15 @@ def call_unknown(call: Call, receiver: Value | None) -> Value:
         frame.write((made, _WRAPPED), function)
     if is_local:
         result = result._replace(extent=Extent(content))
-    elif given.content.traits & variation.FITTED:
+    elif given.content.traits & variation.FITTED or any(map(_is_fitted, arguments)):
         result = result._replace(extent=Extent(OUTSIDE.plus(variation.FITTED)))
     if given.graph.modules or given.content.level >= GIVEN:
         result = result._replace(graph=graph.join(given.graph, Graph(unseen_part(call))))
     return guessed(frame, result, call.name, call.site) if not call.args else result
+
+
+def _is_fitted(argument: Value) -> bool:
+    return bool(argument.extent.length.traits & variation.MULTIPLE)
 
 
 def _sole_function(call: Call) -> Value | None:

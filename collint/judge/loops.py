@@ -22,6 +22,7 @@ from collint.domain.variation import (
     PASS,
     PROVEN,
     RAGGED,
+    SIZED,
     SYNCED,
     UNKNOWN,
     Variation,
@@ -101,6 +102,16 @@ def within_the_least(parting: Parting, loop: Loop) -> Parting:
     is_own = parting.via is None and parting.kind in ("exit", "branch", "handler")
     is_spared = is_least and is_own and parting.variation.traits & EXHAUSTED
     return parting._replace(floor=Certainty.UNPROVEN) if is_spared else parting
+
+
+def dealt_evenly(parting: Parting, loop: Loop) -> Parting:
+    """Ranks that take turns by the number of the pass get equally many in whole rounds."""
+    test = parting.variation
+    is_by_turn = test.cause == "rank" and not ~test.traits & (PASS | SIZED)
+    is_own = parting.via is None and parting.kind in ("exit", "branch")
+    goes_on = parting.exit is None or parting.exit.kind == "continue"
+    is_even = "whole-rounds" in loop.tags and is_by_turn and is_own and goes_on
+    return parting._replace(floor=Certainty.UNPROVEN) if is_even else parting
 
 
 def ends_after_one_pass(loop: Loop) -> bool:

@@ -44,6 +44,7 @@ from collint.judge.comparison import at_risk, ranked
 from collint.judge.failures import unless_they_fail
 from collint.judge.floors import in_caller
 from collint.judge.loops import (
+    dealt_evenly,
     ends_after_one_pass,
     has_limit,
     is_data,
@@ -194,7 +195,7 @@ class Judge:
             ahead.rest._replace(exits=(), falls_through=True), s.then(ahead.passes, ahead.beyond)
         )
         found = self._sequence(loop.body, Ahead(NOTHING, passes, beyond, plain))
-        found = [within_the_least(each, loop) for each in found]
+        found = [dealt_evenly(within_the_least(each, loop), loop) for each in found]
         if "endless" in loop.tags:
             found = [each for each in found if not spans_epochs(self._measure, each, loop)]
         counted = s.only(passes, lambda each: each.operation.kind != UNSEEN)

@@ -112,9 +112,9 @@ def do_random(call: Call) -> Value:
         return Value(content, v.NUMBER).noted("fraction")
     if call.name == "choice" and (count := call.keywords.get("size") or call.get("", 1)):
         return Value(content, v.TENSOR, extent=sized(call, count, "this many are drawn"))
-    if family == "python" or (
-        family == "numpy" and call.name not in ("rand", "randn", "permutation")
-    ):
+    if call.name == "permutation":
+        return Value(content, v.TENSOR, extent=sized(call, first, "this is its length"))
+    if family == "python" or (family == "numpy" and call.name not in ("rand", "randn")):
         return Value(content, v.NUMBER)
     return Value(
         content, v.TENSOR, extent=first.extent if call.name.endswith("_like") else shape_of(call)

@@ -140,7 +140,7 @@ def do_pick_rows(call: Call) -> Value:
 @handler
 def do_tolist(call: Call) -> Value:
     value = as_tensor(call.subject, call.site)
-    extent = value.extent if value.extent.length.level != GIVEN else SOME
+    extent = value.extent.as_seen()
     item = Value(value.content, extent=Extent(extent.inner))
     if (
         value.content.cause == "data"

@@ -92,7 +92,7 @@ def do_concatenate(call: Call) -> Value:
         row.extent,
     )
     if call.name == "stack":
-        extent = Extent(count if count.level != GIVEN else UNIFORM, parts.extent.sample)
+        extent = Extent(parts.extent.as_seen().length, parts.extent.sample)
     elif (call.get("dim", 1) or v.literal(0)).constant == 0:
         length = variation.join(count, shape.length)
         if parts.items and len(parts.items) > 1 and length.varies:
@@ -159,8 +159,11 @@ def do_compute(call: Call) -> Value:
 def do_each_row(call: Call) -> Value:
     """The result has the shape of the first argument."""
     first, result = call.subject, do_compute(call.with_args(call.operands))
-    is_sized = first.kind in v.TENSORS or (first.kind == v.LIST and first.extent.length.varies)
-    return result._replace(extent=first.extent._replace(additions=0)) if is_sized else result
+    length = first.extent.length
+    if first.kind in v.TENSORS or (first.kind == v.LIST and length.varies):
+        return result._replace(extent=first.extent._replace(additions=0))
+    is_fitted = length.level <= GIVEN and length.traits & variation.FITTED
+    return result._replace(extent=first.extent.as_seen()) if is_fitted else result
 
 
 @handler
