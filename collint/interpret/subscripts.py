@@ -156,7 +156,7 @@ def picked(item: Value, container: Value, key: Value, site: Site) -> Value:
         index.cause == "rank"
         and (
             not is_known
-            or any(objects_in(item))
+            or (any(objects_in(item)) and not _is_a_share(item, container))
             or None in item.literals
             or v.DICT in (container.kind, item.kind)
         )
@@ -191,6 +191,12 @@ def picked(item: Value, container: Value, key: Value, site: Site) -> Value:
         filled = filled.plus(variation.BINNED)
         return item._replace(items=None, extent=Extent(filled))
     return own_sample(item, local)
+
+
+def _is_a_share(item: Value, container: Value) -> bool:
+    """Whether it is one of a list for each rank, which hold things from out of sight."""
+    is_for_each_rank = item.kind == v.LIST and container.extent.length.traits & FITTED
+    return bool(is_for_each_rank) and not any(obj.is_built for obj in objects_in(item))
 
 
 def _is_built(item: Value) -> bool:

@@ -109,6 +109,8 @@ def do_fold(call: Call) -> Value:
         content = content.extreme(call.name)
     elif call.name == "min" and "length" in item.notes and not content.varies:
         content = content.plus(LEAST | variation.SIZED)  # It may be that of the shortest share.
+    elif call.name == "max" and "length" in item.notes and count.traits & variation.FITTED:
+        content = content.plus(0 if content.varies else variation.SIZED)  # Or of the longest.
     kind = (
         item.kind
         if item.kind in (v.TENSOR, v.TEXT) and call.name not in ("any", "all")
