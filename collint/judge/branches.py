@@ -10,6 +10,7 @@ from collint.domain.effects import (
 from collint.domain.guards import is_consistent
 from collint.domain.variation import (
     EXHAUSTED,
+    OUTPUT,
     UNKNOWN,
     Variation,
 )
@@ -29,8 +30,9 @@ _DEPTH = {"continue": 1, "break": 2, "return": 3, "exit": 3}
 def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
     a, b = _with_last_exit(*measure.arms(choice), ahead.rest)
     variation = choice.variation
-    if choice.condition.final is not None and variation.cause != "rank":
-        return None
+    is_local = variation.cause == "rank" or (variation.varies and variation.traits & OUTPUT)
+    if choice.condition.final is not None and not is_local:
+        return None  # Each rank has one last pass.
     if a.fails or b.fails:
         return on_the_way_out(choice, (a, b), ahead)
     ours, theirs = (max((_DEPTH[e.kind] for e in side.exits), default=0) for side in (a, b))
