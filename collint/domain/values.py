@@ -48,6 +48,7 @@ NOTES = {
     "absent": "it is an item that may not be there, as `choice` says",
     "defaulting": "it is a dict that adds what is looked up",
     "keywords": "it holds all the further keywords of a call",
+    "copies": "it is one item over and over",
     "counting": "it is a `Counter`",
     "share": "it is a piece that can be the shorter one",
     "columns": "that piece has all the rows, and is cut along a later dimension",

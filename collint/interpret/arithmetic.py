@@ -237,4 +237,6 @@ def _repeated(listed: Value, count: Value, site: Site) -> Value:
     times = containers.extent_of(count, site, "it is repeated this often")
     sample = samples.apply(samples.OPERATORS["*"], listed.extent.sample, times.sample)
     extent = Extent(variation.join(listed.extent.length, times.length), sample)
-    return v.many(containers.element(listed), extent)
+    repeated = v.many(containers.element(listed), extent)
+    is_one_item = listed.extent.sample == 1 and not containers.element(listed).is_none
+    return repeated.noted("copies") if is_one_item else repeated

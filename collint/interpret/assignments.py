@@ -176,7 +176,7 @@ def with_item(owner: Value, key: Value, item: Value, site: Site) -> Value:
         changed[name] = item
         return owner._replace(items=tuple(changed))
     if owner.kind in v.SEQUENCES:
-        loose = containers.loosened(owner)
+        loose = containers.loosened(owner).without("copies")
         new = containers.element(item) if key.kind == v.SLICE else item
         held = containers.any_value(loose)
         if "rank" in key.notes and held.content.traits & SYNCED and not held.content.varies:

@@ -8,7 +8,7 @@ from collint.domain.constants import ANYTHING
 from collint.domain.effects import UNSEEN, Mismatch, Operation
 from collint.domain.extent import Extent
 from collint.domain.groups import WORLD, Group, mesh_group
-from collint.domain.leaves import mapped
+from collint.domain.leaves import doubted, mapped
 from collint.domain.values import Value
 from collint.domain.variation import FITTED, SAME, SYNCED, Variation
 from collint.frontend.names import last_name, mentioned
@@ -206,6 +206,8 @@ def do_scatter_objects(call: Call) -> Value:
     if part.kind in v.SEQUENCES and not part.extent.length.traits & FITTED:
         length = v.contents(own).assuming("the parts differ in length")
         own = own._replace(extent=own.extent if part.exact_items else Extent(length))
+    if "copies" in parts.notes:
+        own = doubted(own, call.site, "every rank may be sent the same object")
     mutate(call.frame, box, v.sequence([own]))
     return v.NONE
 
