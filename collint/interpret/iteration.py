@@ -154,7 +154,6 @@ def _noted(frame: Frame, obj: Object, items: Value) -> Value:
 def _by_next(frame: Frame, iterator: Value, site: Site) -> Value:
     mark, items = len(frame.pending), []
     pull = frame.capture(lambda: items.append(call_method(frame, iterator, "__next__", site)))
-    frame.capture(lambda: call_method(frame, iterator, "__next__", site))  # Its count has moved on.
     ends = [each for each in frame.pending[mark:] if "StopIteration" in each.exceptions]
     del frame.pending[mark:]
     length = variation.join_all(*(each.test.variation for each in ends)).minus(EXHAUSTED)
