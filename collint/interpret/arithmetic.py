@@ -237,6 +237,6 @@ def _repeated(listed: Value, count: Value, site: Site) -> Value:
     times = containers.extent_of(count, site, "it is repeated this often")
     sample = samples.apply(samples.OPERATORS["*"], listed.extent.sample, times.sample)
     extent = Extent(variation.join(listed.extent.length, times.length), sample)
-    repeated = v.many(containers.element(listed), extent)
-    is_one_item = listed.extent.sample == 1 and not containers.element(listed).is_none
-    return repeated.noted("copies") if is_one_item else repeated
+    item = containers.element(listed)
+    repeated = v.many(item, extent)
+    return repeated.noted("copies") if listed.extent.sample == 1 and not item.is_none else repeated

@@ -51,8 +51,8 @@ def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None
     own = tuple(s for s in found if s.reach != "part" or follow is None)
     if any(s.strategy == "sync-batch-norm" for s in own) and is_evaluating(frame, module):
         own = tuple(s for s in own if s.strategy != "sync-batch-norm")
-    modes = frame.modes
-    if are_limited(modes) and may_be_a_layer(frame, module):
+    modes, is_limited = frame.modes, are_limited(frame.modes)
+    if is_limited and may_be_a_layer(frame, module):
         frame.modes |= {IN_A_LAYER}
     for operation in forward_operations(call, own):
         frame.note("collective", call.site, f"{call.name}(...), a forward pass")
@@ -61,7 +61,7 @@ def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None
         frame.effects += guessed_forward(call, module)
         run_given_model(call)
     frame.modes |= {TRAINED} if any(s.strategy in _REDUCING for s in found) else set()
-    frame.modes |= {IN_A_LAYER} if found and are_limited(modes) else set()
+    frame.modes |= {IN_A_LAYER} if found and is_limited else set()
     result = follow() if follow else _output(call, module)
     frame.modes = modes
     if "picked" in module.notes and module.choice.varies:

@@ -97,7 +97,7 @@ class Measure:
                 return s.either(*self.arms(effect))
             case Loop():
                 passes = s.repeated(body := self.stretch(effect.body))
-                if not (passes.exits or suspends(effect.body)):
+                if passes.has_tag("vote") and not (passes.exits or suspends(effect.body)):
                     passes = without_votes(passes)  # They end this loop, and none round it.
                 if effect.role == "while" and _ends_by_agreement(effect):
                     passes = s.under(passes, ALWAYS, _DRAINING)
@@ -167,7 +167,10 @@ def may_be_within_every_share(test: Variation) -> bool:
 
 
 def _held_to_a_count(test: Variation) -> frozenset[str]:
-    """The tags of what is only done in the passes that a test lets through."""
+    """The tags of what is only done in the passes that a test lets through.
+
+    `capped` says that these may be as many on every rank, and `joined` that they are.
+    """
     if is_within_every_share(test):
         return frozenset({"joined"})
     return frozenset({"capped"} if may_be_within_every_share(test) else ())

@@ -33,14 +33,16 @@ def _falls_short(parting: Parting) -> bool:
 
 
 def _paddings(steps: Sequence[Step], index: int) -> Iterator[tuple[Parting, Sequence[Step]]]:
-    """Each with the steps that lie between. A limit that leaves the sequence adds no passes."""
-    for other in (*range(index + 1, len(steps)), *reversed(range(index))):
+    """Any later one, or a loop just before, each with the steps that lie between.
+
+    A limit that leaves the sequence adds no passes.
+    """
+    for other in (*range(index + 1, len(steps)), *range(index)[-1:]):
         effect, _, found = steps[other]
-        between = steps[min(index, other) + 1 : max(index, other)]
         for each in found:
-            is_placed = other > index or (each.kind == "length" and not between)
+            is_placed = other > index or each.kind == "length"
             if each.variation.traits & GAP and is_placed and not each.leaves_at(effect):
-                yield each, between
+                yield each, steps[index + 1 : other]
 
 
 def _makes_up_for(short: Parting, padding: Parting, between: Sequence[Step]) -> bool:
