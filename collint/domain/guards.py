@@ -37,6 +37,8 @@ ALWAYS: Guard = frozenset()
 NEVER: Guard = frozenset(Premise("<never>", "", holds) for holds in (True, False))
 WORKED_OUT = "<flag>"
 """Starts the subject of a flag that has no name but the place that works it out."""
+SAID = "<said>"
+"""The subject of what a test's words say of the wrapping."""
 _BOUNDS = (">", ">=")
 _TESTS: dict[str, Callable[[Any, Any], object]] = {
     **{symbol: OPERATORS[symbol] for symbol in _BOUNDS},

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from collint.domain.groups import WORLD, Group
-from collint.domain.guards import ALWAYS, Condition, Guard, condition_on
+from collint.domain.guards import ALWAYS, SAID, Condition, Guard, Premise, condition_on
 from collint.domain.witness import Witness
 from collint.frontend.records import quickly_replaced
 
@@ -16,6 +16,11 @@ GATHERING = ("fsdp1", "fsdp2", "zero3")
 
 def wrapped_with(strategy: str) -> Condition:
     return condition_on("<wrapping>", f"is {'fsdp' if strategy.startswith('fsdp') else strategy}")
+
+
+def said_to_be_off(*strategies: str) -> Guard:
+    """What the words of a test say. No wrapping contradicts it, as it is only a guess."""
+    return frozenset(Premise(SAID, each, holds=False) for each in strategies)
 
 
 @quickly_replaced

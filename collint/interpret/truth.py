@@ -28,6 +28,7 @@ from collint.interpret.branches import branch
 from collint.interpret.calls import call_method
 from collint.interpret.comparisons import boolean, foreign_setting, setting_of
 from collint.interpret.frame import Frame
+from collint.interpret.named_wrappings import with_named_wrapping
 
 _NONE = n.Const(None)
 
@@ -36,7 +37,7 @@ def test_of(frame: Frame, node: n.Expression, site: Site) -> Test:
     if type(node) is n.Not:
         return test_of(frame, node.operand, site).negated()
     if type(node) is not n.BoolOp:
-        return truth(frame, frame.evaluate(node), site)
+        return with_named_wrapping(frame, node, truth(frame, frame.evaluate(node), site))
     left = test_of(frame, node.left, site)
     if left.outcome is not None and left.outcome != node.is_and:
         return left

@@ -19,7 +19,7 @@ from collint.domain.budgets import (
     USUAL_DISTANCE_OF_A_LOOP,
 )
 from collint.domain.effects import BACKWARD, FORWARD
-from collint.domain.guards import WORKED_OUT, Premise
+from collint.domain.guards import SAID, WORKED_OUT, Premise
 from collint.domain.variation import (
     EXHAUSTED,
     FOLDED,
@@ -54,7 +54,7 @@ def distance(parting: Parting) -> int:
 def _options(parting: Parting) -> list[Premise]:
     """Which variables are set is up to the launcher, so a test of that is no option."""
     guard = parting.guard | parting.variation.guard | parting.reach.guard
-    return [each for each in guard if not each.subject.startswith((WORKED_OUT, "os.environ"))]
+    return [e for e in guard if not e.subject.startswith((WORKED_OUT, SAID, "os.environ"))]
 
 
 def _steps(witness: Witness) -> Witness:

@@ -58,7 +58,7 @@ from collint.judge.measure import Ahead, Measure
 from collint.judge.padding import Step
 from collint.judge.partings import Certainty, Control, Kind, Parting
 from collint.judge.protocols import settle
-from collint.judge.siblings import beside
+from collint.judge.siblings import beside, by_their_words
 from collint.judge.stretches import NOTHING, Stretch
 from collint.judge.votes import heeded
 
@@ -73,7 +73,8 @@ class Judge:
 
     def partings(self, effects: Effects) -> list[Parting]:
         found = (self._possible(each) for each in self._function(effects)[1])
-        return [each._replace(via=None) for each in found if each and not _only_pads(each)]
+        kept = (each for each in found if each and not _only_pads(each))
+        return [by_their_words(each)._replace(via=None) for each in kept]
 
     def _possible(self, parting: Parting, guard: Guard = frozenset()) -> Parting | None:
         """With only the collectives that can run under one configuration with it."""
