@@ -20,6 +20,8 @@ from collint.libraries.python.iterators import stream_of
 from collint.libraries.registry import handler
 from collint.libraries.torch.data import as_object
 
+_LENGTH = "<length>"
+
 
 def _dealt(call: Call) -> Extent:
     note = "split_by_node deals out whole shards, and some ranks can get more samples"
@@ -112,6 +114,19 @@ def do_web_repeat(call: Call) -> Value:
     if epochs is None or epochs.constant == -1:
         return _resized(call, ENDLESS)
     return call.subject
+
+
+@handler
+def do_web_with_length(call: Call) -> Value:
+    """It only sets what `len` says, however many samples there are."""
+    for obj in call.subject.objects:
+        call.frame.write((obj, _LENGTH), call.get("n") or v.PLAIN)
+    return call.subject
+
+
+@handler
+def do_web_length(call: Call) -> Value:
+    return Value((call.field(_LENGTH) or v.PLAIN).content, v.NUMBER).noted("length")
 
 
 @handler
