@@ -164,8 +164,14 @@ def on_numbers(symbol: str, a: Value, b: Value, site: Site) -> Value:
         return number.noted("scaled")
     if symbol == "-" and "length" in a.notes and b.constant == 1:
         return number.noted("last-index")
-    is_elapsed = symbol == "-" and "instant" in a.notes and "instant" in b.notes
-    return number.noted("instant") if is_elapsed else number
+    return number.noted("instant") if _is_a_duration(symbol, a, b) else number
+
+
+def _is_a_duration(symbol: str, a: Value, b: Value) -> bool:
+    """The time between two readings, a sum of such times, or one in other units."""
+    if "instant" not in a.notes:
+        return False
+    return symbol in ("*", "/") or (symbol in ("-", "+") and "instant" in b.notes)
 
 
 def _is_agreed_count(agreed: Value, local: Value) -> bool:

@@ -212,7 +212,9 @@ def do_rearrange(call: Call) -> Value:
 @handler
 def do_elementwise(call: Call) -> Value:
     kind = v.MASK if "mask" in call.spec.facets else v.TENSOR
-    return elementwise((subject_of(call), *call.others), kind)
+    result = elementwise((subject_of(call), *call.others), kind)
+    is_open = call.spec.name.startswith("numpy") and result.content.level == GIVEN
+    return perhaps_data(result, call.site) if is_open else result
 
 
 @handler
