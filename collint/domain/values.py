@@ -66,6 +66,7 @@ NOTES = {
     "stored": "it was read from a file that all ranks share",
     "file": "it was read from a rank's own file",
     "host": "it is a tensor that was made on no device",
+    "whole": "it is an entry of a state dict that is seen to hold no DTensors",
     "rows-or-heads": "it is a model's output, which may be a list",
     # Objects and callees.
     "unwrapped": "it has been taken out of its wrapper",

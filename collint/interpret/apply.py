@@ -22,6 +22,7 @@ from collint.interpret.calls import Call
 from collint.interpret.comparisons import boolean
 from collint.interpret.doubts import doubt_original, doubt_storage
 from collint.interpret.facets import with_facets
+from collint.interpret.frame import Frame
 from collint.interpret.references import Closure, Guarded, Managed, Manager, Member
 from collint.interpret.truth import truth
 from collint.interpret.wrapping import shardings_of, wrappings_nearby
@@ -81,11 +82,7 @@ def _communicate(call: Call, group: Group, assumption: str) -> None:
         wrappings = [each for each in wrappings if each is None or each.strategy != "fsdp1"]
     is_weak = spec.weak
     if spec.typed and subject is not None and not shardings_of(frame, subject):
-        is_weak = all(s.strategy != "fsdp2" for s in wrappings_nearby(frame, gathering=True))
-        is_weak |= (
-            subject.dtype not in ("", v.SOME_FLOAT) and not subject.refs
-        )  # It was seen being made.
-        group = SOME_MODEL_GROUP
+        is_weak, group = not _may_be_a_shard(frame, subject), SOME_MODEL_GROUP
     payload = call.get(spec.payload) if spec.payload else None
     tags = frozenset({"weak"} if is_weak else ()) | collectives.vote_tags(payload or _pooled(call))
     mismatch = collectives.mismatch_in(call, group)
@@ -111,6 +108,14 @@ def _communicate(call: Call, group: Group, assumption: str) -> None:
             return  # Whoever passes such an argument means it.
         tags |= {"weak"} if spec.unless and test.outcome is None else set()
     branch(frame, test, emit)
+
+
+def _may_be_a_shard(frame: Frame, tensor: Value) -> bool:
+    """Whether FSDP2 may have made it out of sight. One that is read or made here is whole."""
+    if all(each.strategy != "fsdp2" for each in wrappings_nearby(frame, gathering=True)):
+        return False
+    is_typed = tensor.dtype not in ("", v.SOME_FLOAT) and not tensor.refs
+    return not is_typed and tensor.notes.isdisjoint(("stored", "host", "whole"))
 
 
 def _pooled(call: Call) -> Value | None:

@@ -17,7 +17,7 @@ from collint.interpret.branches import branch
 from collint.interpret.calls import Call
 from collint.interpret.collectives import group_of
 from collint.interpret.comparisons import setting_of
-from collint.interpret.frame import SHARDING
+from collint.interpret.frame import SHARDING, Frame
 from collint.interpret.model_modes import mode_of
 from collint.interpret.references import Manager
 from collint.interpret.switches import set_gradient_sync
@@ -200,10 +200,22 @@ def do_state_dict(call: Call) -> Value:
         for s in shardings_of(call.frame, call.subject)
         if s.strategy in distributed
     )
+    if not found and _is_not_wrapped_yet(call.frame, call.subject):
+        return _whole_state()
     if not found:
         table = v.opaque(call.frame.new_object(call.site, call.name))
         return table._replace(extent=SOME, kind=v.DICT)
     return Value(kind=v.DICT, elem=Value(kind=v.TENSOR, sharding=found), key=v.STRING)
+
+
+def _whole_state() -> Value:
+    return Value(kind=v.DICT, elem=Value(kind=v.TENSOR).noted("whole"), key=v.STRING)
+
+
+def _is_not_wrapped_yet(frame: Frame, model: Value) -> bool:
+    """Whether a script has made it, and has wrapped nothing so far."""
+    is_made = bool(model.objects) and all(obj.is_built or obj.origin for obj in model.objects)
+    return is_made and frame.machine.script is not None and not frame.machine.wrappings
 
 
 @handler
@@ -255,11 +267,9 @@ def do_full_state_dict(call: Call) -> Value:
                 call, "all_gather", sharding=next(iter(found), None), assumption=assumption
             ),
         )
-    state = (
-        do_state_dict(call.with_args([model]))
-        if test.outcome is False
-        else Value(kind=v.DICT, elem=v.PLAIN)
-    )
+    state = _whole_state() if test.outcome else Value(kind=v.DICT, elem=v.PLAIN)
+    if test.outcome is False:
+        state = do_state_dict(call.with_args([model]))
     offloads = call.field("cpu_offload", options) if options else None
     if is_full.constant is True and offloads is not None and offloads.constant is True:
         only_main = variation.source("rank", call.site, "only the main rank receives the entries")
