@@ -74,6 +74,11 @@ class Object:
         return self.cls is None and not self.is_built
 
     @property
+    def is_constructed(self) -> bool:
+        """It was seen being made, if only by a call of an unknown library's class."""
+        return self.is_built or (self.origin is not None and self.name[:1].isupper())
+
+    @property
     def root(self) -> Object:
         return self if self.parent is None else self.parent.root
 

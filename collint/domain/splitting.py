@@ -282,6 +282,8 @@ class Split(Choose):
         fewer, more = sorted((a, b), key=lambda each: each.extent.additions)
         if old is None or fewer.extent.additions == more.extent.additions:
             return False
+        if fewer is old and not {*old.refs} <= {*more.refs}:
+            return False  # It is another container, which may have an item for each of these.
         if fewer is old or more is old or fewer.extent.additions > old.extent.additions:
             return True
         return more.extent.additions > old.extent.additions and fewer.exact_items is not None

@@ -132,6 +132,12 @@ class Variation(NamedTuple):
         is_of_a_bin = self.traits & (BINNED | COUNT) == BINNED
         return self.doubted(site, "all the bins together may be even") if is_of_a_bin else self
 
+    def as_common(self, site: Site) -> Variation:
+        """What is known of a length that the ranks go on to divide among them."""
+        if self.assumption != LOCAL_BY_DEFAULT:
+            return self
+        return self.doubted(site, "what the ranks divide is meant to be common to them")
+
     def as_control(self, site: Site) -> Variation:
         """What is known of it where it controls a collective, and so must be proved."""
         if self.level >= UNKNOWN or not self.traits & WIDTH:

@@ -146,6 +146,7 @@ def on_numbers(symbol: str, a: Value, b: Value, site: Site) -> Value:
     elif symbol == "%" and "length" in b.notes and not content.varies and not content.traits & PASS:
         content = content.plus(FITTED)  # It wraps round the data, as padding does.
     if symbol in ("//", "/") and "size" in b.notes:
+        content = content.as_common(site) if "length" in a.notes else content
         is_rounded_up = symbol == "/" or a.content.traits & variation.MULTIPLE
         content = content.minus(variation.MULTIPLE).plus(variation.MOST if is_rounded_up else 0)
         is_spread = (

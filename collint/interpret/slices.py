@@ -156,7 +156,7 @@ def _dealt(frame: Frame, value: Value, start: Value, step: Value, site: Site) ->
     If the whole differs, dealing is a second cause only where it would be one by itself.
     """
     whole, dealing = value.extent.length, _remainder(frame, value, start, step, site)
-    return variation.join(whole, dealing) if whole.varies else dealing
+    return variation.join(whole.as_common(site), dealing) if whole.varies else dealing
 
 
 def _remainder(frame: Frame, value: Value, start: Value, step: Value, site: Site) -> Variation:

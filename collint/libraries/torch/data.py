@@ -43,9 +43,7 @@ def own_share(call: Call, source: Value, note: str) -> Value:
     rank = (call.get("rank") or v.PLAIN).content
     axes = rank.axes if rank.varies else variation.WHOLE_JOB
     local = variation.source("data", call.site, note, axes=axes)
-    whole = source.extent.length
-    if whole.assumption == variation.LOCAL_BY_DEFAULT:
-        whole = whole.doubted(call.site, "what the ranks divide is meant to be common to them")
+    whole = source.extent.length.as_common(call.site)
     even = (
         Variation(SAME, variation.SIZED)
         if whole.level <= GIVEN

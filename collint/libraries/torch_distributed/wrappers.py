@@ -255,7 +255,7 @@ def do_full_state_dict(call: Call) -> Value:
     is_plain = (
         not found
         and model.objects
-        and all(obj.is_built for obj in model.objects)
+        and all(obj.is_constructed for obj in model.objects)
         and (frame.machine.script or frame.made.issuperset(model.objects))
     )
     assumption = "" if found else "the model is sharded"
