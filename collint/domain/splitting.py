@@ -144,6 +144,7 @@ class Split(Choose):
         if joined.kind == v.TEXT and (a.constant == "") != (b.constant == ""):
             joined = joined._replace(choice=variation.join(joined.choice, self.assigned))
         is_set = OTHER not in (a.literals[:1] or (OTHER,)) or OTHER not in b.literals
+        is_set |= _are_unlike_flags(a, b)
         is_counted = self._is_counted(a, b)
         is_kept = any(each is self.before and each.kind != v.ANY for each in (a, b))
         if a.kind != b.kind and a.content == b.content and a.content.traits & SYNCED:
@@ -309,6 +310,12 @@ def _shows_its_graph(value: Value) -> bool:
 def _is_a_marker(value: Value) -> bool:
     """A bare `object()`, which is there to be told from everything else."""
     return len(value.refs) == 1 and any(obj.name == "object" for obj in value.objects)
+
+
+def _are_unlike_flags(a: Value, b: Value) -> bool:
+    """Whether both are tensors that are filled with a literal, and not with the same."""
+    is_known = a.kind == b.kind == v.TENSOR and None not in (a.sample, b.sample)
+    return is_known and a.sample != b.sample
 
 
 def _are_of_unlike_sizes(a: Value, b: Value) -> bool:

@@ -199,7 +199,8 @@ def with_item(owner: Value, key: Value, item: Value, site: Site) -> Value:
     if written.level <= GIVEN:
         is_flagged = owner.kind == v.TENSOR and item.constant is not OTHER
         extent = owner.extent._replace(additions=owner.extent.additions + 1)
-        return partly_written(owner._replace(extent=extent) if is_flagged else owner, written, site)
+        changed_owner = owner._replace(extent=extent, sample=None) if is_flagged else owner
+        return partly_written(changed_owner, written, site)
     if isinstance(name, int):
         written = written.assuming("the entry that is read is the one that was written")
     content = variation.join(owner.content, written.through(site, "it is written into this"))

@@ -7,6 +7,7 @@ from collint.domain import values as v
 from collint.domain.constants import OTHER, closed
 from collint.domain.extent import SOME, Extent
 from collint.domain.leaves import mapped
+from collint.domain.samples import Sample
 from collint.domain.values import Value
 from collint.domain.variation import COUNT, GIVEN, TOKEN, UNIFORM
 from collint.index.symbols import External
@@ -23,6 +24,7 @@ _DTYPES = {
     "long": "int64", "int": "int32", "float": "float32", "double": "float64", "half": "float16",
     "LongTensor": "int64", "IntTensor": "int32", "FloatTensor": "float32", "bool": "bool",
 }  # fmt: skip
+_FILLS = {"zeros": 0, "zero_": 0, "ones": 1}
 _LITERALS: dict[type, str] = {int: "int64", float: "float32", bool: "bool"}
 
 
@@ -49,12 +51,19 @@ def _dtype(call: Call, default: str = "") -> str:
 @handler
 def do_tensor(call: Call) -> Value:
     data = call.at(0)
-    tensor = _placed(call, _tensor_of(call, data))
+    tensor = _placed(call, _tensor_of(call, data))._replace(sample=_sole_number(data))
     if tensor.content.level == GIVEN and call.name in ("tensor", "array"):
         return perhaps_data(tensor, call.site)
     if call.name == "as_tensor":
         return tensor._replace(graph=data.graph).viewing(data)
     return tensor.viewing(data) if call.name == "from_numpy" else tensor
+
+
+def _sole_number(data: Value | None) -> Sample | None:
+    """The literal that fills a tensor, which tells a flag that is set from one that is not."""
+    items = data.exact_items or (data,) if data else ()
+    number = items[0].constant if len(items) == 1 else None
+    return number if isinstance(number, int | float) else None
 
 
 def _placed(call: Call, made: Value) -> Value:
@@ -121,7 +130,9 @@ def do_create(call: Call) -> Value:
     fill = call.get("fill_value", 1) if call.name.endswith("full") else None
     content = v.contents(fill) if fill else UNIFORM
     dtype = _dtype(call, "" if call.receiver or fill else "float32")
-    return _placed(call, Value(content, v.TENSOR, extent=shape_of(call), dtype=dtype))
+    sample = _FILLS.get(call.name.removeprefix("new_"), _sole_number(fill))
+    made = Value(content, v.TENSOR, sample=sample, extent=shape_of(call), dtype=dtype)
+    return _placed(call, made)
 
 
 @handler
@@ -132,6 +143,7 @@ def do_like(call: Call) -> Value:
     return Value(
         content,
         v.TENSOR,
+        sample=_FILLS.get(call.name.removesuffix("_like")),
         extent=extent._replace(additions=0),
         dtype=_dtype(call) or model.dtype,
     )
@@ -272,7 +284,7 @@ def do_fill(call: Call) -> Value:
     new = old._replace(
         content=written.content,
         kind=old.kind or v.TENSOR,
-        sample=None,
+        sample=_sole_number(call.at(0)) if call.name == "fill_" else _FILLS.get(call.name),
         extent=extent,
         graph=graph.join(old.graph, written.graph),
     )
