@@ -5,8 +5,8 @@ from __future__ import annotations
 from collint.domain import graph
 from collint.domain.budgets import MAX_NESTING
 from collint.domain.objects import ELEMENT
-from collint.domain.values import Value
-from collint.domain.variation import GIVEN, Variation
+from collint.domain.values import TENSOR, Value
+from collint.domain.variation import GIVEN, UNIFORM, Variation
 from collint.domain.witness import Site
 from collint.interpret.frame import Frame
 
@@ -47,7 +47,16 @@ def write_in_place(frame: Frame, old: Value, new: Value, site: Site) -> Value:
     mutate(frame, old, view)
     if base and whole:
         mutate(frame, base, whole)
+        _move_views(frame, base, whole, UNIFORM, site)
+    elif old.kind == TENSOR and new.content.level > old.content.level:
+        _move_views(frame, old, new, new.content.doubted(site, "this may write into it"), site)
     return view
+
+
+def _move_views(frame: Frame, old: Value, new: Value, written: Variation, site: Site) -> None:
+    """The views that were taken earlier are views of the changed tensor."""
+    for each in [view for view in frame.variables.values() if view.base is old is not new]:
+        mutate(frame, each, partly_written(each, written, site)._replace(base=new))
 
 
 def partly_written(tensor: Value, written: Variation, site: Site) -> Value:

@@ -52,6 +52,13 @@ def as_tensor(value: Value, site: Site) -> Value:
     return value._replace(content=local.plus(value.content.traits & ~FITTED))
 
 
+def as_written(value: Value, site: Site) -> Value:
+    """What is copied into a tensor from outside may be data, as when a batch is padded by hand."""
+    is_open = value.content.level == GIVEN and value.kind not in v.SCALARS
+    is_setting = any(obj.is_configured for obj in value.objects)
+    return perhaps_data(value, site) if is_open and not is_setting else value
+
+
 def perhaps_data(value: Value, site: Site) -> Value:
     missing = "it is made from something that may be data or a setting"
     return value._replace(content=variation.unknown(site, missing, value.content.traits))

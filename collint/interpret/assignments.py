@@ -17,6 +17,7 @@ from collint.frontend import nodes as n
 from collint.index.symbols import Class, External, Function, Module
 from collint.interpret import containers, names, tables
 from collint.interpret.aliases import mutate, partly_written, write_in_place
+from collint.interpret.arithmetic import as_written
 from collint.interpret.calls import Call, call_method
 from collint.interpret.frame import Frame
 from collint.interpret.freezing import set_trainable
@@ -195,6 +196,8 @@ def with_item(owner: Value, key: Value, item: Value, site: Site) -> Value:
         )
     if owner.kind == v.ANY and (owner.refs or key.kind == v.TEXT):
         return owner._replace(elem=_either(containers.any_value(owner), item, site))
+    if owner.kind == v.TENSOR and not isinstance(name, int):
+        item = as_written(item, site)
     written = variation.join(v.contents(item), v.contents(key))
     if written.level <= GIVEN:
         is_flagged = owner.kind == v.TENSOR and item.constant is not OTHER

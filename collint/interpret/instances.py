@@ -199,8 +199,16 @@ def initialise_outside(frame: Frame, obj: Object) -> None:
 
 def run_constructor(frame: Frame, obj: Object, initialiser: Function) -> Value:
     site = initialiser.site
-    call = entry_call(frame, initialiser, skip=1, is_setting=True)
+    is_record = obj.root.name != "self" and isinstance(obj.cls, Class) and _holds_tensors(obj.cls)
+    call = entry_call(frame, initialiser, skip=1, is_setting=not is_record)
     return call.run(frame.attribute(v.reference(obj), "__init__", site, is_called=True))
+
+
+def _holds_tensors(cls: Class) -> bool:
+    """Whether it is a plain class that is made from tensors, as one for a batch is."""
+    initialiser = cls.methods.get("__init__")
+    hints = (each.annotation for each in initialiser.code.parameters) if initialiser else ()
+    return not cls.code.bases and any("Tensor" in mentioned(each) for each in hints)
 
 
 def entry_call(

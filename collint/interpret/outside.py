@@ -89,7 +89,10 @@ def typed(frame: Frame, value: Value, hint: n.Expression | None, home: Module, s
     named = hint.value if isinstance(hint, n.Subscript) else hint
     symbol = frame.machine.program.static(home, named)
     if isinstance(symbol, Class):
-        spec = frame.machine.program.spec_of(symbol)
+        program = frame.machine.program
+        if program.external("typing.TypedDict") in program.lineage(symbol):
+            return value
+        spec = program.spec_of(symbol)
         return _instance(value, spec.object if spec and spec.object else symbol)
     if not isinstance(symbol, External):
         return value
@@ -141,6 +144,8 @@ def _container(
         return value._replace(kind=v.SET, elem=item, extent=value.extent._replace(order=order))
     if item == plain:
         return value
+    if "text" in item.notes:
+        item = item._replace(content=plain.content)  # Several texts may well be prompts.
     return value._replace(elem=item, kind=v.DICT if name in _MAPPINGS else v.ANY)
 
 

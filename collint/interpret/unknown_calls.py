@@ -15,7 +15,7 @@ from collint.domain.variation import GIVEN, OUTSIDE, UNIFORM, UNKNOWN
 from collint.frontend.names import mentioned
 from collint.index.symbols import Function
 from collint.interpret.aliases import mutate, write_in_place
-from collint.interpret.arithmetic import of_unknown_shape
+from collint.interpret.arithmetic import as_written, of_unknown_shape
 from collint.interpret.calls import Call
 from collint.interpret.collectives import emit, takes_the_least
 from collint.interpret.doubts import doubt_arguments, is_named_like_an_exchange
@@ -124,9 +124,11 @@ def _is_data(value: Value) -> bool:
 def _method_of_data(call: Call, receiver: Value, arguments: list[Value]) -> Value:
     """No method of a tensor, number or string communicates."""
     kind = v.TENSOR if receiver.kind in v.TENSORS else v.ANY
+    is_in_place = kind == v.TENSOR and call.name[-1:] == "_"
+    if is_in_place:
+        arguments = [as_written(each, call.site) for each in arguments]
     result = v.derived([receiver, *arguments], kind)
-    is_changed = result.content.level >= UNKNOWN or result.graph.modules
-    if kind == v.TENSOR and call.name[-1:] == "_" and is_changed:  # It works in place.
+    if is_in_place and (result.content.level >= UNKNOWN or result.graph.modules):
         written = receiver._replace(content=result.content, sample=None, graph=result.graph)
         return write_in_place(call.frame, receiver, written, call.site)
     if receiver.kind == v.ANY and result.content.cause == "rank":

@@ -13,7 +13,13 @@ from collint.domain.variation import COUNT, GIVEN, TOKEN, UNIFORM
 from collint.index.symbols import External
 from collint.interpret import containers
 from collint.interpret.aliases import write_in_place
-from collint.interpret.arithmetic import as_tensor, elementwise, of_unknown_shape, perhaps_data
+from collint.interpret.arithmetic import (
+    as_tensor,
+    as_written,
+    elementwise,
+    of_unknown_shape,
+    perhaps_data,
+)
 from collint.interpret.calls import Call
 from collint.interpret.iteration import consume
 from collint.interpret.slices import range_of
@@ -279,7 +285,8 @@ def _rows_kept(call: Call) -> Extent:
 def do_fill(call: Call) -> Value:
     old = call.subject
     sources = call.args if call.name in ("fill_", "copy_", "set_", "zero_") else call.operands
-    written = v.derived(sources)
+    is_copy = call.name == "copy_"
+    written = v.derived(as_written(each, call.site) if is_copy else each for each in sources)
     extent = old.extent._replace(additions=old.extent.additions + 1)
     new = old._replace(
         content=written.content,
