@@ -121,16 +121,22 @@ def _surplus(
         each.operation.kind == "broadcast" and "serving" in each.tags
         for each in ([e for e in extra if "gated" not in e.tags] or extra)
     )
-    is_steered = not any(each.always for each in extra) and all(
-        any(kind.startswith("broadcast") for kind, _ in side.counts) for side in (ours, theirs)
-    )  # What one side broadcasts may tell the other what to do.
+    is_steered = not any(each.always for each in extra) and _may_steer(ours, theirs, variation)
     common = {each.operation for each in ours.reaches if each.operation.kind == UNSEEN}
-    others = (each for each in theirs.reaches if each.operation not in common)
-    if is_served or is_steered or any(_may_stand_in(each, reaches[0]) for each in others):
+    others = [each for each in theirs.reaches if each.operation not in common]
+    unmatched = tuple(e for e in reaches if not any(_may_stand_in(other, e) for other in others))
+    if is_served or is_steered or not unmatched:
         floor = Certainty.UNPROVEN
+    reaches = unmatched or reaches
     return Difference(
         reaches, in_first, floor, next((r for r in theirs.reaches if r.key != reaches[0].key), None)
     )
+
+
+def _may_steer(ours: Stretch, theirs: Stretch, test: Variation) -> bool:
+    """What one side broadcasts may tell the other what to do, if the rank picks the sides."""
+    sends = (any(k.startswith("broadcast") for k, _ in side.counts) for side in (ours, theirs))
+    return test.cause in ("rank", "") and all(sends)
 
 
 def _other_weights(ours: Stretch, theirs: Stretch) -> list[Reach]:

@@ -77,6 +77,8 @@ def is_distant(parting: Parting) -> bool:
     uncounted = max(0, len(reach.trail) - MAX_CALLS_TO_A_BACKWARD_PASS) if is_training else 0
     if is_pass and parting.loop is not None and not reach.trail:
         uncounted += len(_options(parting))  # A loop that feeds a model is there to be run.
+    elif parting.variation.cause == "clock" and parting.loop and parting.exit:
+        uncounted += len(_options(parting))  # So is one with a limit on its time.
     return not _is_in_plain_sight(parting) and distance(parting) - uncounted > MAX_DISTANCE
 
 
