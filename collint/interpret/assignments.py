@@ -19,7 +19,7 @@ from collint.interpret import containers, names, tables
 from collint.interpret.aliases import mutate, partly_written, write_in_place
 from collint.interpret.arithmetic import as_written
 from collint.interpret.calls import Call, call_method
-from collint.interpret.frame import Frame
+from collint.interpret.frame import BASE, Frame
 from collint.interpret.freezing import set_trainable
 from collint.interpret.items import told_apart
 from collint.interpret.iteration import consume, has_method
@@ -164,6 +164,8 @@ def _either(old: Value, new: Value, site: Site) -> Value:
 def set_item(frame: Frame, owner: Value, key: Value, item: Value, site: Site) -> None:
     if owner.objects and all(has_method(frame, obj, "__setitem__") for obj in owner.objects):
         call_method(frame, owner, "__setitem__", site, key, item)
+    elif len(owner.objects) == 1 and (base := frame.load((owner.objects[0], BASE))) is not None:
+        frame.write((owner.objects[0], BASE), with_item(base, key, item, site))
     elif not any(isinstance(ref, External) for ref in owner.refs):
         if any(obj.name == "__dict__" for obj in owner.objects):
             override_fields(frame, owner)

@@ -151,7 +151,7 @@ def _of_object(
 def _by_getattr(frame: Frame, owner: Value, obj: Object, name: str, site: Site) -> Value | None:
     """It mostly looks in several places, and those where nothing is known add nothing."""
     result = call_method(frame, owner, "__getattr__", site, v.literal(name))
-    if result.sharding:
+    if result.sharding or (result.content.varies and frame.read((obj, BASE)) is not None):
         return result
     known = tuple(ref for ref in result.refs if not is_opaque(result._replace(refs=(ref,))))
     return result._replace(refs=known) if known else None

@@ -148,10 +148,10 @@ def get_item(frame: Frame, owner: Value, key: Value, site: Site) -> Value:
     known = [obj for obj in owner.objects if obj.cls is not None]
     if known and all(has_method(frame, obj, "__getitem__") for obj in known):
         return call_method(frame, owner._replace(refs=tuple(known)), "__getitem__", site, key)
+    objects, name = owner.objects, key.constant
     owner = join_all(filter(None, (frame.load((obj, BASE)) for obj in known))) or owner
-    name = key.constant
-    is_field = isinstance(name, str) and owner.entry(name) is None and len(owner.objects) == 1
-    if is_field and (stored := frame.load((owner.objects[0], str(name)))) is not None:
+    is_field = isinstance(name, str) and owner.entry(name) is None and len(objects) == 1
+    if is_field and (stored := frame.load((objects[0], str(name)))) is not None:
         return stored
     if "raw" in owner.notes:
         listed = frame.machine.program.specs.listed

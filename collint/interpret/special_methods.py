@@ -16,8 +16,9 @@ AS_TEXT = ("str", "repr")
 def special(
     frame: Frame, value: Value, names: tuple[str, ...], site: Site, *args: Value
 ) -> Value | None:
-    """Call the first of these special methods that the value's class has."""
-    cls = getattr(value.refs[0], "cls", None) if len(value.refs) == 1 else None
+    """Call the first of these special methods that the class of all the value's objects has."""
+    classes = {getattr(ref, "cls", None) for ref in value.refs}
+    cls = classes.pop() if len(classes) == 1 else None
     if not isinstance(cls, Class) or not value.objects:
         return None
     for name in names:

@@ -10,6 +10,7 @@ from collint.domain import values as v
 from collint.domain.budgets import MAX_UNROLLED
 from collint.domain.effects import Loop
 from collint.domain.extent import ENDLESS, SOME, Extent
+from collint.domain.leaves import localised
 from collint.domain.values import Value
 from collint.domain.variation import (
     FITTED,
@@ -166,7 +167,18 @@ def in_order(call: Call, listed: Value) -> Value:
         order = listed.extent.order.assuming("the sort key has ties") if is_coarse else UNIFORM
         if item.kind == v.TEXT and not item.content.varies and v.contents(rank).varies:
             order = v.contents(rank).through(call.site, "each rank sorts by its own values")
-    return listed._replace(extent=listed.extent._replace(order=order))
+    return _ranked(call, listed)._replace(extent=listed.extent._replace(order=order))
+
+
+def _ranked(call: Call, listed: Value) -> Value:
+    """Of records that are sorted by a model's score, each rank has its own at any place."""
+    fields = containers.element(listed).exact_items or ()
+    score = next((e.content for e in fields if e.content.traits & variation.OUTPUT), UNIFORM)
+    if not score.varies or listed.kind != v.LIST:
+        return listed
+    own = score.through(call.site, "each rank sorts by its own scores")
+    record = localised(v.sequence(fields, v.TUPLE), own)
+    return listed._replace(items=None, elem=record)
 
 
 def each_item(call: Call, source: Value, compute: Callable[[Value], Value]) -> Value:
