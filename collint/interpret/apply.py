@@ -17,6 +17,7 @@ from collint.index.spec_format import Spec
 from collint.index.symbols import Function
 from collint.interpret import collectives, containers
 from collint.interpret.aliases import mutate, write_in_place
+from collint.interpret.arithmetic import of_unknown_shape
 from collint.interpret.branches import branch
 from collint.interpret.calls import Call
 from collint.interpret.comparisons import boolean
@@ -163,9 +164,9 @@ def _plain_result(call: Call, group: Group) -> Value:
         return call.new(spec.object) if not spec.attribute else _part(call, spec.object)
     if spec.derives and not spec.agrees:
         names = spec.derives.split()
-        return v.derived(
-            call.operands if spec.derives == "*" else filter(None, map(call.get, names))
-        )
+        if spec.derives == "*":
+            return of_unknown_shape(v.derived(call.operands), call.subject, call.site)
+        return v.derived(filter(None, map(call.get, names)))
     if spec.attribute and call.receiver is not None and call.receiver.objects and not spec.facets:
         return v.opaque(call.receiver.objects[0].child(spec.member))
     if spec.attribute or spec.collective or spec.facets:

@@ -112,8 +112,8 @@ def elementwise(operands: tuple[Value, ...], kind: int = v.TENSOR) -> Value:
 
 
 def of_unknown_shape(result: Value, given: Value, site: Site) -> Value:
-    """The result of an operation whose effect on the sizes of a tensor is not modelled."""
-    if given.kind not in v.TENSORS or not given.extent.length.varies:
+    """The result of an operation whose effect on the length of its input is not modelled."""
+    if given.kind not in (*v.TENSORS, *v.SEQUENCES, v.STREAM) or not given.extent.length.varies:
         return result
     length = given.extent.length.doubted(site, "what this does to its length is not known")
     return result._replace(extent=Extent(length))

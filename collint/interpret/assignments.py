@@ -178,6 +178,8 @@ def with_item(owner: Value, key: Value, item: Value, site: Site) -> Value:
         changed = list(items)
         changed[name] = item
         return owner._replace(items=tuple(changed))
+    if owner.kind == v.LIST and key.kind == v.SLICE and all(e.is_none for e in key.items or ()):
+        return containers.as_list(item)._replace(refs=owner.refs)
     if owner.kind in v.SEQUENCES:
         loose = containers.loosened(owner).without("copies")
         new = containers.element(item) if key.kind == v.SLICE else item

@@ -9,6 +9,7 @@ from collint.domain import values as v
 from collint.domain.constants import OTHER, Other
 from collint.domain.objects import Object
 from collint.domain.values import Value
+from collint.domain.variation import UNIFORM, Variation
 from collint.domain.witness import Site
 from collint.frontend import nodes
 from collint.index.spec_format import Spec
@@ -28,6 +29,8 @@ class Call:
     keywords: dict[str, Value] = field(default_factory=dict)
     more_args: Value | None = None
     """Stands for each item of a `*` argument whose length is not known."""
+    more_count: Variation = UNIFORM
+    """Of that length."""
     more_keywords: Value | None = None
     """A `**` argument whose keys are not all known."""
     node: nodes.Call | None = None

@@ -99,6 +99,7 @@ def _spread(call: Call, value: Value) -> None:
         call.args += items
     else:
         call.more_args = join_all(filter(None, (call.more_args, containers.element(value))))
+        call.more_count = value.extent.as_seen().length
 
 
 def spread_keywords(call: Call, value: Value) -> None:

@@ -26,7 +26,8 @@ def do_islice(call: Call) -> Value:
 @handler
 def do_chain(call: Call) -> Value:
     if call.name == "from_iterable" or call.more_args is not None:
-        outer = v.many(call.more_args) if call.more_args else stream_of(call, call.at(0))
+        spread = call.more_args and v.many(call.more_args, Extent(call.more_count))
+        outer = spread or stream_of(call, call.at(0))
         inner = stream_of(call, containers.element(outer))
         length = variation.join(outer.extent.length, inner.extent.length).over_all_bins(call.site)
         is_endless = outer.extent.is_endless or inner.extent.is_endless

@@ -9,7 +9,7 @@ from collint.domain import samples, variation
 from collint.domain import values as v
 from collint.domain.budgets import MAX_UNROLLED
 from collint.domain.effects import Loop
-from collint.domain.extent import ENDLESS, SOME, Extent
+from collint.domain.extent import ENDLESS, Extent
 from collint.domain.leaves import localised
 from collint.domain.values import Value
 from collint.domain.variation import (
@@ -122,15 +122,16 @@ def do_zip(call: Call) -> Value:
     sources = [stream_of(call, each) for each in call.args]
     if call.more_args is not None or not sources:
         row = call.more_args or v.PLAIN
-        columns = row.exact_items
-        if columns:
-            return v.sequence(v.many(each, SOME, v.TUPLE) for each in columns)
-        return v.many(v.many(containers.element(row)), row.extent._replace(additions=0), v.STREAM)
+        rows = Extent(call.more_count)
+        if columns := row.exact_items:
+            return v.sequence(v.many(each, rows, v.TUPLE) for each in columns)
+        column = v.many(containers.element(row), rows)
+        return v.many(column, row.extent._replace(additions=0), v.STREAM)
     pull = tuple(effect for each in sources for effect in each.pull)
     known = [each.exact_items for each in sources]
     if call.name == "zip" and all(each is not None for each in known):
-        rows = (v.sequence(row, v.TUPLE) for row in zip(*filter(None, known), strict=False))
-        return v.sequence(rows, v.STREAM)._replace(pull=pull)
+        pairs = (v.sequence(row, v.TUPLE) for row in zip(*filter(None, known), strict=False))
+        return v.sequence(pairs, v.STREAM)._replace(pull=pull)
     tensors = known[0] if known[0] and all(e.kind in v.TENSORS for e in known[0]) else ()
     is_even = not any(each.extent.length.varies for each in sources)
     if call.name == "zip" and tensors and is_even and not pull:  # Each may be changed in place.

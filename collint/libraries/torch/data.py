@@ -137,7 +137,8 @@ def do_loader(call: Call) -> Value:
         batches = batches._replace(
             extent=extent._replace(length=_unknown_length(call, None, dataset))
         )
-    fields = {"dataset": dataset, "sampler": call.get("sampler") or v.PLAIN}
+    in_turn = v.many(v.FLAG, source.extent, v.STREAM) if extent.length.varies else v.PLAIN
+    fields = {"dataset": dataset, "sampler": call.get("sampler") or in_turn}
     indices = v.many(v.many(v.FLAG), batches.extent, v.STREAM)
     fields["batch_sampler"] = call.given("batch_sampler") or indices
     fields["<shuffle>"] = call.get("shuffle") or v.FALSE

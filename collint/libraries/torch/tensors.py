@@ -128,7 +128,10 @@ def do_pad(call: Call) -> Value:
     width = content.through(call.site, "it is padded to this rank's longest item")
     inner = width.assuming("the items differ in length") if width.varies else UNIFORM
     inner = inner.plus(variation.RAGGED)
-    return Value(content, v.TENSOR, extent=Extent(inner=inner), graph=v.graph_of(rows))
+    count = rows.extent.length if rows.extent.length.varies else UNIFORM
+    is_by_rows = (call.get("batch_first", 1) or v.FALSE).constant is True
+    extent = Extent(count if is_by_rows else UNIFORM, inner=inner)
+    return Value(content, v.TENSOR, extent=extent, graph=v.graph_of(rows))
 
 
 @handler
@@ -182,6 +185,15 @@ def do_each_row(call: Call) -> Value:
         return result._replace(extent=first.extent._replace(additions=0))
     is_fitted = length.level <= GIVEN and length.traits & variation.FITTED
     return result._replace(extent=first.extent.as_seen()) if is_fitted else result
+
+
+@handler
+def do_repeat_rows(call: Call) -> Value:
+    """To repeat unequal lengths equally often leaves them unequal."""
+    length, result = call.subject.extent.length, do_compute(call.with_args(call.operands))
+    is_alike = v.derived(call.operands[1:]).content.level <= GIVEN
+    is_kept = length.varies and is_alike
+    return result._replace(extent=Extent(length.minus(variation.FITTED))) if is_kept else result
 
 
 @handler
