@@ -134,7 +134,8 @@ def _set_fields(call: Call, owner: Value, fields: Value) -> None:
     if fields.elem is not None and fields.elem.content.traits & variation.SYNCED:
         doubt_fields(call.frame, owner, call.site)
     for name, value in fields.entries or ():
-        if isinstance(name, str) and value.content.varies:
+        is_telling = value.content.varies or value.extent.length.varies or value.sharding
+        if isinstance(name, str) and (is_telling or (value.refs and not value.literals)):
             set_attribute(call.frame, owner, name, value)
 
 

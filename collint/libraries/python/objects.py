@@ -257,6 +257,12 @@ def do_decorator(call: Call) -> Value:
 
 
 @handler
+def do_weak_reference(call: Call) -> Value:
+    same = v.reference(call.frame.machine.program.external("typing.final"))
+    return v.reference(Partial(same, (call.at(0),)))
+
+
+@handler
 def do_call_first(call: Call) -> Value:
     return call.with_args(call.args[1:]).run(call.at(0))
 

@@ -196,6 +196,18 @@ def do_checkpoint(call: Call) -> Value:
 
 
 @handler
+def do_transformed_call(call: Call) -> Value:
+    """It runs a function or a module on one input or a tuple of them, and differentiates it."""
+    given = call.at(2 if call.spec.member == "functional_call" else 1)
+    inputs = given.exact_items if given.kind == v.TUPLE else None
+    result = call.invoke(call.at(0), *inputs or (given,))
+    if call.spec.member == "functional_call":
+        return result
+    derivative = v.derived((result, *call.args[2:]), v.TENSOR)
+    return derivative if call.name == "jacobian" else v.sequence((result, derivative), v.TUPLE)
+
+
+@handler
 def do_apply_function(call: Call) -> Value:
     """`apply` runs the `forward` of an autograd function, and ties its results to the inputs."""
     frame, cls = call.frame, call.subject
