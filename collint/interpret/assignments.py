@@ -26,6 +26,7 @@ from collint.interpret.iteration import consume, has_method
 from collint.interpret.overrides import override_fields
 from collint.interpret.references import Member
 from collint.interpret.switches import set_gradient_sync, set_switch
+from collint.interpret.wrapping import SOME_PART
 
 _SHARED = {id(each) for each in (v.PLAIN, v.EXTERNAL, v.FLAG, v.STRING, v.NONE, v.TRUE, v.FALSE)}
 
@@ -44,6 +45,9 @@ def assign(frame: Frame, target: n.Expression, value: Value, site: Site) -> None
             set_switch(frame, target, holder, value, site)
             if holder.sharding and name == "require_backward_grad_sync":
                 set_gradient_sync(frame, value, site)
+            if name == "broadcast_buffers" and value.constant is False:
+                plain = (s._replace(options=s.options - {"buffers"}) for s in holder.sharding)
+                mutate(frame, holder, holder._replace(sharding=tuple(plain)))
             if holder.objects and all(has_method(frame, o, f"{name}=") for o in holder.objects):
                 call_method(frame, holder, f"{name}=", site, value)  # A property's setter.
                 return
@@ -124,11 +128,21 @@ def set_attribute(frame: Frame, owner: Value, name: str, value: Value) -> None:
             frame.touched[ref, name] = None
             frame.write((ref, name), stored)
         if isinstance(ref, Object):
+            _set_in_submodules(frame, ref, name, value)
             hold(ref, value)
             if isinstance(ref.cls, Class):
                 machine.exports.publish(ref.cls, name, value)
         elif isinstance(ref, Class):
             machine.exports.publish(ref, name, value)
+
+
+def _set_in_submodules(frame: Frame, part: Object, name: str, flag: Value) -> None:
+    """A flag that is set on what `modules()` yields is set on each layer that has one."""
+    if part.name != SOME_PART or not isinstance(flag.constant, bool):
+        return
+    for layer, field in list(frame.visible_cells()):
+        if field == name and type(layer) is Object and part.parent in (layer, *layer.holders()):
+            frame.write((layer, name), flag)
 
 
 def _is_a_default(owner: object, value: Value) -> bool:

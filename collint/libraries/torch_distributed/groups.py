@@ -65,6 +65,10 @@ def do_is_initialized(call: Call) -> Value:
     return v.FALSE if destroyed == v.TRUE else v.TRUE
 
 
+def is_destroyed(frame: Frame) -> bool:
+    return frame.read(_DESTROYED) == v.TRUE
+
+
 def _may_be_first(frame: Frame) -> bool:
     """Whether a function that starts the group itself runs where no caller can have done so."""
     function, machine = frame.function, frame.machine

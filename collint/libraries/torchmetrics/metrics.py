@@ -14,6 +14,7 @@ from collint.interpret.calls import Call
 from collint.interpret.references import Member
 from collint.interpret.truth import truth
 from collint.libraries.registry import handler
+from collint.libraries.torch_distributed.groups import is_destroyed
 
 METRIC = "torchmetrics.Metric"
 _DEFAULTS = {
@@ -64,7 +65,8 @@ def do_metric(call: Call) -> Value:
 def _gather_if(call: Call, option: str) -> Test:
     test = truth(call.frame, _option(call, call.subject, option), call.site)
     group = collectives.group_of(_option(call, call.subject, "process_group"))
-    branch(call.frame, test, lambda: collectives.emit(call, "all_gather", group))
+    if not is_destroyed(call.frame):
+        branch(call.frame, test, lambda: collectives.emit(call, "all_gather", group))
     return test
 
 
