@@ -27,15 +27,11 @@ from collint.interpret.unknown_calls import call_unknown
 from collint.libraries.registry import handler
 
 _RANKS = (
-    "RANK",
-    "LOCAL_RANK",
-    "NODE_RANK",
-    "GROUP_RANK",
-    "SLURM_PROCID",
-    "SLURM_LOCALID",
-    "SLURM_NODEID",
-    "PMI_RANK",
-)
+    "RANK", "LOCAL_RANK", "NODE_RANK", "GROUP_RANK", "ROLE_RANK",
+    "SLURM_PROCID", "SLURM_LOCALID", "SLURM_NODEID",
+    "PMI_RANK", "PMI_LOCAL_RANK", "PMIX_RANK", "MPI_LOCALRANKID", "MV2_COMM_WORLD_RANK",
+    "PALS_RANKID", "PALS_LOCAL_RANKID", "FLUX_TASK_RANK", "JSM_NAMESPACE_RANK", "HOROVOD_RANK",
+)  # fmt: skip
 _SCHEDULER = re.compile(r"(scontrol requeue|requeue$|scancel|qdel|bkill|brequeue)")
 _FUTURE = "concurrent.futures.Future"
 _SIZES = ("WORLD_SIZE", "SLURM_NTASKS", "PMI_SIZE")
