@@ -42,4 +42,5 @@ def run(collective_timeout, argv):
 
 
 if __name__ == "__main__":
-    sys.exit(run(float(sys.argv[1]), sys.argv[2:]))
+    # Gloo's threads can abort an interpreter that shuts down round them. Output is unbuffered.
+    os._exit(run(float(sys.argv[1]), sys.argv[2:]))
