@@ -53,7 +53,7 @@ NOTES = {
     "share": "it is a piece that can be the shorter one",
     "columns": "that piece has all the rows, and is cut along a later dimension",
     "window": "it is a rank's part of one step's items, which may lie past the end of them all",
-    "filled": "a loop has run until it was long enough",
+    "filled": "it has been repeated, or a loop has run, until it may be long enough",
     "mixed": "it is of two kinds, one of them a container",
     "flattened": "it may be a tuple of unlike items, whose positions are lost",
     # Data.

@@ -64,7 +64,8 @@ def forward(call: Call, module: Value, follow: Callable[[], Value] | None = None
     frame.modes |= {IN_A_LAYER} if found and is_limited else set()
     result = follow() if follow else _output(call, module)
     frame.modes = modes
-    if "picked" in module.notes and module.choice.varies:
+    is_one_of_two = len(module.objects) > 1 and module.choice.cause == "data"
+    if module.choice.varies and ("picked" in module.notes or is_one_of_two):
         result = _through_one_layer(call, module.choice, result)
     if IN_STEP in frame.modes or any(s.strategy != "tensor-parallel" for s in found):
         _may_fail(call)

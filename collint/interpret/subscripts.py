@@ -39,6 +39,8 @@ def item_of(frame: Frame, value: Value, key: Value, site: Site) -> Value:
         return sliced(frame, value, *key.items, site=site)
     if key.kind == v.TUPLE and key.items and value.kind != v.DICT:
         return _by_dimension(frame, value, key.items, site).viewing(value)
+    if key.kind == v.TUPLE and key.elem and key.elem.kind == v.TENSOR and value.kind < v.TUPLE:
+        key = key.elem  # One tensor of indices for each dimension, as `where` gives.
     if key.kind == v.MASK and key.content.level == GIVEN and "stored" in value.notes:
         return value  # Rows of a file that all ranks read are no batch from outside.
     if key.kind == v.MASK and key.content.level >= GIVEN and value.kind < v.TUPLE:

@@ -94,6 +94,9 @@ def do_generator(call: Call) -> Value:
 def do_random(call: Call) -> Value:
     family = _family_of(call)
     local, first = draw(call, family), call.at(0)
+    odds = v.contents(call.keywords.get("weights") or call.keywords.get("p") or v.PLAIN)
+    if odds.varies and odds.traits & variation.OUTPUT:
+        local = odds.plus(variation.TOKEN)
     if call.name in ("choice", "choices", "sample", "permutation") and first.kind != v.NUMBER:
         item = containers.element(first)
         item = localised(item, local) if local.varies else item

@@ -106,9 +106,12 @@ def do_concatenate(call: Call) -> Value:
         v.contents(row if call.spec.name.startswith("numpy") else as_tensor(row, call.site)),
         row.extent,
     )
-    if call.name == "stack":
+    along = (call.get("dim", 1) or v.literal(0)).constant
+    if call.name == "stack" and along in (1, -1) and shape.length.varies:
+        extent = Extent(shape.length)
+    elif call.name == "stack":
         extent = Extent(parts.extent.as_seen().length, parts.extent.sample)
-    elif (call.get("dim", 1) or v.literal(0)).constant == 0:
+    elif along == 0:
         length = variation.join(count, shape.length)
         if parts.items and len(parts.items) > 1 and length.varies:
             length = length.doubted(call.site, "one part may make up for another")
@@ -191,9 +194,9 @@ def do_each_row(call: Call) -> Value:
 def do_repeat_rows(call: Call) -> Value:
     """To repeat unequal lengths equally often leaves them unequal."""
     length, result = call.subject.extent.length, do_compute(call.with_args(call.operands))
-    is_alike = v.derived(call.operands[1:]).content.level <= GIVEN
-    is_kept = length.varies and is_alike
-    return result._replace(extent=Extent(length.minus(variation.FITTED))) if is_kept else result
+    if not length.varies or v.derived(call.operands[1:]).content.level > GIVEN:
+        return result
+    return result._replace(extent=Extent(length.minus(variation.FITTED))).noted("filled")
 
 
 @handler
