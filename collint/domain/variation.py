@@ -87,6 +87,11 @@ class Variation(NamedTuple):
         """Whether it may differ for another reason than the rank."""
         return self.level >= UNKNOWN and self.cause != "rank"
 
+    @property
+    def is_of_the_least(self) -> bool:
+        """Whether it comes from the least of some counts that the ranks have exchanged."""
+        return not self.varies and not ~self.traits & (LEAST | SYNCED)
+
     def is_vote_on(self, local: Variation) -> bool:
         """Whether it is the result of a collective that was given this local value."""
         is_result = self.level < UNKNOWN and bool(self.traits & SYNCED)

@@ -36,6 +36,7 @@ def branch(
         return then() if test.outcome else orelse()
     if test.variation.varies:
         frame.last_split = test
+    frame.limits += test.variation.is_of_the_least
     before, start = frame.snapshot(), len(frame.pending)
     a, state_a, effects_a = run_arm(frame, test, then)
     frame.restore(before)

@@ -162,7 +162,7 @@ class Frame:
     __slots__ = (
         "alive", "arms", "caller", "cells", "closure", "context", "depth", "effects", "fuel",
         "function",
-        "is_shared", "last_split", "machine", "made", "modes", "module", "pending", "plain",
+        "is_shared", "last_split", "limits", "machine", "made", "modes", "module", "pending", "plain",
         "reads", "scope", "scope_key", "touched", "unrolled", "variables", "yields",
     )  # fmt: skip
 
@@ -197,6 +197,8 @@ class Frame:
         """How many items its loops have taken one by one."""
         self.last_split: Test | None = None
         """The latest test in this function at which the ranks went different ways."""
+        self.limits = 0
+        """How many of its tests have been of the least count that any rank has."""
         self.is_shared = False
         """A snapshot holds `cells` too, so that it must be copied before a write."""
         self.effects: list[Effect] = []

@@ -21,6 +21,8 @@ from collint.interpret.holders import holders
 from collint.interpret.retries import as_retries, before_any_collective, can_run_out
 from collint.interpret.states import merge_states
 
+HELD = "a test may hold it to the least count"
+
 
 class _Widen(Join):
     """Keeps the old value itself while nothing is new, and lets no set of numbers grow."""
@@ -54,7 +56,7 @@ def repeat(
     if item is not None:
         frame.variables[slot] = item
     before = head = frame.snapshot()
-    mark, yields = len(frame.pending), len(frame.yields)
+    mark, yields, limits = len(frame.pending), len(frame.yields), frame.limits
     for attempt in range(MAX_PASSES):
         del frame.pending[mark:], frame.yields[yields:]
         frame.restore(head)
@@ -78,7 +80,8 @@ def repeat(
     is_endless = not is_open and leaving.outcome is False
     state = rejoin(frame, breaks, end)
     if state is not None:
-        trips = Test(loop.site, variation.join(loop.trips, leaving.variation))
+        count = loop.trips.doubted(loop.site, HELD) if frame.limits > limits else loop.trips
+        trips = Test(loop.site, variation.join(count, leaving.variation))
         policy = Repeat(trips, counts=not communicates(body), loop=loop, is_endless=is_endless)
         if any(each.test.variation.level <= GIVEN for each in breaks):
             policy.counted.clear()  # It can also end before there are enough.

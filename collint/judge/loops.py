@@ -98,9 +98,8 @@ def _seen(reaches: Iterable[Reach]) -> set[Key]:
 
 def within_the_least(parting: Parting, loop: Loop) -> Parting:
     """No rank runs out in a loop that is as long as the shortest has said that it is."""
-    is_least = not loop.trips.varies and not ~loop.trips.traits & (LEAST | SYNCED)
     is_own = parting.via is None and parting.kind in ("exit", "branch", "handler")
-    is_spared = is_least and is_own and parting.variation.traits & EXHAUSTED
+    is_spared = loop.trips.is_of_the_least and is_own and parting.variation.traits & EXHAUSTED
     return parting._replace(floor=Certainty.UNPROVEN) if is_spared else parting
 
 

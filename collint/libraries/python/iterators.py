@@ -29,7 +29,7 @@ from collint.interpret.assignments import set_attribute
 from collint.interpret.calls import Call
 from collint.interpret.iteration import consume, iterable
 from collint.interpret.loop_statements import loop_over
-from collint.interpret.loops import repeat
+from collint.interpret.loops import HELD, repeat
 from collint.interpret.slices import range_of
 from collint.interpret.subscripts import make_slice
 from collint.interpret.truth import truth
@@ -141,6 +141,8 @@ def do_zip(call: Call) -> Value:
     extent = finite[0] if finite else ENDLESS
     for other in finite[1:]:
         extent = extents.join(extent, other)
+    if call.name == "zip" and any(each.length.level == UNKNOWN for each in finite):
+        extent = extent._replace(length=extent.length.assuming("nothing else ends it sooner"))
     is_agreed = any(not e.length.varies and e.length.traits & SYNCED for e in finite)
     is_agreed |= call.name == "zip" and any(e.length.traits & LEAST for e in finite)
     # Zipped with a share that is rounded up, each rank's own is padded to that.
@@ -218,10 +220,10 @@ def filtered(call: Call, source: Value, kept: Value) -> Value:
     if source.extent.is_endless:
         return source
     local = truth(call.frame, kept, call.site).variation
+    whole = source.extent.resized().length
+    whole = whole.doubted(call.site, HELD) if local.is_of_the_least else whole
     local = local.through(call.site, "how many items this keeps differs by rank")
-    length = variation.join(
-        source.extent.resized().length, local if local.level >= UNKNOWN else UNIFORM
-    )
+    length = variation.join(whole, local if local.level >= UNKNOWN else UNIFORM)
     return source._replace(
         extent=source.extent._replace(length=length, sample=None, has_items=False)
     )
