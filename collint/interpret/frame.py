@@ -161,9 +161,9 @@ class Machine:
 class Frame:
     __slots__ = (
         "alive", "arms", "caller", "cells", "closure", "context", "depth", "effects", "fuel",
-        "function",
-        "is_shared", "last_split", "limits", "machine", "made", "modes", "module", "pending", "plain",
-        "reads", "scope", "scope_key", "touched", "unrolled", "variables", "yields",
+        "function", "is_shared", "last_split", "limits", "machine", "made", "modes", "module",
+        "pending", "plain", "reads", "scope", "scope_key", "touched", "unrolled", "variables",
+        "yields",
     )  # fmt: skip
 
     def __init__(

@@ -18,7 +18,7 @@ from collint.judge import stretches as s
 from collint.judge.comparison import difference
 from collint.judge.failures import on_the_way_out
 from collint.judge.floors import capped
-from collint.judge.measure import Ahead, Measure
+from collint.judge.measure import Ahead, Measure, is_read
 from collint.judge.partings import Kind, Parting
 from collint.judge.stretches import NOTHING, Reach, Stretch
 from collint.judge.telltales import of_payload, of_quota, of_race
@@ -36,7 +36,8 @@ def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
     if a.fails or b.fails:
         return on_the_way_out(choice, (a, b), ahead)
     ours, theirs = (max((_DEPTH[e.kind] for e in side.exits), default=0) for side in (a, b))
-    if variation.traits & EXHAUSTED and any("vote" in each.tags for each in ahead.passes.reaches):
+    is_before_the_vote = ours != theirs and _misses_the_vote(a if ours > theirs else b, ahead)
+    if variation.traits & EXHAUSTED and ahead.passes.has_tag("vote") and not is_before_the_vote:
         if choice.role != "test" or max(ours, theirs) > _DEPTH["continue"]:
             return None
         variation = variation.assuming("the vote lets a rank go on after it has run out")
@@ -92,6 +93,13 @@ def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
         instead,
     )
     return capped(parting, (a, b), ahead)
+
+
+def _misses_the_vote(leaver: Stretch, ahead: Ahead) -> bool:
+    """Whether a rank leaves while this pass's vote is still to come, and casts none elsewhere."""
+    votes = {each.key for each in ahead.rest.reaches if is_read(each)}
+    coming = (*leaver.reaches, *ahead.beyond.reaches)[:1]
+    return bool(votes) and votes.isdisjoint(each.key for each in coming)
 
 
 def _with_last_exit(a: Stretch, b: Stretch, rest: Stretch) -> tuple[Stretch, Stretch]:

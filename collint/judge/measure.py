@@ -141,13 +141,13 @@ class Measure:
 
 def without_votes(stretch: Stretch) -> Stretch:
     """The same collectives, of which none tells who has data."""
-    if not any(map(_is_read, stretch.reaches)):
+    if not any(map(is_read, stretch.reaches)):
         return stretch
-    plain = (r._replace(tags=r.tags - {"vote"}) if _is_read(r) else r for r in stretch.reaches)
+    plain = (r._replace(tags=r.tags - {"vote"}) if is_read(r) else r for r in stretch.reaches)
     return stretch._replace(reaches=tuple(plain))
 
 
-def _is_read(vote: Reach) -> bool:
+def is_read(vote: Reach) -> bool:
     """Whether it is a vote with a result. A timed barrier raises an error instead."""
     return "vote" in vote.tags and vote.operation.kind != "monitored_barrier"
 
