@@ -14,7 +14,7 @@ from collint.domain.splitting import merger
 from collint.domain.variation import EXHAUSTED, UNIFORM, UNKNOWN
 from collint.domain.witness import Site
 from collint.frontend import nodes as n
-from collint.frontend.names import last_name, mentioned
+from collint.frontend.names import access_path, last_name, mentioned, walk
 from collint.interpret import names
 from collint.interpret.branches import condition_exits, run_arm
 from collint.interpret.failures import (
@@ -173,6 +173,8 @@ def _handle(
         varied = variation.join_all(*passes)
     if not varied.traits & EXHAUSTED:
         varied = varied.assuming("the error strikes only some ranks")
+    if not is_seen_to_communicate(skipped) and _starts_over(frame, handler):
+        varied = varied.doubted(site, "a rank that fails starts the function over")
     explicit = [each.test.variation for each in meant if each.exceptions.isdisjoint(CAUGHT_BY)]
     is_flagged = sets_a_flag(handler) and not is_seen_to_communicate(skipped)
     explicit += [varied] if is_flagged or IN_STEP in frame.modes else []
@@ -203,6 +205,16 @@ def _run_handler(frame: Frame, handler: n.Handler, site: Site) -> None:
         frame.leave("raise", site)
     else:
         frame.run(handler.body)
+
+
+def _starts_over(frame: Frame, handler: n.Handler) -> bool:
+    """Whether it returns only by calling its own function, which then does all the rest."""
+    exits = [each for each in walk(handler.body) if isinstance(each, n.Return | n.Jump)]
+    if not (exits and frame.function and isinstance(handler.body[-1], n.Return | n.Raise)):
+        return False
+    calls = (each.value if isinstance(each, n.Return) else None for each in exits)
+    callees = {access_path(each.function) if type(each) is n.Call else "" for each in calls}
+    return {each.removeprefix("self.") for each in callees} == {frame.function.name}
 
 
 def _sends_a_traceback(call: n.Expression) -> bool:
