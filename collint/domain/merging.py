@@ -8,7 +8,7 @@ from collint.domain import extent, graph, samples, sharding, variation
 from collint.domain import values as v
 from collint.domain.constants import OTHER
 from collint.domain.groups import Group
-from collint.domain.guards import NO_CONDITION, Condition, condition_on
+from collint.domain.guards import NO_CONDITION, Condition, Guard, condition_on
 from collint.domain.join import Join
 from collint.domain.leaves import doubted
 from collint.domain.objects import Object
@@ -16,8 +16,11 @@ from collint.domain.values import Value
 from collint.domain.variation import (
     FITTED,
     GAP,
+    PASS,
+    SAME,
     SYNCED,
     UNIFORM,
+    UNKNOWN,
     Variation,
 )
 from collint.domain.witness import Site
@@ -76,6 +79,12 @@ class Choose(Join):
         is_option = not (self.test.variation.varies or self.test.is_dispatch)
         if is_option and (_is_synced(a) or _is_synced(b)):
             a, b = self._beside(a, b), self._beside(b, a)
+        if is_option and "clock" in (a.content.cause, b.content.cause):
+            condition = self.test.condition
+            a, b = (
+                self._unless_set(a, b, condition.if_true),
+                self._unless_set(b, a, condition.if_false),
+            )
         joined = super().values(a, b, depth)
         is_set = a.constant is not OTHER or b.constant is not OTHER
         if is_set and any(map(self.test.variation.is_vote_on, (joined.content, joined.choice))):
@@ -87,6 +96,15 @@ class Choose(Join):
         if not _is_synced(other) or v.contents(other).varies:
             return value
         return doubted(value, self.test.site, _ONE_SIDED)
+
+    def _unless_set(self, value: Value, other: Value, guard: Guard) -> Value:
+        """A rank's clock that stands in for a time which is not set, as in a job of one rank."""
+        time, is_asked_for = other.content, any(each.test or each.holds for each in guard)
+        is_stored = time.level == UNKNOWN or (guard and time.level == SAME)
+        is_a_time = is_stored and other.constant is OTHER and not time.traits & PASS
+        if value.content.cause != "clock" or is_asked_for or not is_a_time:
+            return value
+        return doubted(value, self.test.site, "the clock only stands in for this")
 
     def alone(self, value: Value, side: bool) -> Value:
         condition = self.test.condition
