@@ -6,7 +6,7 @@ many, a call with arguments of the same outline borrows one. What is borrowed pr
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple, cast
 
 from collint.domain import graph, variation
@@ -19,7 +19,9 @@ from collint.domain.budgets import (
     MAX_EXACT_CONTEXTS,
     MAX_QUIET_COST,
 )
+from collint.domain.constants import OTHER
 from collint.domain.effects import Effects, ExitKind, Invoke
+from collint.domain.join import PLAIN_JOIN
 from collint.domain.leaves import mapped
 from collint.domain.objects import Object
 from collint.domain.outlines import is_interchangeable
@@ -69,11 +71,11 @@ def recall(frame: Frame, key: Key, context: int, site: Site) -> Summary | None:
     if not _has_had_enough(frame, key.function):
         return None
     if (lender := _lender(frame, key)) is not None:
-        return _borrowed(lender, key, site, is_alike=True)
+        return _borrowed(frame, lender, key, site, is_alike=True)
     if frame.machine.context_counts[key.function] < MAX_EXACT_CONTEXTS:
         return None
     rough = frame.machine.summaries.get(_sketch_of(frame, key))
-    return _borrowed(rough[0], key, site, is_alike=False) if rough else None
+    return _borrowed(frame, rough[0], key, site, is_alike=False) if rough else None
 
 
 def remember(frame: Frame, key: Key, summary: Summary) -> None:
@@ -216,7 +218,7 @@ def _can_lend(summary: Summary) -> bool:
     return not is_making and not any(name == SHARDING for _, name in summary.writes)
 
 
-def _borrowed(summary: Summary, key: Key, site: Site, *, is_alike: bool) -> Summary:
+def _borrowed(frame: Frame, summary: Summary, key: Key, site: Site, *, is_alike: bool) -> Summary:
     """Only arguments of the same outline are known to reach the result in the same way."""
     given = v.derived(filter(None, key.arguments))
     missing = f"{key.function.name} was followed only for its other callers"
@@ -248,6 +250,20 @@ def _borrowed(summary: Summary, key: Key, site: Site, *, is_alike: bool) -> Summ
             effects=(Invoke(site, key.function.name, summary.effects, "guess"),)
         )
     assumption = f"{key.function.name} does here what it does for its other callers"
+    writes = dict(_unsettled(frame, summary, key, site, missing))
     return summary._replace(
-        writes={}, result=result, built=frozenset(), is_fresh=False, assumption=assumption
+        writes=writes, result=result, built=frozenset(), is_fresh=False, assumption=assumption
     )
+
+
+def _unsettled(
+    frame: Frame, lender: Summary, key: Key, site: Site, missing: str
+) -> Iterator[tuple[Cell, Value]]:
+    """The receiver's fields that the method sets, which no longer hold just their first literal."""
+    receiver = key.arguments[0] if key.function.owner and key.arguments else None
+    for obj in receiver.objects if receiver else ():
+        for (owner, name), new in lender.writes.items():
+            held = frame.read((obj, name)) if _kind_of(owner) is obj.cls else None
+            if held is not None and held.constant is not OTHER and held.constant != new.constant:
+                content = new.content.doubted(site, missing)
+                yield (obj, name), PLAIN_JOIN.values(held, v.PLAIN._replace(content=content))

@@ -1,5 +1,7 @@
 """What passes a cap becomes unknown. It never varies, and a hang behind it is not silent."""
 
+from textwrap import indent
+
 import pytest
 
 from analysis.support import analysed
@@ -132,3 +134,12 @@ def test_a_borrowed_stream_is_not_taken_to_be_endless():
     loop = "    for _ in stream(iter(options.rows)):\n        dist.barrier()"
     text = lines("import itertools", stream, "def main(options):", *endless, loop)
     assert len(analysed({"main.py": text}).unproven) == 1
+
+
+def test_a_method_that_borrows_a_summary_still_sets_its_fields():
+    start = "class Job:\n    def __init__(self):\n        self.is_ready = False"
+    prepare = indent(f"def prepare(self, rows):\n{COSTLY}    self.is_ready = True", "    ")
+    jobs = [f"    job = Job()\n    job.prepare(options.rows{index})" for index in range(8)]
+    ready = "    if job.is_ready and dist.get_rank() == 0:\n        dist.barrier()"
+    text = lines(start, prepare, "def main(options):", *jobs, ready)
+    assert [each.code for each in analysed({"main.py": text}).findings] == ["CLD301"]
