@@ -146,8 +146,10 @@ def do_zip(call: Call) -> Value:
     is_agreed = any(not e.length.varies and e.length.traits & SYNCED for e in finite)
     is_agreed |= call.name == "zip" and any(e.length.traits & LEAST for e in finite)
     # Zipped with a share that is rounded up, each rank's own is padded to that.
-    longest = (e for e in finite if not e.length.varies and e.length.traits & (MOST | MULTIPLE))
-    is_agreed |= call.name == "zip_longest" and any(longest)
+    even = [e.length for e in finite if call.name == "zip_longest" and not e.length.varies]
+    is_agreed |= any(each.traits & (MOST | MULTIPLE) for each in even)
+    if even:
+        extent = extent._replace(length=extent.length.doubted(call.site, "this may pad it"))
     if is_agreed and call.name != "product":
         extent = Extent(variation.AGREED.plus(FITTED))
     item = v.sequence((containers.element(each) for each in sources), v.TUPLE)
