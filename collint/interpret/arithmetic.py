@@ -19,6 +19,7 @@ from collint.domain.variation import (
     LEAST,
     PASS,
     SAME,
+    SYNCED,
     UNIFORM,
     Variation,
 )
@@ -150,6 +151,8 @@ def on_numbers(symbol: str, a: Value, b: Value, site: Site) -> Value:
         content = content.doubted(site, "it makes up a count that may be agreed")
     elif symbol == "//" and "length" in a.notes and content.traits & FITTED and not content.varies:
         content = content.plus(LEAST)
+    elif symbol == "+" and b.constant == 1 and content.traits & (LEAST | SYNCED | PASS) == LEAST:
+        content = content if content.varies else content.plus(variation.MOST)
     elif symbol == "%" and "length" in b.notes and not content.varies and not content.traits & PASS:
         content = content.plus(FITTED)  # It wraps round the data, as padding does.
     if symbol in ("//", "/") and "size" in b.notes:

@@ -148,7 +148,7 @@ def do_zip(call: Call) -> Value:
     # Zipped with a share that is rounded up, each rank's own is padded to that.
     even = [e.length for e in finite if call.name == "zip_longest" and not e.length.varies]
     is_agreed |= any(each.traits & (MOST | MULTIPLE) for each in even)
-    if even:
+    if any(not each.traits & LEAST for each in even):
         extent = extent._replace(length=extent.length.doubted(call.site, "this may pad it"))
     if is_agreed and call.name != "product":
         extent = Extent(variation.AGREED.plus(FITTED))
