@@ -14,6 +14,7 @@ from collint.domain.witness import Step
 from collint.interpret import collectives, models
 from collint.interpret.branches import branch
 from collint.interpret.calls import Call
+from collint.interpret.frame import Frame
 from collint.interpret.references import Manager
 from collint.interpret.truth import truth
 from collint.interpret.wrapping import shardings_of, unwrapped
@@ -65,10 +66,26 @@ def do_zero_init(call: Call) -> Value:
     """A model that is built inside it has its parameters broadcast, and then partitioned."""
     frame = call.frame
     enabled = truth(frame, call.get("enabled") or v.TRUE, call.site)
+    is_optional = frame.arms > 0 or enabled.outcome is None
+    tags = frozenset({"weak"} if is_optional and _is_for_other_scripts(frame) else ())
     before = frame.capture(
-        lambda: branch(frame, enabled, lambda: collectives.emit(call, "broadcast"))
+        lambda: branch(frame, enabled, lambda: collectives.emit(call, "broadcast", tags=tags))
     )
     return v.reference(Manager(before=before))
+
+
+def _is_for_other_scripts(frame: Frame) -> bool:
+    """Whether nothing that leads here has to do with DeepSpeed, as with a copy of transformers."""
+    machine, caller = frame.machine, frame.caller
+    if machine.script in (None, frame.module) or configs.visible_zero3(frame) is not None:
+        return False
+    while caller is not None:
+        if caller.module is not frame.module and "deepspeed" in machine.program.libraries(
+            caller.module
+        ):
+            return False
+        caller = caller.caller
+    return True
 
 
 @handler
