@@ -36,8 +36,9 @@ def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
     if a.fails or b.fails:
         return on_the_way_out(choice, (a, b), ahead)
     ours, theirs = (max((_DEPTH[e.kind] for e in side.exits), default=0) for side in (a, b))
-    is_before_the_vote = ours != theirs and _misses_the_vote(a if ours > theirs else b, ahead)
-    if variation.traits & EXHAUSTED and ahead.passes.has_tag("vote") and not is_before_the_vote:
+    leaver = a if ours > theirs else b
+    is_voted_on = variation.traits & EXHAUSTED and ahead.passes.has_tag("vote")
+    if is_voted_on and (ours == theirs or not _misses_the_vote(leaver, ahead)):
         if choice.role != "test" or max(ours, theirs) > _DEPTH["continue"]:
             return None
         variation = variation.assuming("the vote lets a rank go on after it has run out")
@@ -47,7 +48,6 @@ def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
         skipped = s.then(skipped, part._replace(exits=(), falls_through=True))
     if ahead.loop is not None and ours != theirs:
         skipped = s.only(skipped, lambda each: _is_missed(each, variation, max(ours, theirs)))
-    leaver = a if ours > theirs else b
     leaving = max(leaver.exits, key=lambda e: _DEPTH[e.kind]) if ours != theirs else None
     if leaving is not None:
         own = choice.condition.if_true if leaver is a else choice.condition.if_false
