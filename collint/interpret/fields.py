@@ -57,10 +57,9 @@ def _starting_value(frame: Frame, obj: Object, cls: Class, name: str, site: Site
     return guessed(frame, value, name, site) if value and is_opaque(value) else value
 
 
-def _forget(frame: Frame | None, cell: Cell) -> None:
-    while frame is not None:
-        frame.reads.pop(cell, None)
-        frame = frame.caller
+def _forget(frame: Frame, cell: Cell) -> None:
+    for each in frame.stack():
+        each.reads.pop(cell, None)
 
 
 def _exported(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap, Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar, cast
 
@@ -265,14 +265,19 @@ class Frame:
             self.cells, self.is_shared = self.cells.copy(), False
         self.cells[cell] = value
 
+    def stack(self) -> Iterator[Frame]:
+        """This frame and its callers, from the inside out."""
+        frame: Frame | None = self
+        while frame is not None:
+            yield frame
+            frame = frame.caller
+
     def visible_cells(self) -> Mapping[Cell, Value]:
         """All that this function and its callers have written so far."""
         layers = []
-        frame: Frame | None = self
-        while frame is not None:
+        for frame in self.stack():
             frame.is_shared = True
             layers.append(frame.cells)
-            frame = frame.caller
         return ChainMap(*layers)
 
     def snapshot(self) -> State:

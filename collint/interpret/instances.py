@@ -98,14 +98,13 @@ def _is_parameter(field: n.Field) -> bool:
     return n.Keyword("init", n.Const(False)) not in keywords
 
 
-def _model_being_built(frame: Frame | None) -> Frame | None:
+def _model_being_built(frame: Frame) -> Frame | None:
     """The outermost constructor of a module that is running. What is made now is a part of it."""
     found = None
-    while frame is not None:
-        owner = frame.function and frame.function.name == "__init__" and frame.function.owner
+    for each in frame.stack():
+        owner = each.function and each.function.name == "__init__" and each.function.owner
         if owner and frame.machine.program.is_module(owner):
-            found = frame
-        frame = frame.caller
+            found = each
     return found
 
 

@@ -35,7 +35,5 @@ def visible_zero3(frame: Frame) -> Sharding | None:
 def _held(frame: Frame, *, with_variables: bool) -> Iterator[Value]:
     for cells in (frame.visible_cells(), frame.machine.base):
         yield from (value for cell, value in cells.items() if cell != _CONFIG)
-    running: Frame | None = frame
-    while running is not None and with_variables:
+    for running in frame.stack() if with_variables else ():
         yield from running.variables.values()
-        running = running.caller

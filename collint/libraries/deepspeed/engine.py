@@ -76,16 +76,11 @@ def do_zero_init(call: Call) -> Value:
 
 def _is_for_other_scripts(frame: Frame) -> bool:
     """Whether nothing that leads here has to do with DeepSpeed, as with a copy of transformers."""
-    machine, caller = frame.machine, frame.caller
+    machine = frame.machine
     if machine.script in (None, frame.module) or configs.visible_zero3(frame) is not None:
         return False
-    while caller is not None:
-        if caller.module is not frame.module and "deepspeed" in machine.program.libraries(
-            caller.module
-        ):
-            return False
-        caller = caller.caller
-    return True
+    callers = (each.module for each in frame.stack() if each.module is not frame.module)
+    return all("deepspeed" not in machine.program.libraries(each) for each in callers)
 
 
 @handler
