@@ -24,6 +24,8 @@ class Join:
     def values(self, a: Value, b: Value, depth: int = 0) -> Value:
         if a is b or a == b:
             return a
+        if a.base is not b.base and a[:-1] == b[:-1]:
+            return a if a.base else b
         if a.is_none or b.is_none:
             other = self.alone(b, False) if a.is_none else self.alone(a, True)
             literals = constants.join(other.literals, constants.ONLY_NONE)
@@ -59,6 +61,7 @@ class Join:
             a.dtype if a.dtype == b.dtype else "",
             a.notes if a.notes == b.notes else joined_notes(a.notes, b.notes),
             a.pull or b.pull,
+            (a.base or b.base) if content.varies else None,
         )
         if joined.kind != v.TEXT and v.TEXT in (a.kind, b.kind):
             joined = joined.noted("text")

@@ -111,7 +111,7 @@ class Value(RecursiveTuple):
     pull: Effects = ()
     """What taking one item from a stream does."""
     base: Value | None = None
-    """For a view, the tensor whose storage it shares."""
+    """The tensor whose storage it may share."""
 
     @property
     def constant(self) -> Constant | Other:
@@ -160,6 +160,11 @@ class Value(RecursiveTuple):
     def viewing(self, other: Value) -> Value:
         is_known = other.kind == TENSOR or other.content.varies
         return self._replace(base=other.base or other) if is_known else self
+
+    def perhaps_viewing(self, other: Value) -> Value:
+        """For what may be the other tensor itself, or a copy. It only matters for local data."""
+        is_tensor = other.kind in (ANY, *TENSORS) and not other.refs
+        return self.viewing(other) if is_tensor and other.content.varies else self
 
     def noted(self, note: str) -> Value:
         return self if note in self.notes else self._replace(notes=self.notes | {note})

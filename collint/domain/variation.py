@@ -129,8 +129,9 @@ class Variation(NamedTuple):
 
     def overwritten(self, new: Variation, site: Site) -> Variation:
         """What is left of it where something agreed may have been written in its place."""
-        is_agreed = new.traits & SYNCED and not new.varies
-        return self.doubted(site, "it may have been replaced by this") if is_agreed else self
+        if not self.varies or new.varies or not new.traits & SYNCED:
+            return self
+        return self.doubted(site, "it may have been replaced by this").plus(SYNCED)
 
     def over_all_bins(self, site: Site) -> Variation:
         """What is known of a length once the bins that it may be one of are put end to end."""

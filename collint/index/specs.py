@@ -49,7 +49,6 @@ _LISTS = (
     "@overriders",
     "@printers",
     "@debuggers",
-    "@conversions",
     "@file-tests",
     "@file-writers",
     "@named",

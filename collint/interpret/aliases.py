@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from collint.domain import graph
 from collint.domain.budgets import MAX_NESTING
 from collint.domain.objects import ELEMENT
-from collint.domain.values import TENSOR, Value
+from collint.domain.values import TENSOR, TUPLE, Value
 from collint.domain.variation import GIVEN, UNIFORM, Variation
 from collint.domain.witness import Site
 from collint.interpret.frame import Frame
@@ -105,3 +107,15 @@ def write_back(frame: Frame, actual: Value, before: Value, after: Value) -> None
     if not is_done and len(ours) == len(theirs) == len(given):
         for part in zip(given, ours, theirs, strict=True):
             write_back(frame, *part)
+
+
+def handed_back(result: Value, given: Sequence[Value], actual: Sequence[Value | None]) -> Value:
+    """A result, alone or in a tuple, shares the storage of an argument that it comes from."""
+    if result.kind == TUPLE and result.items:
+        return result._replace(items=tuple(handed_back(e, given, actual) for e in result.items))
+    if result.content.varies:
+        source = result.base or result
+        for own, argument in zip(given, actual, strict=False):
+            if own is source and argument is not None:
+                return result.perhaps_viewing(argument)
+    return result

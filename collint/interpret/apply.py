@@ -21,7 +21,7 @@ from collint.interpret.arithmetic import of_unknown_shape
 from collint.interpret.branches import branch
 from collint.interpret.calls import Call
 from collint.interpret.comparisons import boolean
-from collint.interpret.doubts import doubt_original, doubt_storage
+from collint.interpret.doubts import doubt_list, doubt_storage
 from collint.interpret.facets import with_facets
 from collint.interpret.frame import Frame
 from collint.interpret.references import Closure, Guarded, Managed, Manager, Member
@@ -202,7 +202,7 @@ def _overwrite(call: Call, group: Group) -> None:
                 mutate(call.frame, part, agreed)
         for each in (old, *old.parts()):
             doubt_storage(call.frame, each, call.site)
-        doubt_original(call, name, old)
+        doubt_list(call, name, old)
     for name in spec.scatters.split():
         if (old := call.get(name, 0)) is not None:
             mutate(call.frame, old, collectives.scattered(call, old))

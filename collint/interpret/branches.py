@@ -153,8 +153,14 @@ def alternatives(
     options: Sequence[T],
     run: Callable[[T], Value],
     premises: Callable[[T], Guard] = lambda _: ALWAYS,
+    *,
+    may_be_all: bool = False,
 ) -> Value:
-    """Run one of several options, as when a callee can be any of several functions."""
+    """Run one of several options, as when a callee can be any of several functions.
+
+    With `may_be_all` each may have its turn, as the items of a list do in a loop. What one of them
+    makes agree is then no longer known to differ.
+    """
     if len(options) == 1:
         return run(options[0])
     half = len(options) // 2
@@ -162,9 +168,9 @@ def alternatives(
     guards = (premises(each[0]) if len(each) == 1 else ALWAYS for each in (first, second))
     result = branch(
         frame,
-        test._replace(condition=Condition(next(guards), next(guards)), is_dispatch=True),
-        lambda: alternatives(frame, test, first, run, premises),
-        lambda: alternatives(frame, test, second, run, premises),
+        test._replace(condition=Condition(next(guards), next(guards)), is_dispatch=not may_be_all),
+        lambda: alternatives(frame, test, first, run, premises, may_be_all=may_be_all),
+        lambda: alternatives(frame, test, second, run, premises, may_be_all=may_be_all),
         lambda choice: choice._replace(role="dispatch"),
     )
     return result or v.PLAIN

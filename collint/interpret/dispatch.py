@@ -74,7 +74,9 @@ def dispatch(call: Call, callee: Value) -> Value:
         obj = _receiver_of(option[0])
         return condition_on(subject, f"== {obj and obj.cls}").if_true
 
-    return alternatives(call.frame, Test(call.site, choice), options, run, premises)
+    are_alike = len({obj.cls for obj in receivers}) < len(receivers)
+    test = Test(call.site, choice)
+    return alternatives(call.frame, test, options, run, premises, may_be_all=are_alike)
 
 
 def _receiver_of(ref: Hashable) -> Object | None:

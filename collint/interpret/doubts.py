@@ -41,7 +41,7 @@ def doubt_storage(frame: Frame, tensor: Value, site: Site) -> None:
     views = [each for each in frame.variables.values() if each.base is base]
     for each in (base, *views):
         if each is not tensor and each.content.varies:
-            content = each.content.doubted(site, "its storage is made equal here").plus(SYNCED)
+            content = each.content.doubted(site, "this may make its storage equal").plus(SYNCED)
             mutate(frame, each, each._replace(content=content, sample=None))
 
 
@@ -52,24 +52,13 @@ def doubt_aliases(frame: Frame, field: Value | None, site: Site) -> None:
         mutate(frame, field, field._replace(content=content, sample=None))
 
 
-def doubt_original(call: Call, name: str, converted: Value) -> None:
-    """`all_reduce(x.to(device))` reduces `x` itself, unless that is seen to be somewhere else."""
+def doubt_list(call: Call, name: str, item: Value) -> None:
+    """`all_reduce(totals[i])` reduces one of the items, and it is not known which."""
     frame, node = call.frame, call.written(name)
-    written = node
     if type(node) is n.Subscript and type(node.key) is not n.Const and access_path(node.value):
         whole = frame.evaluate(node.value)
-        if whole.kind in v.SEQUENCES and all(each is not converted for each in whole.parts()):
+        if whole.kind in v.SEQUENCES and all(each is not item for each in whole.parts()):
             mutate(frame, whole, doubted(whole, call.site, "this reduces one of its items"))
-    while type(node) is n.Call and type(method := node.function) is n.Attribute:
-        if method.name not in frame.machine.program.specs.listed["@conversions"]:
-            return
-        node = method.value
-    if node is None or node is written or not access_path(node):
-        return
-    original = frame.evaluate(node)
-    if original.content.varies and "host" not in original.notes - converted.notes:
-        content = original.content.doubted(call.site, "this reduces it, or else a copy of it")
-        mutate(frame, original, original._replace(content=content.plus(SYNCED), sample=None))
 
 
 def is_named_like_an_exchange(frame: Frame, name: str) -> bool:

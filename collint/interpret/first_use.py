@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collint.domain.merging import Test
 from collint.domain.values import Value
+from collint.domain.variation import IMPLIED
 from collint.frontend import nodes as n
 from collint.frontend.names import access_path, first_name, has_call, last_name, walk
 from collint.index.symbols import Function
@@ -11,9 +12,11 @@ from collint.interpret.frame import Cell, Frame
 
 
 def is_spelt_so(frame: Frame, node: n.If, test: Test) -> bool:
-    """Whether the function itself sets what it asks for. A helper's work shows in the state."""
-    is_flag = not test.variation.varies and frame.shape_of(node, _sets_its_flag)
-    return is_flag or frame.shape_of(node, _fills_cache)
+    """Whether the source sets what it asks for. Otherwise a helper's work shows in the state."""
+    is_flag = not test.variation.varies or test.variation.traits & IMPLIED
+    return bool(is_flag and frame.shape_of(node, _sets_its_flag)) or frame.shape_of(
+        node, _fills_cache
+    )
 
 
 def _fills_cache(_: Frame, node: n.If) -> bool:
@@ -63,16 +66,46 @@ def has_set_any(frame: Frame, unset: dict[Cell, Value]) -> bool:
 
 
 def _sets_its_flag(frame: Frame, node: n.If) -> bool:
-    """A test of an object's flag that the same function goes on to set."""
-    flag = node.test.operand if isinstance(node.test, n.Not) else node.test
-    if not isinstance(flag, n.Attribute) or frame.function is None or first_name(flag) != "self":
+    """A test of an object's flag that this function, or a method in the test's arm, goes on to set."""
+    function = frame.function
+    if function is None:
         return False
-    path = access_path(flag)
-    for each in walk(frame.function.code.body):
-        match each:
-            case n.Assign((target,), n.Const(True)) if access_path(target) == path:
-                return True
-            case n.Call(n.Attribute(owner, "copy_" | "fill_")):
-                if access_path(owner).removesuffix(".data") == path:
-                    return True
-    return False
+    blocks = [function.code.body]
+    for each in walk(node.body) if function.owner else ():
+        if isinstance(each, n.Call) and access_path(each.function).count(".") == 1:
+            helper = frame.machine.program.method(function.owner, last_name(each.function))
+            blocks += [helper.code.body] if helper and first_name(each.function) == "self" else []
+    return any(
+        _flag_set_by(each) in flags
+        for flags in [_flags(node.test)]
+        if flags
+        for b in blocks
+        for each in walk(b)
+    )
+
+
+def _flags(test: n.Expression) -> set[str]:
+    """The fields whose truth a test asks for. One that is a tensor is asked by `item()`."""
+    match test:
+        case (
+            n.Not(inner)
+            | n.Call(n.Attribute(inner, "item"), ())
+            | n.Compare("==", inner, n.Const(0 | 1))
+        ):
+            return _flags(inner)
+        case n.BoolOp(left=left, right=right):
+            return _flags(left) | _flags(right)
+    return (
+        {access_path(test)}
+        if isinstance(test, n.Attribute) and first_name(test) == "self"
+        else set()
+    )
+
+
+def _flag_set_by(node: object) -> str:
+    match node:
+        case n.Assign((target,), n.Const(True)):
+            return access_path(target)
+        case n.Call(n.Attribute(owner, "copy_" | "fill_")):
+            return access_path(owner).removesuffix(".data")
+    return ""

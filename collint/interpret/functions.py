@@ -27,12 +27,17 @@ from collint.domain.witness import Returned
 from collint.frontend import nodes as n
 from collint.index.symbols import Class, Function
 from collint.interpret import generators, names
-from collint.interpret.aliases import write_back
+from collint.interpret.aliases import handed_back, write_back
 from collint.interpret.allowances import allowance
 from collint.interpret.binding import Arguments, bind
 from collint.interpret.branches import rejoin, returned
 from collint.interpret.calls import Call
-from collint.interpret.doubts import doubt_aliases, doubt_arguments, is_named_like_an_exchange
+from collint.interpret.doubts import (
+    doubt_aliases,
+    doubt_arguments,
+    doubt_storage,
+    is_named_like_an_exchange,
+)
 from collint.interpret.frame import ARGUMENTS, YIELDED, Cell, Frame, Machine, Pending
 from collint.interpret.outside import is_opaque, typed
 from collint.interpret.references import Closure, Member, objects_in
@@ -200,6 +205,7 @@ def _summarise(caller: Frame, closure: Closure, arguments: Arguments, context: i
         result,
         effects,
         raises,
+        given.items or (),
         changes,
         built,
         context,
@@ -267,7 +273,7 @@ def _enter(frame: Frame, function: Function, scope: Object | None, arguments: Ar
         if declared and (spec := declared.get((function, parameter.name))):
             member = v.reference(Member(spec, value, parameter.name))
             value = Call(frame, function.site, parameter.name).run(member)
-        values.append(value.fresh())
+        values.append(value._replace(base=None))
     frame.plain = code.local_names - code.captured
     if code.captured:
         frame.scope = frame.new_object(function.site, "<scope>", function)
@@ -355,6 +361,8 @@ def _apply(call: Call, closure: Closure, summary: Summary, actual: Arguments) ->
             forget_switch(frame, cell[1])
     for index, before, after in summary.changes:
         if (argument := actual[index]) is not None:
+            if after.content.traits & variation.SYNCED:
+                doubt_storage(frame, argument, call.site)
             write_back(frame, argument, before, after)
     if summary.assumption and summary.effects:
         doubt_arguments(call)
@@ -370,7 +378,7 @@ def _apply(call: Call, closure: Closure, summary: Summary, actual: Arguments) ->
         frame.effects.append(invoke)
     if summary.ending and call.is_statement and _may_end_with(call):
         frame.leave(summary.ending, call.site)
-    result = summary.result
+    result = handed_back(summary.result, summary.given, actual)
     if summary.is_fresh:
         own = frame.new_object(call.site, call.name, key=result.objects[0].key)
         own.origin = result.objects[0].origin

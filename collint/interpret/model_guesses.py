@@ -15,7 +15,7 @@ from collint.index.symbols import Function
 from collint.interpret.blind_spots import note_origin
 from collint.interpret.calls import Call
 from collint.interpret.errors import IN_STEP
-from collint.interpret.frame import Frame
+from collint.interpret.frame import ARGUMENTS, Frame
 from collint.interpret.model_operations import forward_operations
 from collint.interpret.references import objects_in
 from collint.interpret.wrapping import FITTING_ALONE, shardings_of, wrappings_nearby
@@ -24,11 +24,19 @@ from collint.interpret.wrapping import FITTING_ALONE, shardings_of, wrappings_ne
 def run_given_model(call: Call) -> None:
     """What is handed a wrapped model together with this rank's data is taken to run it."""
     frame, operands = call.frame, call.operands
-    given = [found for each in operands if each.objects and (found := shardings_of(frame, each))]
+    models = (each for each in operands if each.objects and not _is_running(frame, each))
+    given = [found for each in models if (found := shardings_of(frame, each))]
     if given and any(v.contents(each).cause == "data" for each in operands):
         assumption = f"{call.name}() runs the model that it is given"
         ways = tuple(each._replace(assumption=each.assumption or assumption) for each in given[0])
         frame.effects += forward_operations(call, ways, "guessed")
+
+
+def _is_running(frame: Frame, module: Value) -> bool:
+    """A layer that hands itself to a function in its own forward pass is not run again by that."""
+    passes = (e for e in frame.stack() if e.function and e.function.name == "forward")
+    given = (each.variables.get(ARGUMENTS, v.PLAIN).items for each in passes)
+    return any(arguments[0].refs == module.refs for arguments in given if arguments)
 
 
 def run_unseen_method(call: Call, receiver: Value | None) -> None:

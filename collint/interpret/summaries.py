@@ -22,7 +22,7 @@ from collint.domain.budgets import (
 from collint.domain.constants import OTHER
 from collint.domain.effects import Effects, ExitKind, Invoke
 from collint.domain.join import PLAIN_JOIN
-from collint.domain.leaves import mapped
+from collint.domain.leaves import mapped, overwritten
 from collint.domain.objects import Object
 from collint.domain.outlines import is_interchangeable
 from collint.domain.values import Value
@@ -49,6 +49,8 @@ class Summary(NamedTuple):
     result: Value
     effects: Effects
     raises: tuple[Pending, ...]
+    given: tuple[Value, ...]
+    """Its own copies of the arguments, which the result may be or hold."""
     changes: tuple[tuple[int, Value, Value], ...]
     """The position of each argument that it changes in place, and that value before and after."""
     built: frozenset[Object]
@@ -105,7 +107,13 @@ def _repeated(frame: Frame, key: Key, context: int) -> Summary | None:
     if is_same and _reads_alike(frame, last):
         return last
     is_near = _is_worn(frame, key, last) and _outline_of(frame, earlier) == _outline_of(frame, key)
-    return last if is_near else None
+    return last if is_near and _receiver_refs(earlier) == _receiver_refs(key) else None
+
+
+def _receiver_refs(key: Key) -> tuple[Hashable, ...]:
+    """A summary writes to the fields of one receiver."""
+    receiver = key.arguments[0] if key.function.owner and key.arguments else None
+    return receiver.refs if receiver else ()
 
 
 def _exact(frame: Frame, key: Key, context: int) -> Summary | None:
@@ -251,6 +259,7 @@ def _borrowed(frame: Frame, summary: Summary, key: Key, site: Site, *, is_alike:
         )
     assumption = f"{key.function.name} does here what it does for its other callers"
     writes = dict(_unsettled(frame, summary, key, site, missing))
+    writes.update(_perhaps_agreed(frame, summary, site))
     return summary._replace(
         writes=writes, result=result, built=frozenset(), is_fresh=False, assumption=assumption
     )
@@ -260,10 +269,22 @@ def _unsettled(
     frame: Frame, lender: Summary, key: Key, site: Site, missing: str
 ) -> Iterator[tuple[Cell, Value]]:
     """The receiver's fields that the method sets, which no longer hold just their first literal."""
-    receiver = key.arguments[0] if key.function.owner and key.arguments else None
-    for obj in receiver.objects if receiver else ():
+    for obj in (ref for ref in _receiver_refs(key) if type(ref) is Object):
         for (owner, name), new in lender.writes.items():
             held = frame.read((obj, name)) if _kind_of(owner) is obj.cls else None
             if held is not None and held.constant is not OTHER and held.constant != new.constant:
                 content = new.content.doubted(site, missing)
                 yield (obj, name), PLAIN_JOIN.values(held, v.PLAIN._replace(content=content))
+
+
+def _perhaps_agreed(frame: Frame, lender: Summary, site: Site) -> Iterator[tuple[Cell, Value]]:
+    """A field that the lender has made agree may now have been in any object of that class."""
+    agreed = {
+        (owner.cls, name): new
+        for (owner, name), new in lender.writes.items()
+        if type(owner) is Object and new.content.traits & variation.SYNCED
+    }
+    for cell in list(frame.visible_cells()) if agreed else ():
+        new = agreed.get((_kind_of(cell[0]), cell[1]))
+        if new and (held := frame.read(cell)) and held.content.varies:
+            yield cell, overwritten(held, new, site)

@@ -31,6 +31,8 @@ def capped(parting: Parting, arms: tuple[Stretch, Stretch], ahead: Ahead) -> Par
     floor, detail, leaving = parting.floor, "", parting.exit
     if leaving and ahead.loop and reach.operation.kind == "new_group":
         floor = max(floor, Certainty.WEAK)  # Nobody waits for the groups that it is not in.
+    if leaving and choice.role == "cache":
+        floor = max(floor, Certainty.WEAK)  # The rest runs on first use only.
     if variation.cause == "rank" and arms[0].has_tag("starts") != arms[1].has_tag("starts"):
         floor = Certainty.UNPROVEN  # The others must join it in code that is out of sight.
     if _is_another_model(reach, variation, choice.site):

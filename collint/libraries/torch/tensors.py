@@ -201,12 +201,19 @@ def do_repeat_rows(call: Call) -> Value:
 
 @handler
 def do_move(call: Call) -> Value:
-    return call.subject.without("host")
+    """It gives the tensor itself if that is there already."""
+    value = call.subject
+    return value.without("host") if "host" in value.notes else value.perhaps_viewing(value)
+
+
+@handler
+def do_cast(call: Call) -> Value:
+    return call.subject.perhaps_viewing(call.subject)
 
 
 @handler
 def do_convert(call: Call) -> Value:
-    value = call.subject if call.name in _DTYPES else call.subject.without("host")
+    value = do_cast(call) if call.name in _DTYPES else do_move(call)
     if value.refs or value.sharding or value.kind >= v.TUPLE:
         return value
     if call.name == "type" and len(call.operands) == 1:
