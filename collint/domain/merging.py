@@ -46,6 +46,8 @@ class Test(NamedTuple):
     """It picks among callees, and so does not ask whether the run is distributed."""
     deciding: Expression | None = None
     """The one operand of an `and` or `or` whose outcome is open."""
+    readers: bool | None = None
+    """The side that all but one rank take, if they read a file or a store there."""
 
     def negated(self) -> Test:
         return Test(

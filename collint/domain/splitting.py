@@ -49,7 +49,7 @@ class Split(Choose):
     def values(self, a: Value, b: Value, depth: int = 0) -> Value:
         if (kept := self._only_doubted(a, b)) is not None:
             return kept
-        if self.test.variation.cause == "rank" and self._receives(a, b):
+        if self.test.variation.cause == "rank" and (self._receives(a, b) or self._fetches(a, b)):
             return doubted(Shared(self.test).values(a, b, depth), self.test.site, _SENT)
         joined = super().values(a, b, depth)
         if self._catches_up(a, b):
@@ -104,6 +104,14 @@ class Split(Choose):
             and (side.ranks or 0).bit_count() == samples.RANKS - 1
             for side, takes, both, kept in sides
         )
+
+    def _fetches(self, a: Value, b: Value) -> bool:
+        """The other ranks may have read what one has worked out and left for them."""
+        if self.test.readers is None:
+            return False
+        read, own = (a, b) if self.test.readers else (b, a)
+        is_new = read is not self.before and read.constant is OTHER
+        return is_new and not own.is_none and not v.contents(read).varies
 
     def variations(self, a: Variation, b: Variation) -> Variation:
         if self.test.variation.varies:

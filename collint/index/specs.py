@@ -34,6 +34,7 @@ _LISTS = (
     "@collective-names",
     "@exchange-words",
     "@receivers",
+    "@reading-words",
     "@group-names",
     "@batch-names",
     "@weight-axes",

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from itertools import product
+
 from collint.domain import values as v
+from collint.domain.constants import OTHER
+from collint.domain.join import join
 from collint.domain.leaves import doubted, mapped
 from collint.domain.objects import ELEMENT
 from collint.domain.values import Value
-from collint.domain.variation import SYNCED
+from collint.domain.variation import SYNCED, Variation
 from collint.domain.witness import Site
 from collint.frontend import nodes as n
 from collint.frontend.names import access_path
@@ -33,6 +38,13 @@ def doubt_fields(frame: Frame, value: Value, site: Site) -> None:
                 held = frame.read(cell)
                 if held is not None and (changed := mapped(held, unsure)) != held:
                     frame.write(cell, changed)
+
+
+def doubt_stores(frame: Frame, receiver: Value, names: Iterable[str], missing: Variation) -> None:
+    """A method that was not followed may have set these fields, which held a literal."""
+    for cell in product(receiver.objects, sorted(names)):
+        if (held := frame.read(cell)) is not None and held.constant is not OTHER:
+            frame.write(cell, join(held, Value(missing)))
 
 
 def doubt_storage(frame: Frame, tensor: Value, site: Site) -> None:

@@ -36,6 +36,7 @@ from collint.interpret.doubts import (
     doubt_aliases,
     doubt_arguments,
     doubt_storage,
+    doubt_stores,
     is_named_like_an_exchange,
 )
 from collint.interpret.frame import ARGUMENTS, YIELDED, Cell, Frame, Machine, Pending
@@ -67,7 +68,7 @@ def call_function(call: Call, closure: Closure) -> Value:
             or machine.is_spent
             or frame.depth >= MAX_CALL_DEPTH
         ):
-            return _not_followed(call, function)
+            return _not_followed(call, closure)
         summary, is_whole = _within_budget(frame, closure, key, context)
     is_called_in_full = is_whole and machine.is_judged and function is not machine.entry
     if is_called_in_full and not _is_lone_process(call, key) and not _stands_in(call, closure):
@@ -151,13 +152,15 @@ def _give_up(machine: Machine, function: Function) -> None:
     machine.give_up(function.site, f"{function.key} was not followed from every caller")
 
 
-def _not_followed(call: Call, function: Function) -> Value:
-    machine = call.frame.machine
+def _not_followed(call: Call, closure: Closure) -> Value:
+    machine, function = call.frame.machine, closure.function
     if not (machine.is_spent and machine.reserve):  # The call that is cut short stands for it.
         _give_up(machine, function)
-    doubt_arguments(call)
+    doubt_arguments(call, closure.receiver)
     call.frame.effects.append(Operation(UNSEEN, WORLD, call.site, call.name))
     missing = variation.unknown(call.site, f"{call.name} could not be followed within the budget")
+    if closure.receiver is not None:
+        doubt_stores(call.frame, closure.receiver, function.outline.stores, missing)
     is_local = v.derived(call.operands).content.level >= variation.UNKNOWN
     return v.opaque(
         call.frame.new_object(call.site, call.name), missing if is_local else variation.OUTSIDE

@@ -31,8 +31,15 @@ def _said(frame: Frame, node: n.Expression) -> Condition:
             return said if said is NO_CONDITION else said.negated()
         case n.Compare(operator="==" | "is", right=kind) | n.Call(n.Name("isinstance"), (_, kind)):
             word = kind.value if isinstance(kind, n.Const) else last_name(kind)
-            is_replicated = str(word).lower() in listed["@replica-names"]
-            return Condition(said_to_be_off(*GATHERING)) if is_replicated else NO_CONDITION
-    words = set(last_name(node).lower().split("_")) - {"", *listed["@flag-words"]}
+            if str(word).lower() in listed["@replica-names"]:
+                return Condition(said_to_be_off(*GATHERING))
+            return _said_by(frame, word) if isinstance(kind, n.Const) else NO_CONDITION
+    return _said_by(frame, last_name(node))
+
+
+def _said_by(frame: Frame, name: object) -> Condition:
+    """For a flag or a mode that is named after a wrapping."""
+    listed = frame.machine.program.specs.listed
+    words = set(str(name).lower().split("_")) - {"", *listed["@flag-words"]}
     meant = [each for each in GATHERING if words and words <= listed[f"@{each}-words"].keys()]
     return Condition(if_false=said_to_be_off(*meant)) if meant else NO_CONDITION

@@ -27,6 +27,7 @@ from collint.interpret.divisibility import assume_multiples
 from collint.interpret.expressions import evaluate_call, held
 from collint.interpret.file_races import with_race
 from collint.interpret.frame import Frame
+from collint.interpret.handovers import with_readers
 from collint.interpret.iteration import consume
 from collint.interpret.managers import run_with
 from collint.interpret.narrowing import already_so, narrow
@@ -148,7 +149,7 @@ def _if(frame: Frame, node: n.If) -> None:
 
     branch(
         frame,
-        test,
+        with_readers(frame, node, test),
         lambda: arm(node.body, holds=True),
         lambda: arm(node.orelse or frame.shape_of(node, already_so), holds=False),
         describe,

@@ -78,6 +78,11 @@ class Stretch(NamedTuple):
         """Every path ends the job."""
         return not self.falls_through and not self.exits
 
+    @property
+    def is_in_order(self) -> bool:
+        """Whether `reaches` start with the first collective. Past the cap, the surest lead."""
+        return len(self.reaches) < MAX_REACHES
+
     def has_tag(self, tag: str) -> bool:
         return any(tag in each.tags for each in self.reaches)
 
