@@ -8,7 +8,7 @@ from collint.domain import extent, graph, samples, sharding, variation
 from collint.domain import values as v
 from collint.domain.constants import OTHER
 from collint.domain.groups import Group
-from collint.domain.guards import NO_CONDITION, Condition, Guard, condition_on
+from collint.domain.guards import ALWAYS, NO_CONDITION, Condition, Guard, condition_on
 from collint.domain.join import Join
 from collint.domain.leaves import doubted
 from collint.domain.objects import Object
@@ -68,7 +68,8 @@ class Test(NamedTuple):
         varied = variation.join(self.variation, inner.variation).under(if_true)
         is_plain = inner.condition is NO_CONDITION and inner.variation is UNIFORM
         final = self.condition.final if is_plain else None
-        return Test(lead.site, varied, None, ranks, Condition(if_true, final=final))
+        if_false = self.condition.if_false if inner.outcome else ALWAYS
+        return Test(lead.site, varied, None, ranks, Condition(if_true, if_false, final))
 
 
 class Choose(Join):

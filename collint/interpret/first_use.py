@@ -66,22 +66,15 @@ def has_set_any(frame: Frame, unset: dict[Cell, Value]) -> bool:
 
 
 def _sets_its_flag(frame: Frame, node: n.If) -> bool:
-    """A test of an object's flag that this function, or a method in the test's arm, goes on to set."""
-    function = frame.function
-    if function is None:
+    """A test of an object's flag that this function goes on to set, or a method that it calls."""
+    function, flags = frame.function, _flags(node.test)
+    if function is None or function.owner is None or not flags:
         return False
-    blocks = [function.code.body]
-    for each in walk(node.body) if function.owner else ():
-        if isinstance(each, n.Call) and access_path(each.function).count(".") == 1:
-            helper = frame.machine.program.method(function.owner, last_name(each.function))
-            blocks += [helper.code.body] if helper and first_name(each.function) == "self" else []
-    return any(
-        _flag_set_by(each) in flags
-        for flags in [_flags(node.test)]
-        if flags
-        for b in blocks
-        for each in walk(b)
-    )
+    callees = (each.function for each in walk(node.body) if isinstance(each, n.Call))
+    names = [last_name(each) for each in callees if first_name(each) == "self"]
+    helpers = filter(None, (frame.machine.program.method(function.owner, each) for each in names))
+    nodes = (each for method in (function, *helpers) for each in walk(method.code.body))
+    return not flags.isdisjoint(map(_flag_set_by, nodes))
 
 
 def _flags(test: n.Expression) -> set[str]:

@@ -325,7 +325,7 @@ class Frame:
     def leave(self, kind: ExitKind, site: Site, value: Value = v.NONE) -> None:
         self.effects.append(Exit(kind, site))
         if kind not in ("raise", "exit"):
-            self.pending.append(Pending(kind, Test(site), self.snapshot(), value))
+            self.pending.append(Pending(kind, Test(site, outcome=True), self.snapshot(), value))
         self.alive = False
 
     def may_raise(self, exceptions: frozenset[str], variation: Variation, site: Site) -> None:
