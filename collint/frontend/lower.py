@@ -12,6 +12,7 @@ from collint.frontend import nodes as n
 from collint.frontend.lower_expressions import identifier
 from collint.frontend.lower_statements import Lowered, StatementLowerer, dotted, last_name
 from collint.frontend.names import access_path, first_name
+from collint.frontend.normal_form import normalised
 from collint.frontend.positions import Positions
 from collint.frontend.scopes import Place, Scope
 from collint.report import Span
@@ -206,6 +207,7 @@ class _Lowerer(StatementLowerer):
         self.function_key = parent
         self._leave(outer, names)
         captured = names & scope.nested_mentions
+        body = normalised(body, captured | scope.declared_outer)
         self.functions[scope.key] = n.Function(
             parameters, body, decorators, returns, scope.is_generator, names, captured
         )

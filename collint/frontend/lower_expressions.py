@@ -12,12 +12,12 @@ import libcst as cst
 
 from collint.frontend import nodes as n
 from collint.frontend.limits import MAX_STRING_LENGTH
+from collint.frontend.normal_form import as_test, comparison
 from collint.frontend.scopes import Place, Scope
 
 _KEYWORDS = {"None": n.Const(None), "True": n.Const(True), "False": n.Const(False)}
 _SOMETHING = n.Text(())
 _CONFIG_SUFFIXES = (".json", ".hjson", ".yaml", ".yml", ".toml")
-_PLAIN_TYPES = frozenset({"list", "tuple", "dict", "str"})
 _OPERATORS = {
     "Add": "+", "Subtract": "-", "Multiply": "*", "Divide": "/", "FloorDivide": "//",
     "Modulo": "%", "Power": "**", "LeftShift": "<<", "RightShift": ">>", "BitOr": "|",
@@ -36,20 +36,6 @@ def identifier(name: cst.Name) -> str:
 
 def operator(node: cst.CSTNode) -> str:
     return _OPERATORS[type(node).__name__.removesuffix("Assign")]
-
-
-def _as_type_test(node: n.Compare) -> n.Expression:
-    """`type(x) is list` asks what `isinstance` does, as those classes are seldom extended."""
-    match node:
-        case n.Compare(
-            "is" | "==" | "in" | "is not" | "!=" | "not in", n.Call(n.Name("type"), (x,))
-        ):
-            wanted = node.right.elements if isinstance(node.right, n.Display) else (node.right,)
-            if all(isinstance(each, n.Name) and each.name in _PLAIN_TYPES for each in wanted):
-                classes = n.Display("tuple", wanted, node.at) if len(wanted) != 1 else wanted[0]
-                test = n.Call(n.Name("isinstance"), (x, classes), (), node.at)
-                return test if node.operator in ("is", "==", "in") else n.Not(test)
-    return node
 
 
 @cache
@@ -74,6 +60,9 @@ class ExpressionLowerer:
         lowerer: type = type(self)
         kind: type = type(node)
         return _handler(lowerer, kind)(self, node)
+
+    def test(self, node: cst.CSTNode) -> n.Expression:
+        return as_test(self.expression(node))
 
     def optional(self, node: cst.CSTNode | None) -> n.Expression | None:
         return None if node is None else self.expression(node)
@@ -203,13 +192,13 @@ class ExpressionLowerer:
         chain: n.Expression | None = None
         for link in node.comparisons:
             right = self.expression(link.comparator)
-            step = _as_type_test(n.Compare(operator(link.operator), left, right, at))
+            step = comparison(n.Compare(operator(link.operator), left, right, at))
             chain, left = step if chain is None else n.BoolOp(True, chain, step, at), right
         return chain or left
 
     def _IfExp(self, node: cst.IfExp) -> n.Expression:
         test, body, orelse = map(self.expression, (node.test, node.body, node.orelse))
-        return n.Conditional(test, body, orelse, self.number(node.test))
+        return n.Conditional(as_test(test), body, orelse, self.number(node.test))
 
     def _display(
         self, kind: Literal["tuple", "list", "set"], node: cst.Tuple | cst.List | cst.Set
@@ -268,7 +257,7 @@ class ExpressionLowerer:
 
     def _filtered(self, step: n.Statement, filters: Sequence[cst.CompIf]) -> n.Statement:
         for each in reversed(filters):
-            step = n.If(self.expression(each.test), (step,), (), self.number(each.test))
+            step = n.If(self.test(each.test), (step,), (), self.number(each.test))
         return step
 
     def _NamedExpr(self, node: cst.NamedExpr) -> n.Expression:

@@ -89,7 +89,7 @@ class StatementLowerer(ExpressionLowerer):
         yield n.Raise(name, self.number(node), is_success)
 
     def _on_Assert(self, node: cst.Assert) -> Lowered:
-        yield n.Assert(self.expression(node.test), self.number(node.test))
+        yield n.Assert(self.test(node.test), self.number(node.test))
 
     def _on_Del(self, node: cst.Del) -> Lowered:
         """`del x[n:]` becomes `x = x[:n]`, and `del x[k]` becomes `x.pop(k)`."""
@@ -115,7 +115,7 @@ class StatementLowerer(ExpressionLowerer):
     _on_Nonlocal = _on_Global
 
     def _on_If(self, node: cst.If) -> Lowered:
-        test, at, body = self.expression(node.test), self.number(node.test), self.body(node)
+        test, at, body = self.test(node.test), self.number(node.test), self.body(node)
         if isinstance(node.orelse, cst.If):
             yield n.If(test, body, self.block([node.orelse]), at)
         else:
@@ -132,7 +132,7 @@ class StatementLowerer(ExpressionLowerer):
         return body, self._clause(node.orelse), info
 
     def _on_While(self, node: cst.While) -> Lowered:
-        yield n.While(self.expression(node.test), *self._loop(node), self.number(node.test))
+        yield n.While(self.test(node.test), *self._loop(node), self.number(node.test))
 
     def _on_For(self, node: cst.For) -> Lowered:
         iterable, target = self.expression(node.iter), self.target(node.target)

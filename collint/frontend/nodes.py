@@ -76,6 +76,8 @@ class Unary(RecursiveTuple):
 
 class Not(RecursiveTuple):
     operand: Expression
+    at: int = 0
+    """Set where it stands for an `if` statement."""
 
 
 class BoolOp(RecursiveTuple):

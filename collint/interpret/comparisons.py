@@ -29,6 +29,7 @@ from collint.domain.variation import (
     Variation,
 )
 from collint.domain.witness import Site
+from collint.frontend.normal_form import MIRRORED
 from collint.index.symbols import Class, External, Function
 from collint.interpret import containers
 from collint.interpret.arithmetic import elementwise, gap_of, is_a_count, sample_of
@@ -36,7 +37,6 @@ from collint.interpret.arithmetic import elementwise, gap_of, is_a_count, sample
 _OPPOSITE = {"!=": "==", "is not": "is", "not in": "in"}
 _OF_NOTHING = {("==", 0), ("<=", 0), ("<", 1)}
 _ENDS = ("length", "last-index")
-_MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<=", "==": "=="}
 
 
 def boolean(outcome: bool, traits: int = 0) -> Value:
@@ -95,9 +95,9 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
         or ("size" in a.notes and b.constant is OTHER)
         or ("rank" in b.notes and "rank" not in a.notes)
     ):
-        symbol, a, b = _MIRRORED[symbol], b, a
+        symbol, a, b = MIRRORED[symbol], b, a
     if "size" in a.notes and b.constant is OTHER and "rank" in b.notes:
-        symbol, a, b = _MIRRORED[symbol], b, a
+        symbol, a, b = MIRRORED[symbol], b, a
     if (outcome := _decided(symbol, a, b)) is not None:
         return boolean(outcome, PLURAL if "world" in a.notes and b.constant in (1, 2) else 0)
     is_output = a.content.traits & (OUTPUT | TOKEN | IMPLIED) == OUTPUT and a.kind != v.TEXT
@@ -251,7 +251,7 @@ def _condition(symbol: str, a: Value, b: Value) -> Condition:
     if a.content.cause == "data" and (symbol, b.constant) in _OF_NOTHING:
         return NO_CONDITION.negated()
     if setting_of(b) and not foreign_setting(b) and (foreign_setting(a) or not setting_of(a)):
-        symbol, a, b = _MIRRORED[symbol], b, a
+        symbol, a, b = MIRRORED[symbol], b, a
     subject, other = setting_of(a), _spelling(b)
     if not subject or not other:
         return NO_CONDITION

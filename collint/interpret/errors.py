@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from collint.domain import values as v
 from collint.domain import variation
-from collint.domain.effects import Choice, Effects, Finally, is_seen_to_communicate, suspends
+from collint.domain.effects import Choice, Effects, Exit, Finally, is_seen_to_communicate, suspends
 from collint.domain.guards import NO_CONDITION, after_a_failure
 from collint.domain.join import PLAIN_JOIN
 from collint.domain.merging import Test
@@ -82,7 +82,7 @@ def _run_handled(frame: Frame, node: n.Try) -> None:
     before, mark, start = frame.snapshot(), len(frame.pending), len(frame.effects)
     failures = [each for line in node.body for each in _run_watched(frame, line, node.handlers)]
     raised = frame.pending[mark:]
-    frame.pending[mark:] = [e for e in raised if not any(_caught(h, [e]) for h in node.handlers)]
+    frame.pending[mark:] = [each for each in raised if _gets_out(each, node.handlers)]
     live = (each for each in node.handlers if not _awaits_no_end(node, each, raised))
     handlers = [(each, _meant(each, _caught(each, raised))) for each in live]
     for handler, meant in handlers:  # A rank that fails does not take the body's exits.
@@ -98,6 +98,17 @@ def _run_handled(frame: Frame, node: n.Try) -> None:
         state, skipped = _handle(frame, handler, meant, failed, state, skipped)
     frame.restore(state)
     frame.effects += skipped
+
+
+def _gets_out(failure: Pending, handlers: tuple[n.Handler, ...]) -> bool:
+    """Whether no handler catches it, or the one that does only raises it again."""
+    handler = next((each for each in handlers if _caught(each, [failure])), None)
+    if handler is None:
+        return True
+    match handler.body[-1:]:
+        case (n.Raise(exception),) if exception in ("", handler.name):
+            return not any(isinstance(each, n.Jump | n.Return) for each in walk(handler.body))
+    return False
 
 
 def _awaits_no_end(node: n.Try, handler: n.Handler, raised: list[Pending]) -> bool:
@@ -186,7 +197,8 @@ def _handle(
     if handler.name:
         names.store(frame, handler.name, v.reference(frame.new_object(site, handler.name)))
     _, handled, effects = run_arm(frame, test, lambda: _run_handler(frame, handler, site))
-    if effects or skipped:
+    only_fails = [each.kind for each in effects if type(each) is Exit] == ["raise"] * len(effects)
+    if (effects or skipped) and not (effects and only_fails):
         choice = Choice(
             site, effects, skipped, varied, role="handler", names=frozenset(handler.exceptions)
         )

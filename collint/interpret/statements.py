@@ -119,11 +119,14 @@ def _if(frame: Frame, node: n.If) -> None:
     if test.variation.varies and len(frame.effects) == mark and _yields_to_elif(frame, node, test):
         _if(frame, frame.shape_of(node, _elif_first))
         return
-    refuses = bool(node.body) and isinstance(node.body[-1], n.Raise)
-    if refuses and test.outcome is None and asks_if_distributed(frame, node.test):
+    if (
+        _ends_in(node.body, n.Raise)
+        and test.outcome is None
+        and asks_if_distributed(frame, node.test)
+    ):
         test = Test(site, UNIFORM.plus(PLURAL), True)
     taken = node.body if test.outcome else node.orelse
-    if test.outcome is not None and not frame.arms and taken and isinstance(taken[-1], n.Raise):
+    if test.outcome is not None and not frame.arms and _ends_in(taken, n.Raise):
         test = reopened(test)
 
     is_lazy = leaves = False
@@ -131,7 +134,12 @@ def _if(frame: Frame, node: n.If) -> None:
     def arm(block: n.Block, *, holds: bool) -> None:
         nonlocal is_lazy, leaves
         narrow(frame, test.deciding or node.test, holds=holds)
-        if block and isinstance(block[-1], n.Jump | n.Return):
+        other = node.orelse if holds else node.body
+        if _ends_in(other, n.Raise):
+            assertions.require(frame, node.test, test, holds=holds)
+        elif test.variation.level < UNKNOWN and (leaves or _ends_in(other, n.Jump, n.Return)):
+            assume_multiples(frame, node.test, holds=holds)
+        if _ends_in(block, n.Jump, n.Return):
             assertions.where_counts_match(frame, node.test, test, holds=holds)
         may_set_up = holds and test.variation.cause != "rank"
         unset = first_use.unset_fields(frame, node) if may_set_up else None
@@ -154,10 +162,10 @@ def _if(frame: Frame, node: n.If) -> None:
         lambda: arm(node.orelse or frame.shape_of(node, already_so), holds=False),
         describe,
     )
-    if refuses and not node.orelse and frame.alive:
-        assertions.require(frame, node.test, test, holds=False)
-    elif leaves and frame.alive and test.variation.level < UNKNOWN:
-        assume_multiples(frame, node.test, holds=False)
+
+
+def _ends_in(block: n.Block, *kinds: type) -> bool:
+    return bool(block) and type(block[-1]) in kinds
 
 
 def _yields_to_elif(frame: Frame, node: n.If, test: Test) -> bool:
