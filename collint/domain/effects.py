@@ -14,7 +14,7 @@ from collint.domain.groups import Group
 from collint.domain.guards import ALWAYS, NO_CONDITION, Condition, Guard
 from collint.domain.samples import EVERYONE, Table
 from collint.domain.sharding import Sharding
-from collint.domain.variation import UNIFORM, Variation
+from collint.domain.variation import GRADIENT, UNIFORM, UNKNOWN, Variation
 from collint.domain.witness import Site
 from collint.frontend.records import RecursiveTuple
 
@@ -98,6 +98,11 @@ class Choice(RecursiveTuple):
     holders: Holders = ()
     write: Site | None = None
     """For a test of whether a file exists, where the function goes on to make or remove it."""
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the ranks may take different sides."""
+        return self.variation.level >= UNKNOWN or bool(self.variation.traits & GRADIENT)
 
     def ranks_on(self, side: bool) -> int | None:
         """The ranks of the sample job for which the test has this outcome."""

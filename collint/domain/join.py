@@ -13,6 +13,7 @@ from collint.domain.patterns import joined_notes
 from collint.domain.samples import Sample
 from collint.domain.values import Value
 from collint.domain.variation import Variation
+from collint.frontend.nodes import Constant
 
 _LOST = Variation(variation.UNKNOWN)
 """The content of what has passed a cap."""
@@ -84,7 +85,7 @@ class Join:
         if a.entries is not None or b.entries is not None:
             ours, theirs = dict(a.entries or ()), dict(b.entries or ())
             entries = tuple(
-                (name, self._entry(ours.get(name), theirs.get(name), depth))
+                (name, self.entry(name, ours.get(name), theirs.get(name), depth))
                 for name in {**ours, **theirs}
             )[:MAX_ITEMS]
         x, y = (join_all([*(each.items or ()), *filter(None, [each.elem])]) for each in (a, b))
@@ -93,7 +94,7 @@ class Join:
     def _optional(self, a: Value | None, b: Value | None, depth: int) -> Value | None:
         return a or b if a is None or b is None else PLAIN_JOIN.values(a, b, depth)
 
-    def _entry(self, a: Value | None, b: Value | None, depth: int) -> Value:
+    def entry(self, name: Constant, a: Value | None, b: Value | None, depth: int) -> Value:
         if a is not None and b is not None:
             return self.values(a, b, depth)
         return self.absent(a or b or v.PLAIN, a is not None)

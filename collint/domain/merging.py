@@ -27,6 +27,8 @@ from collint.domain.witness import Site
 from collint.frontend.nodes import Expression
 from collint.frontend.records import quickly_replaced
 
+FLAGS = frozenset({"True", "False"})
+"""As they are spelt, since 1 and 0 are equal to them."""
 VOTED = "the ranks have voted on it"
 _ONE_SIDED = "it is agreed only on one side of this test"
 
@@ -181,6 +183,8 @@ class Choose(Join):
             return joined._replace(sharding=inner.sharding)
         if self.test.condition.final is not None and a.refs != b.refs:
             return joined.noted("by-pass")
+        if {repr(a.constant), repr(b.constant)} == FLAGS and self.test.variation.level < UNKNOWN:
+            joined = joined._replace(content=joined.content.plus(self.test.variation.traits))
         if joined.condition is NO_CONDITION and self.test.condition.if_true:
             truths = [_truth(each) for each in (a, b)]
             if truths in ([True, False], [False, True]):

@@ -7,7 +7,7 @@ from collint.domain import values as v
 from collint.domain.constants import OTHER
 from collint.domain.guards import Condition
 from collint.domain.leaves import doubted
-from collint.domain.merging import Choose, Test, classes_of
+from collint.domain.merging import FLAGS, Choose, Test, classes_of
 from collint.domain.values import Value
 from collint.domain.variation import (
     COUNT,
@@ -23,10 +23,10 @@ from collint.domain.variation import (
     Variation,
 )
 from collint.domain.witness import Parted
+from collint.frontend.nodes import Constant
 
 _EVENED = "this may even out the ranks' shares"
 _SENT = "one side of this test sends it to the other"
-_FLAGS = {"True", "False"}
 
 
 class Split(Choose):
@@ -57,6 +57,13 @@ class Split(Choose):
         if joined.extent.length.varies and self._evens_out(a, b):
             length = joined.extent.length.doubted(self.test.site, _EVENED)
             return joined._replace(extent=joined.extent._replace(length=length, sample=None))
+        return joined
+
+    def entry(self, name: Constant, a: Value | None, b: Value | None, depth: int) -> Value:
+        table = self.before
+        self.before = table and (table.entry(name) or table)
+        joined = super().entry(name, a, b, depth)
+        self.before = table
         return joined
 
     def _only_doubted(self, a: Value, b: Value) -> Value | None:
@@ -222,7 +229,7 @@ class Split(Choose):
     def _flagged(self, a: Value, b: Value, joined: Value) -> Value:
         """One side sets a flag in a list of flags, at a place that is not known."""
         flags = joined.elem
-        if joined.kind != v.LIST or flags is None or set(map(repr, flags.literals)) != _FLAGS:
+        if joined.kind != v.LIST or flags is None or set(map(repr, flags.literals)) != FLAGS:
             return joined
         ours, theirs = ({x for each in side.parts() for x in each.literals} for side in (a, b))
         if ours == theirs or a.extent.additions != b.extent.additions:

@@ -54,3 +54,8 @@ def extended(witness: Witness, site: Site, note: str, kind: type[Step] = Step) -
         if step.site == site:
             return witness
     return (*witness[: MAX_WITNESS_STEPS - 1], kind(site, note))
+
+
+def causes(witness: Witness) -> list[Step]:
+    """The steps that do more than hand something on."""
+    return [step for step in witness if type(step) is not Returned]

@@ -70,7 +70,7 @@ def _compares_by(node: n.Expression, *operators: str) -> bool:
 
 
 def _doubt_lengths(frame: Frame, site: Site) -> None:
-    for value in [*frame.variables.values(), *filter(None, map(frame.read, frame.touched))]:
+    for value in frame.held():
         if value.extent.length.varies:
             length = value.extent.length.doubted(
                 site, "this may make sure that the lengths are equal"

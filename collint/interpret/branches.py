@@ -42,6 +42,8 @@ def branch(
     frame.restore(before)
     middle = len(frame.pending)
     b, state_b, effects_b = run_arm(frame, test, orelse, negate=True)
+    if test.variation.level >= UNKNOWN:
+        frame.pending[start:] = [each._replace(before=before) for each in frame.pending[start:]]
     if test.ranks is not None:
         effects_a = _among(effects_a, test)
         effects_b = _among(effects_b, test.negated())
@@ -100,16 +102,20 @@ def _among(effects: Effects, outer: Test) -> Effects:
     """Without the tests that all the ranks in an arm pass, as `elif rank > 0` may be."""
     kept: list[Effect] = []
     for each in effects:
-        is_implied = (
-            isinstance(each, Choice)
-            and each.ranks is not None
-            and each.ranks == outer.ranks
-            and each.variation.axes == outer.variation.axes
-            and not each.condition.if_true
-            and outer.condition.unanimous is None
-        )
-        kept += each.then if is_implied and isinstance(each, Choice) else (each,)
+        if isinstance(each, Choice) and (side := _side_taken(each, outer)) is not None:
+            kept += each.then if side else each.orelse
+        else:
+            kept.append(each)
     return tuple(kept)
+
+
+def _side_taken(inner: Choice, outer: Test) -> bool | None:
+    if inner.variation.axes != outer.variation.axes or outer.condition.unanimous is not None:
+        return None
+    condition = inner.condition
+    if inner.ranks_on(False) == outer.ranks and not (condition.if_false or condition.unanimous):
+        return False
+    return True if inner.ranks == outer.ranks and not condition.if_true else None
 
 
 def run_arm(
@@ -133,8 +139,10 @@ def _unite_returns(frame: Frame, mark: int) -> None:
     if any(each.kind != "return" for each in exits) or not frame.pending[-1].state:
         return
     *early, last = exits
-    if last.test.variation.level >= UNKNOWN or not any(e.test.variation.varies for e in early):
+    if not any(each.test.variation.varies for each in early):
         return
+    if last.test.variation.level >= UNKNOWN:
+        last = last._replace(test=Test(last.test.site, outcome=True))
     value = returned(early, last.value)
     united = last._replace(state=rejoin(frame, early, last.state), value=value, carried=None)
     frame.pending[mark:] = [*(each for each in frame.pending[mark:] if not each.state), united]
@@ -182,7 +190,7 @@ def rejoin(frame: Frame, exits: Iterable[Pending], state: State | None) -> State
         own = each.state
         if own and state and each.carried:
             own = _where_alike(each.carried, state, state, own)
-        state = merge_states(frame, merger(each.test), own, state)
+        state = merge_states(frame, merger(each.test), own, state, each.before)
     return state
 
 

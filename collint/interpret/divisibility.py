@@ -53,7 +53,7 @@ def _assume_divides(frame: Frame, whole: n.Expression, parts: n.Expression) -> N
         return
     for each in filter(None, (size, multiple)):
         frame.write((PROCESS, (_DIVIDES if multiple else _MAY_DIVIDE).format(each)), v.TRUE)
-    held = [*frame.variables.values(), *filter(None, map(frame.read, frame.touched))]
+    held = frame.held()
     for value in {id(e): e for e in (values if size == SOME_LENGTH else held + values)}.values():
         if multiple and sample_of(value) == size:
             mutate(frame, value, value._replace(sample=multiple))

@@ -50,7 +50,7 @@ def doubt_stores(frame: Frame, receiver: Value, names: Iterable[str], missing: V
 def doubt_storage(frame: Frame, tensor: Value, site: Site) -> None:
     """A tensor may have been made equal, and with it the others that share its storage."""
     base = tensor.base or tensor
-    views = [each for each in frame.variables.values() if each.base is base]
+    views = [e for held in frame.held() for e in (held, *held.parts()) if e.base is base]
     for each in (base, *views):
         if each is not tensor and each.content.varies:
             content = each.content.doubted(site, "this may make its storage equal").plus(SYNCED)

@@ -11,7 +11,7 @@ from collint.domain.guards import NO_CONDITION, after_a_failure
 from collint.domain.join import PLAIN_JOIN
 from collint.domain.merging import Test
 from collint.domain.splitting import merger
-from collint.domain.variation import EXHAUSTED, UNIFORM, UNKNOWN
+from collint.domain.variation import EXHAUSTED, UNKNOWN
 from collint.domain.witness import Site
 from collint.frontend import nodes as n
 from collint.frontend.names import access_path, last_name, mentioned, walk
@@ -39,7 +39,8 @@ IN_STEP = "in-step"
 
 def run_raise(frame: Frame, node: n.Raise) -> None:
     site = frame.site(node.at)
-    frame.may_raise(frozenset({node.exception}), UNIFORM, site)
+    passed = (each.test.variation for each in frame.pending if each.kind == "return")
+    frame.may_raise(frozenset({node.exception}), variation.join_all(*passed), site)
     frame.leave("exit" if node.is_success else "raise", site)
 
 
@@ -132,7 +133,7 @@ def _run_watched(
         latest
         and latest is not split
         and isinstance(statement, n.If)
-        and works(frame, statement.body)
+        and works(frame, statement.body + statement.orelse)
     ):
         may_fail_alone(frame, latest)
         is_nested = latest.site.node != statement.at  # Then collectives may come before it.

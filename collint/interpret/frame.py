@@ -52,6 +52,8 @@ class Pending(NamedTuple):
     exceptions: frozenset[str] = frozenset()
     carried: State | None = None
     """What `state` has since become, by merges alone, on the path that did not take the exit."""
+    before: State | None = None
+    """The state ahead of the test that leads to it."""
 
 
 class Producer(NamedTuple):
@@ -259,6 +261,10 @@ class Frame:
         """Read a cell whose value the code may go on to change in place."""
         self.touched[cell] = None
         return self.cells.get(cell) or self.inherited(cell)
+
+    def held(self) -> list[Value]:
+        """Its variables, and the fields that it has used."""
+        return [*self.variables.values(), *filter(None, map(self.read, self.touched))]
 
     def write(self, cell: Cell, value: Value) -> None:
         if self.is_shared:

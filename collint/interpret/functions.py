@@ -21,6 +21,7 @@ from collint.domain.effects import (
 from collint.domain.groups import WORLD
 from collint.domain.leaves import mapped
 from collint.domain.merging import Test
+from collint.domain.nesting import nested
 from collint.domain.objects import Object
 from collint.domain.values import Value
 from collint.domain.witness import Returned
@@ -196,7 +197,7 @@ def _summarise(caller: Frame, closure: Closure, arguments: Arguments, context: i
         is_opaque(result) and result.refs[0] in frame.made and not result.objects[0].is_touched
     )
     writes, built = _lasting(frame, [result, *(new for _, _, new in changes)])
-    effects = effects if communicates(effects) else ()
+    effects = nested(effects, "return") if communicates(effects) else ()
     raises = _distinct(each for each in frame.pending if each.kind == "raise")
     frame.modes -= {FITTING_ALONE} - caller.modes
     is_kept = function.code.is_generator or frame.modes == caller.modes
@@ -243,7 +244,8 @@ def _may_end_with(call: Call) -> bool:
     """A job that always fails has been misunderstood, so that what follows must still be seen."""
     function = call.frame.function
     last = function.code.body[-1] if function else None
-    return call.frame.arms > 0 or (type(last) is n.Evaluate and last.value is call.node)
+    is_guarded = call.frame.arms > 0 or any(each.state for each in call.frame.pending)
+    return is_guarded or (type(last) is n.Evaluate and last.value is call.node)
 
 
 def _receives_by_hand(frame: Frame, function: Function) -> bool:
@@ -383,8 +385,11 @@ def _apply(call: Call, closure: Closure, summary: Summary, actual: Arguments) ->
         frame.leave(summary.ending, call.site)
     result = handed_back(summary.result, summary.given, actual)
     if summary.is_fresh:
-        own = frame.new_object(call.site, call.name, key=result.objects[0].key)
-        own.origin = result.objects[0].origin
+        made = result.objects[0]
+        own = frame.new_object(
+            call.site, made.name if made.is_constructed else call.name, key=made.key
+        )
+        own.origin = made.origin
         result = result._replace(refs=(own,))
     if result.content.varies:
         content = result.content

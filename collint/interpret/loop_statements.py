@@ -201,7 +201,7 @@ def _widen_counters(frame: Frame, info: n.LoopInfo) -> None:
     variables = frame.variables
     for name in info.assigned:
         value = variables.get(name)
-        if value is None or value.kind != v.NUMBER:
+        if value is None or value.kind != v.NUMBER or type(value.constant) is bool:
             continue
         if constants.OTHER not in value.literals:
             variables[name] = value._replace(literals=constants.ANYTHING, sample=None)

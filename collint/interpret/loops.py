@@ -10,6 +10,7 @@ from collint.domain.budgets import MAX_PASSES
 from collint.domain.effects import Effects, Loop, communicates, suspends
 from collint.domain.join import Join
 from collint.domain.merging import Test
+from collint.domain.nesting import nested
 from collint.domain.outlines import differs
 from collint.domain.repetition import Repeat
 from collint.domain.values import Value
@@ -92,7 +93,7 @@ def repeat(
     frame.alive = state is not None and is_open
     if retries:
         loop = loop._replace(retries=frozenset(before_any_collective(body)))
-    _emit(frame, loop, body)
+    _emit(frame, loop, nested(body, "continue"))
     return _leaving(loop, breaks)
 
 

@@ -37,6 +37,19 @@ def narrow(frame: Frame, node: n.Expression, *, holds: bool) -> None:
         _by_class(frame, *node.arguments, holds=holds)
 
 
+def settle_flag(frame: Frame, node: n.Expression, *, holds: bool) -> None:
+    """After `if done: break`, a flag that is True or False is False."""
+    match node:
+        case n.Not(operand):
+            settle_flag(frame, operand, holds=not holds)
+        case n.BoolOp(is_and, left, right) if is_and == holds:
+            settle_flag(frame, left, holds=holds)
+            settle_flag(frame, right, holds=holds)
+        case n.Name(name) if (flag := frame.variables.get(name)) and not flag.refs:
+            if len(flag.literals) == 2 and all(type(each) is bool for each in flag.literals):
+                frame.variables[name] = v.literal(holds)
+
+
 def already_so(_: Frame, node: n.If) -> n.Block:
     """After `if flag: flag = False` it is false either way. This is the `else` that says so."""
     flag, other = (node.test.operand, True) if type(node.test) is n.Not else (node.test, False)

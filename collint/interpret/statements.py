@@ -30,7 +30,7 @@ from collint.interpret.frame import Frame
 from collint.interpret.handovers import with_readers
 from collint.interpret.iteration import consume
 from collint.interpret.managers import run_with
-from collint.interpret.narrowing import already_so, narrow
+from collint.interpret.narrowing import already_so, narrow, settle_flag
 from collint.interpret.outside import guessed, is_opaque, typed
 from collint.interpret.references import Closure
 from collint.interpret.refusals import reopened
@@ -137,8 +137,10 @@ def _if(frame: Frame, node: n.If) -> None:
         other = node.orelse if holds else node.body
         if _ends_in(other, n.Raise):
             assertions.require(frame, node.test, test, holds=holds)
-        elif test.variation.level < UNKNOWN and (leaves or _ends_in(other, n.Jump, n.Return)):
-            assume_multiples(frame, node.test, holds=holds)
+        elif leaves or _ends_in(other, n.Jump, n.Return):
+            settle_flag(frame, node.test, holds=holds)
+            if test.variation.level < UNKNOWN:
+                assume_multiples(frame, node.test, holds=holds)
         if _ends_in(block, n.Jump, n.Return):
             assertions.where_counts_match(frame, node.test, test, holds=holds)
         may_set_up = holds and test.variation.cause != "rank"

@@ -103,7 +103,12 @@ def _misses_the_vote(leaver: Stretch, ahead: Ahead) -> bool:
 
 
 def _with_last_exit(a: Stretch, b: Stretch, rest: Stretch) -> tuple[Stretch, Stretch]:
-    """A `continue` that only skips a `break` or `return` decides who leaves the loop."""
+    """An exit that skips an error decides who fails.
+
+    Likewise a `continue` that only skips a `break` or `return` decides who leaves the loop.
+    """
+    if rest.fails and bool(a.exits) != bool(b.exits):
+        return s.then(a, rest), s.then(b, rest)
     only_leaves = not (rest.falls_through or rest.fails or rest.reaches)
     goes_on = {each.kind for each in (*a.exits, *b.exits)} == {"continue"}
     if not (only_leaves and goes_on) or any(each.kind == "continue" for each in rest.exits):

@@ -71,7 +71,8 @@ def _tells_the_others(parting: Parting, arms: tuple[Stretch, Stretch], ahead: Ah
         return True
     ours, theirs = ([each.key for each in side.reaches[:1]] for side in (leaver, ahead.rest))
     is_a_vote = bool(ours) and ours == theirs and ours[0][0] in VOTES
-    return is_a_vote and bool(ahead.rest.exits)
+    later = ahead.rest.reaches[1:]
+    return is_a_vote and bool(ahead.rest.exits or (later and not any(e.always for e in later)))
 
 
 def _has_a_synced_mode(parting: Parting, choice: Choice, ahead: Ahead) -> bool:

@@ -8,9 +8,12 @@ from collint.domain.effects import (
     BACKWARD,
     FORWARD,
     UNSEEN,
+    Choice,
+    Effects,
     Exit,
     Invoke,
     Loop,
+    communicates,
     exit_tests,
 )
 from collint.domain.variation import (
@@ -115,7 +118,16 @@ def dealt_evenly(parting: Parting, loop: Loop) -> Parting:
 
 def ends_after_one_pass(loop: Loop) -> bool:
     """Whether it only takes the first item, or the first that passes a test."""
-    return any(isinstance(each, Exit) and each.kind == "break" for each in loop.body[-1:])
+    return _breaks_if_it_communicates(loop.body)
+
+
+def _breaks_if_it_communicates(effects: Effects) -> bool:
+    match effects[-1:]:
+        case (Exit("break"),):
+            return True
+        case (Choice() as last,) if not communicates(effects[:-1]):
+            return all(map(_breaks_if_it_communicates, (last.then, last.orelse)))
+    return not communicates(effects)
 
 
 def has_limit(loop: Loop) -> bool:

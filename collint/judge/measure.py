@@ -118,15 +118,13 @@ class Measure:
     def arms(self, choice: Choice) -> tuple[Stretch, Stretch]:
         condition = choice.condition
         tags = _WEAK if choice.role == "cache" else _ONCE if condition.final else frozenset()
-        tags |= _held_to_a_count(choice.variation)
+        then, orelse = self.stretch(choice.then), self.stretch(choice.orelse)
+        held = _held_to_a_count(choice.variation)
         both = _GATED if is_unexplained(choice) else frozenset()
+        others = _ONCE if condition.final is False else both
         return (
-            s.under(self.stretch(choice.then), condition.if_true, tags | both),
-            s.under(
-                self.stretch(choice.orelse),
-                condition.if_false,
-                _ONCE if condition.final is False else both,
-            ),
+            s.under(then, condition.if_true, tags | held | both),
+            s.under(orelse, condition.if_false, others if then.reaches else others | held),
         )
 
     def collectives(self, effects: Effects) -> Iterator[Reach]:

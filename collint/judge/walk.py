@@ -22,12 +22,10 @@ from collint.domain.samples import EVERYONE
 from collint.domain.variation import (
     GAP,
     GIVEN,
-    GRADIENT,
     KEYS,
     PASS,
     SIZED,
     SYNCED,
-    UNKNOWN,
     Variation,
 )
 from collint.judge import stretches as s
@@ -149,8 +147,7 @@ class Judge:
         return []
 
     def _choice(self, choice: Choice, ahead: Ahead) -> list[Parting]:
-        is_open = choice.variation.level >= UNKNOWN or choice.variation.traits & GRADIENT
-        own = of_choice(self._measure, choice, ahead) if is_open else None
+        own = of_choice(self._measure, choice, ahead) if choice.is_open else None
         found = [own] if own else []
         condition, ranks = choice.condition, choice.ranks
         sides = (
