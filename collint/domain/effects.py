@@ -98,6 +98,8 @@ class Choice(RecursiveTuple):
     holders: Holders = ()
     write: Site | None = None
     """For a test of whether a file exists, where the function goes on to make or remove it."""
+    usual: bool | None = None
+    """For a guard clause, the side that goes on."""
 
     @property
     def is_open(self) -> bool:

@@ -11,9 +11,13 @@ def nested(effects: Effects, end: ExitKind) -> Effects:
         if type(each) is not Choice or each.role != "test" or each.is_open:
             continue
         arms, rest = (each.then, each.orelse), effects[index + 1 :]
-        if end in map(_ending, arms) or not rest:
+        endings = [_ending(arm) for arm in arms]
+        if end in endings or not rest:
+            usual = endings[0] is None if endings.count(None) == 1 and rest else each.usual
             then, orelse = (nested(_followed(arm, rest, end), end) for arm in arms)
-            whole = (each._replace(then=then, orelse=orelse),) if then or orelse else ()
+            whole = (
+                (each._replace(then=then, orelse=orelse, usual=usual),) if then or orelse else ()
+            )
             return effects[:index] + whole
     return effects
 

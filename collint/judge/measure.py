@@ -120,10 +120,13 @@ class Measure:
         tags = _WEAK if choice.role == "cache" else _ONCE if condition.final else frozenset()
         then, orelse = self.stretch(choice.then), self.stretch(choice.orelse)
         held = _held_to_a_count(choice.variation)
-        both = _GATED if is_unexplained(choice) else frozenset()
-        others = _ONCE if condition.final is False else both
+        ours, theirs = (
+            _GATED if is_unexplained(choice) and choice.usual != side else frozenset()
+            for side in (True, False)
+        )
+        others = _ONCE if condition.final is False else theirs
         return (
-            s.under(then, condition.if_true, tags | held | both),
+            s.under(then, condition.if_true, tags | held | ours),
             s.under(orelse, condition.if_false, others if then.reaches else others | held),
         )
 
