@@ -97,12 +97,12 @@ def _outcome(known: Premise, test: str) -> bool | None:
 
 
 def _passes(spelling: str, symbol: str, asked: str) -> bool | None:
-    """The outcome of a test for one literal. That of truth also stands for `is not None`."""
+    """The outcome of a test for one literal."""
     if symbol in ("==", "in"):
         return spelling in ([asked] if symbol == "==" else literal_eval(asked))
     value = literal_eval(spelling)
     if not symbol:
-        return bool(value) if value or value is None or value is False else None
+        return bool(value)
     return bool(_TESTS[symbol](value, literal_eval(asked))) if symbol in _TESTS else None
 
 

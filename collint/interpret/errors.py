@@ -11,7 +11,7 @@ from collint.domain.guards import NO_CONDITION, after_a_failure
 from collint.domain.join import PLAIN_JOIN
 from collint.domain.merging import Test
 from collint.domain.splitting import merger
-from collint.domain.variation import EXHAUSTED, UNKNOWN
+from collint.domain.variation import EXHAUSTED, UNIFORM, UNKNOWN
 from collint.domain.witness import Site
 from collint.frontend import nodes as n
 from collint.frontend.names import access_path, last_name, mentioned, walk
@@ -39,8 +39,8 @@ IN_STEP = "in-step"
 
 def run_raise(frame: Frame, node: n.Raise) -> None:
     site = frame.site(node.at)
-    passed = (each.test.variation for each in frame.pending if each.kind == "return")
-    frame.may_raise(frozenset({node.exception}), variation.join_all(*passed), site)
+    guards = [each.test.variation for each in frame.pending if each.kind == "return"]
+    frame.may_raise(frozenset({node.exception}), guards[-1] if guards else UNIFORM, site)
     frame.leave("exit" if node.is_success else "raise", site)
 
 

@@ -18,10 +18,15 @@ def with_readers(frame: Frame, node: n.If, test: Test) -> Test:
 
 
 def _reads(frame: Frame, block: n.Block) -> bool:
+    """By itself, or through a function of its file."""
     listed = frame.machine.program.specs.listed
-    names = [last_name(each) for each in walk(block) if isinstance(each, n.Call)]
-    return any(
-        name in listed["@receivers"]
-        or not listed["@reading-words"].keys().isdisjoint(name.split("_"))
-        for name in names
+    names = {last_name(each) for each in walk(block) if isinstance(each, n.Call)}
+    outlines = frame.module.tree.outlines
+    owners = ("", outlines[frame.scope_key].owner if frame.function else "")
+    helpers = [each for each in outlines.values() if each.name in names and each.owner in owners]
+    words = {
+        word for name in names.union(*(e.mentions for e in helpers)) for word in name.split("_")
+    }
+    return not (
+        names.isdisjoint(listed["@receivers"]) and words.isdisjoint(listed["@reading-words"])
     )

@@ -33,10 +33,13 @@ def run_given_model(call: Call) -> None:
 
 
 def _is_running(frame: Frame, module: Value) -> bool:
-    """A layer that hands itself to a function in its own forward pass is not run again by that."""
-    passes = (e for e in frame.stack() if e.function and e.function.name == "forward")
+    """A layer in its forward pass is not run again by what it hands itself or its settings to."""
+    obj = module.objects[0]
+    is_setting = obj.is_unknown and not obj.is_touched and not _is_model(frame, {obj.name})
+    own = (obj.parent,) if is_setting else module.refs
+    passes = (e for e in frame.stack() if e.function and "forward" in e.function.name)
     given = (each.variables.get(ARGUMENTS, v.PLAIN).items for each in passes)
-    return any(arguments[0].refs == module.refs for arguments in given if arguments)
+    return any(arguments[0].refs == own for arguments in given if arguments)
 
 
 def run_unseen_method(call: Call, receiver: Value | None) -> None:

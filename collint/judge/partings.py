@@ -154,10 +154,10 @@ class Parting(NamedTuple):
     def _may_share_inputs(self) -> bool:
         """Ranks that sum activations inside a layer are model-parallel, and share their input."""
         variation, reach = self.variation, self.reach
-        is_inside = (
-            reach.operation.kind == "all_reduce"
-            and self.kind != "length"
-            and sum(hop.name == "forward" for hop in reach.trail) > 1
+        wrapping, layers = reach.operation.sharding, sum(e.name == "forward" for e in reach.trail)
+        is_inside = self.kind != "length" and (
+            (reach.operation.kind == "all_reduce" and layers > 1)
+            or (wrapping is not None and wrapping.strategy == "tensor-parallel")
         )
         is_sampled = variation.traits & TOKEN and not variation.traits & IMPLIED
         return (
