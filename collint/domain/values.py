@@ -39,6 +39,7 @@ NOTES = {
     "greatest": "it is the most of a length that any rank has",
     "capped": "it is the least of several numbers",
     "scaled": "it is the number of a pass times something",
+    "negated": "it has had its sign changed, as for `-(-a // b)`",
     "instant": "it is a reading of the clock",
     "fraction": "it is a draw between 0 and 1",
     # Strings.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from collint.domain.guards import ALWAYS, Guard
-from collint.domain.witness import Site, Step, Witness, causes, extended
+from collint.domain.witness import Site, Step, Witness, extended, is_flag_of
 from collint.frontend.records import quickly_replaced
 
 # The levels of the lattice, from the bottom.
@@ -95,7 +95,7 @@ class Variation(NamedTuple):
     def is_vote_on(self, local: Variation) -> bool:
         """Whether it is the result of a collective that was given this local value."""
         is_result = self.level < UNKNOWN and bool(self.traits & SYNCED)
-        return is_result and local.varies and causes(self.witness) == causes(local.witness)
+        return is_result and local.varies and is_flag_of(self.witness, local.witness)
 
     def plus(self, traits: int) -> Variation:
         if self.traits | traits == self.traits:

@@ -56,6 +56,7 @@ def extended(witness: Witness, site: Site, note: str, kind: type[Step] = Step) -
     return (*witness[: MAX_WITNESS_STEPS - 1], kind(site, note))
 
 
-def causes(witness: Witness) -> list[Step]:
-    """The steps that do more than hand something on."""
-    return [step for step in witness if type(step) is not Returned]
+def is_flag_of(flag: Witness, source: Witness) -> bool:
+    """Whether no more lies between the two than calls that hand it on, and one test of it."""
+    ours, theirs = ([e for e in each if type(e) is not Returned] for each in (flag, source))
+    return ours == theirs or (ours[:-1] == theirs and type(ours[-1]) is Parted)

@@ -12,12 +12,14 @@ import libcst as cst
 
 from collint.frontend import nodes as n
 from collint.frontend.limits import MAX_STRING_LENGTH
-from collint.frontend.normal_form import as_test, comparison
+from collint.frontend.normal_form import as_test, comparison, dealing, rounding
 from collint.frontend.scopes import Place, Scope
 
 _KEYWORDS = {"None": n.Const(None), "True": n.Const(True), "False": n.Const(False)}
 _SOMETHING = n.Text(())
 _CONFIG_SUFFIXES = (".json", ".hjson", ".yaml", ".yml", ".toml")
+_RANK_VARIABLES = ("RANK", "RANKID", "PROCID", "LOCALID")
+"""Endings of the environment variables for ranks. Each counts as a mention of the first."""
 _OPERATORS = {
     "Add": "+", "Subtract": "-", "Multiply": "*", "Divide": "/", "FloorDivide": "//",
     "Modulo": "%", "Power": "**", "LeftShift": "<<", "RightShift": ">>", "BitOr": "|",
@@ -106,6 +108,8 @@ class ExpressionLowerer:
         text = node.raw_value
         if text.endswith(_CONFIG_SUFFIXES):
             self.file_names.add(text)
+        elif text.endswith(_RANK_VARIABLES):
+            self.scope.mentions.add(_RANK_VARIABLES[0])
         return n.Const(text)
 
     def _ConcatenatedString(self, node: cst.ConcatenatedString) -> n.Expression:
@@ -164,7 +168,7 @@ class ExpressionLowerer:
                 keywords.append(n.Keyword(None, value))
             else:
                 arguments.append(n.Starred(value) if argument.star else value)
-        return n.Call(function, tuple(arguments), tuple(keywords), self.number(node))
+        return rounding(n.Call(function, tuple(arguments), tuple(keywords), self.number(node)))
 
     def _BinaryOperation(self, node: cst.BinaryOperation) -> n.Expression:
         left, right = self.expression(node.left), self.expression(node.right)
@@ -222,7 +226,7 @@ class ExpressionLowerer:
         return n.DictDisplay(tuple(pairs), self.number(node))
 
     def _ListComp(self, node: cst.ListComp) -> n.Expression:
-        return n.Comprehension("list", *self._clauses(node, None, node.elt))
+        return dealing(n.Comprehension("list", *self._clauses(node, None, node.elt)))
 
     def _SetComp(self, node: cst.SetComp) -> n.Expression:
         return n.Comprehension("set", *self._clauses(node, None, node.elt))

@@ -42,14 +42,47 @@ def _as_type_test(node: n.Compare) -> n.Expression:
     return node
 
 
+def rounding(node: n.Call) -> n.Expression:
+    """`int(a / b)` divides as `a // b` does, for the counts that matter here."""
+    match node.arguments:
+        case (n.Binary("/") as quotient,) if last_name(node.function) in ("int", "floor"):
+            return node._replace(arguments=(quotient._replace(operator="//"),))
+    return node
+
+
+def dealing(node: n.Comprehension) -> n.Expression:
+    """`[x for i, x in enumerate(xs) if i % parts == own]` is `list(xs)[own::parts]`."""
+    loop = node.loop
+    match loop.target, loop.iterable, loop.body:
+        case (
+            n.Display(_, (index, item)),
+            n.Call(n.Name("enumerate"), (whole,), ()),
+            (
+                n.If(
+                    n.Compare("==", n.Binary("%", left, parts), own),
+                    (n.Collect(None, kept),),
+                    at=at,
+                ),
+            ),
+        ) if (left, kept) == (index, item) and mentioned((own, parts)).isdisjoint(node.names):
+            return n.Subscript(
+                n.Call(n.Name("list"), (whole,), (), at), n.Slice(own, None, parts), at
+            )
+    return node
+
+
 def as_test(node: n.Expression) -> n.Expression:
-    """Where only its truth counts, `bool(x)` and `not not x` are `x`."""
+    """Where only its truth counts, `bool(x)` and `not not x` are `x`, and a length is compared."""
     match node:
         case n.Not(operand):
             inner = as_test(operand)
+            if type(operand) is n.Call and type(inner) is n.Compare and operand is inner.left:
+                return inner._replace(operator="==")
             return inner.operand if type(inner) is n.Not else node._replace(operand=inner)
         case n.Call(n.Name("bool"), (inner,), ()) if type(inner) is not n.Starred:
             return as_test(inner)
+        case n.Call(n.Name("len"), (_,), (), at):
+            return n.Compare("!=", node, n.Const(0), at)
         case n.BoolOp(is_and, left, right, at):
             return n.BoolOp(is_and, as_test(left), as_test(right), at)
     return node

@@ -155,16 +155,15 @@ def on_numbers(symbol: str, a: Value, b: Value, site: Site) -> Value:
         content = content if content.varies else content.plus(variation.MOST)
     elif symbol == "%" and "length" in b.notes and not content.varies and not content.traits & PASS:
         content = content.plus(FITTED)  # It wraps round the data, as padding does.
+    is_rounded_up = symbol == "/" or a.content.traits & variation.MULTIPLE or "negated" in a.notes
     if symbol in ("//", "/") and "size" in b.notes:
         content = content.as_common(site) if "length" in a.notes else content
-        is_rounded_up = symbol == "/" or a.content.traits & variation.MULTIPLE
         content = content.minus(variation.MULTIPLE).plus(variation.MOST if is_rounded_up else 0)
         is_spread = (
             a.content.traits & PASS and not a.content.traits & FITTED and "scaled" in a.notes
         )
         content = content.plus(variation.SPREAD if is_spread else 0)
     elif symbol in ("//", "/") and b.content.traits & FITTED == FITTED:
-        is_rounded_up = symbol == "/" or a.content.traits & variation.MULTIPLE
         content = content.plus(variation.MOST if is_rounded_up else 0)
     elif symbol in ("//", "/") and b.content.traits & FITTED == variation.SIZED:
         content = content.plus(variation.MULTIPLE)  # To divide by a share multiplies by the ranks.
@@ -173,6 +172,8 @@ def on_numbers(symbol: str, a: Value, b: Value, site: Site) -> Value:
         number = number._replace(extent=Extent(UNIFORM.plus(FITTED)))  # It may be a list.
     if symbol == "*" and content.traits & PASS:
         return number.noted("scaled")
+    if symbol == "-" and a.constant == 0:
+        return number.noted("negated")
     if symbol == "-" and "length" in a.notes and b.constant == 1:
         return number.noted("last-index")
     return number.noted("instant") if _is_a_duration(symbol, a, b) else number
@@ -181,7 +182,7 @@ def on_numbers(symbol: str, a: Value, b: Value, site: Site) -> Value:
 def _is_a_duration(symbol: str, a: Value, b: Value) -> bool:
     """The time between two readings, a sum of such times, or one in other units."""
     if "instant" not in a.notes:
-        return False
+        return symbol == "*" and "instant" in b.notes
     return symbol in ("*", "/") or (symbol in ("-", "+") and "instant" in b.notes)
 
 

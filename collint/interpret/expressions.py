@@ -45,6 +45,7 @@ from collint.interpret.truth import (
     shields_its_right,
     test_of,
     truth,
+    truth_as,
 )
 from collint.interpret.worked_out import as_option
 
@@ -213,7 +214,7 @@ def _not(frame: Frame, node: n.Not) -> Value:
 
 def _bool_op(frame: Frame, node: n.BoolOp) -> Value:
     site, left = frame.site(node.at), frame.evaluate(node.left)
-    test = truth(frame, left, site)
+    test = truth_as(frame, node.left, left, site)
     if test.outcome is not None:
         return frame.evaluate(node.right) if test.outcome == node.is_and else left
     values = []
@@ -229,7 +230,7 @@ def _bool_op(frame: Frame, node: n.BoolOp) -> Value:
         and right.kind < v.TUPLE
         and not (right.refs and not right.literals)
     ):
-        other, shields = truth(frame, right, site), shields_its_right(frame, node)
+        other, shields = truth_as(frame, node.right, right, site), shields_its_right(node)
         return flag_of(combined(test, other, is_and=node.is_and, shields=shields))
     if node.is_and:
         return merger(test).values(right, left)

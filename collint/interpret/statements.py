@@ -12,7 +12,7 @@ from collint.domain.effects import Choice
 from collint.domain.guards import is_consistent
 from collint.domain.merging import Test
 from collint.domain.values import Value
-from collint.domain.variation import PLURAL, SYNCED, UNIFORM, UNKNOWN
+from collint.domain.variation import SYNCED, UNKNOWN
 from collint.frontend import nodes as n
 from collint.frontend.names import access_path, first_name, has_call, mentioned
 from collint.index.symbols import Class, Function, Variable
@@ -35,7 +35,7 @@ from collint.interpret.outside import guessed, is_opaque, typed
 from collint.interpret.references import Closure
 from collint.interpret.refusals import reopened
 from collint.interpret.special_methods import OPERATORS, special
-from collint.interpret.truth import asks_if_distributed, test_of
+from collint.interpret.truth import test_of
 
 
 def _evaluate(frame: Frame, node: n.Evaluate) -> None:
@@ -119,12 +119,6 @@ def _if(frame: Frame, node: n.If) -> None:
     if test.variation.varies and len(frame.effects) == mark and _yields_to_elif(frame, node, test):
         _if(frame, frame.shape_of(node, _elif_first))
         return
-    if (
-        _ends_in(node.body, n.Raise)
-        and test.outcome is None
-        and asks_if_distributed(frame, node.test)
-    ):
-        test = Test(site, UNIFORM.plus(PLURAL), True)
     taken = node.body if test.outcome else node.orelse
     if test.outcome is not None and not frame.arms and _ends_in(taken, n.Raise):
         test = reopened(test)

@@ -37,13 +37,13 @@ def test_of(frame: Frame, node: n.Expression, site: Site) -> Test:
     if type(node) is n.Not:
         return test_of(frame, node.operand, site).negated()
     if type(node) is not n.BoolOp:
-        return with_named_wrapping(frame, node, truth(frame, frame.evaluate(node), site))
+        return with_named_wrapping(frame, node, truth_as(frame, node, frame.evaluate(node), site))
     left = test_of(frame, node.left, site)
     if left.outcome is not None and left.outcome != node.is_and:
         return left
     tests = []
     right_of(frame, node, left, lambda: tests.append(test_of(frame, node.right, site)))
-    both = combined(left, tests[0], is_and=node.is_and, shields=shields_its_right(frame, node))
+    both = combined(left, tests[0], is_and=node.is_and, shields=shields_its_right(node))
     for other, own, operand in ((left, tests[0], node.right), (tests[0], left, node.left)):
         if other.outcome == node.is_and:
             return both._replace(deciding=own.deciding or operand)
@@ -58,20 +58,26 @@ def right_of(frame: Frame, node: n.BoolOp, left: Test, evaluate: Callable[[], No
         evaluate()
 
 
-def asks_if_distributed(frame: Frame, flag: n.Expression) -> bool:
-    """By its name alone."""
-    return last_name(flag).lower() in frame.machine.program.specs.listed["@distributed-names"]
+def truth_as(frame: Frame, node: n.Expression, value: Value, site: Site) -> Test:
+    """The job has several ranks, so an open flag that is named for that is on."""
+    test, names = (
+        truth(frame, value, site),
+        frame.machine.program.specs.listed["@distributed-names"],
+    )
+    is_open = test.outcome is None and not test.variation.varies
+    return (
+        Test(site, UNIFORM.plus(PLURAL), True)
+        if is_open and last_name(node).lower() in names
+        else test
+    )
 
 
-def shields_its_right(frame: Frame, node: n.BoolOp) -> bool:
+def shields_its_right(node: n.BoolOp) -> bool:
     """Whether the left operand only asks if the right one makes sense, and so is no option.
 
-    That is so in `x is None or x.rank`, and in `not args.distributed or rank == 0`.
+    That is so in `x is None or x.rank`.
     """
     left, operator = node.left, "is not" if node.is_and else "is"
-    flag = left if node.is_and else left.operand if type(left) is n.Not else None
-    if flag and asks_if_distributed(frame, flag):
-        return True
     if type(left) is not n.Compare or left.operator != operator or left.right != _NONE:
         return False
     path = access_path(left.left)

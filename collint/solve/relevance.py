@@ -23,7 +23,7 @@ from collint.solve.units import Entry, Needs
 
 _COMMUNICATING = frozenset({"backward", "generate", "reveal_type", "SyncBatchNorm"})
 _OF_RANKS = re.compile(
-    "(?<!lora_)(?<!low_)rank(?!_dropout|ing)|world_size|distributed|Distributed|is_main|is_master"
+    "(?<!lora_)(?<!low_)rank(?!_dropout|ing)|RANK|world_size|[Dd]istributed|is_main|is_master"
 )
 _STARTS_RANKS = frozenset({"init_process_group", "spawn", "start_processes", "get_rank"})
 _TORCH = ("torch.distributed", "torch.nn.parallel", "torch.multiprocessing")

@@ -10,7 +10,7 @@ from collint.domain.variation import PASS, UNIFORM
 from collint.interpret import containers
 from collint.interpret.calls import Call
 from collint.interpret.iteration import consume
-from collint.interpret.slices import slice_extent
+from collint.interpret.slices import sliced
 from collint.libraries.python.iterators import do_slice, each_item, filtered, stream_of
 from collint.libraries.registry import handler
 
@@ -19,8 +19,10 @@ from collint.libraries.registry import handler
 def do_islice(call: Call) -> Value:
     source = stream_of(call, call.at(0))
     start, stop, step = do_slice(call.with_args(call.args[1:])).items or (v.NONE,) * 3
-    extent = slice_extent(call.frame, source, start, stop, step, call.site)
-    return containers.loosened(source)._replace(extent=extent, refs=())
+    whole = containers.loosened(source)
+    part = sliced(call.frame, whole, start, stop, step, site=call.site)
+    item = part.elem if start.content.varies else whole.elem
+    return whole._replace(extent=part.extent, elem=item, refs=())
 
 
 @handler
