@@ -49,8 +49,10 @@ class Split(Choose):
     def values(self, a: Value, b: Value, depth: int = 0) -> Value:
         if (kept := self._only_doubted(a, b)) is not None:
             return kept
-        if self.test.variation.cause == "rank" and (self._receives(a, b) or self._fetches(a, b)):
+        if self.test.variation.cause == "rank" and self._receives(a, b):
             return doubted(Shared(self.test).values(a, b, depth), self.test.site, _SENT)
+        if self._fetches(a, b):
+            return self._as_read(Shared(self.test).values(a, b, depth))
         joined = super().values(a, b, depth)
         if self._catches_up(a, b):
             return doubted(joined, self.test.site, "the other ranks may catch up with it here")
@@ -119,6 +121,10 @@ class Split(Choose):
         read, own = (a, b) if self.test.readers else (b, a)
         is_new = read is not self.before and read.constant is OTHER
         return is_new and not own.is_none and not v.contents(read).varies
+
+    def _as_read(self, joined: Value) -> Value:
+        site, missing = self.test.site, "the other ranks may have read what one has written"
+        return doubted(joined, site, missing)._replace(content=variation.unknown(site, missing))
 
     def variations(self, a: Variation, b: Variation) -> Variation:
         if self.test.variation.varies:

@@ -173,16 +173,16 @@ def _substituted(test: n.Expression, name: n.Name, value: n.Expression) -> n.Exp
 def _as_flag(node: n.If, other: n.Statement) -> n.Statement | None:
     """A test whose arm only returns or stores True or False, where `other` gives the opposite."""
     ours = node.body[0]
-    if type(ours) is n.Return and type(other) is n.Return:
-        flag = _flag(node, ours.value, other.value)
-        return flag and ours._replace(value=flag)
-    if type(ours) is n.Assign and type(other) is n.Assign and ours.targets == other.targets:
-        flag = _flag(node, ours.value, other.value)
-        return flag and ours._replace(value=flag)
-    return None
+    if not (isinstance(ours, n.Return | n.Assign) and isinstance(other, n.Return | n.Assign)):
+        return None
+    if getattr(ours, "targets", None) != getattr(other, "targets", None):
+        return None
+    flag = _flag(node, ours.value, other.value)
+    return None if flag is None else ours._replace(value=flag)
 
 
 def _flag(node: n.If, ours: n.Expression | None, other: n.Expression | None) -> n.Expression | None:
+    """The value that is `ours` where the test holds, and `other` elsewhere."""
     if type(ours) is not n.Const or type(ours.value) is not bool:
         return None
     test = node.test if ours.value else n.Not(node.test, node.at)

@@ -49,6 +49,7 @@ _LISTS = (
     "@own-transport",
     "@overriders",
     "@printers",
+    "@recorders",
     "@debuggers",
     "@file-tests",
     "@file-writers",

@@ -69,7 +69,7 @@ def doubt_list(call: Call, name: str, item: Value) -> None:
     frame, node = call.frame, call.written(name)
     if type(node) is n.Subscript and type(node.key) is not n.Const and access_path(node.value):
         whole = frame.evaluate(node.value)
-        if whole.kind in v.SEQUENCES and all(each is not item for each in whole.parts()):
+        if whole.kind in (*v.SEQUENCES, v.DICT) and all(each is not item for each in whole.parts()):
             mutate(frame, whole, doubted(whole, call.site, "this reduces one of its items"))
 
 
@@ -80,6 +80,12 @@ def is_named_like_an_exchange(frame: Frame, name: str) -> bool:
 
 def _asks_for_a_handle(call: Call) -> bool:
     return "async_op" in call.keywords or call.name.endswith("_")
+
+
+def _only_reports(call: Call) -> bool:
+    listed = call.frame.machine.program.specs.listed
+    words = call.name.lower().split("_")
+    return any(word in listed["@printers"] or word in listed["@recorders"] for word in words)
 
 
 def doubt_arguments(call: Call, receiver: Value | None = None) -> None:
@@ -94,6 +100,8 @@ def doubt_arguments(call: Call, receiver: Value | None = None) -> None:
         return
     frame, missing = call.frame, f"{call.name}() may have changed it"
     is_exchange = is_named_like_an_exchange(call.frame, call.name)
+    if not is_exchange and _only_reports(call):
+        return
     for argument in call.operands:
         if argument.kind in v.TENSORS and argument.content.varies:
             unsure = argument.content.doubted(call.site, missing)

@@ -32,7 +32,7 @@ from collint.interpret.branches import branch
 from collint.interpret.divisibility import may_divide_among_ranks
 from collint.interpret.frame import YIELDED, Frame
 from collint.interpret.iteration import iterable
-from collint.interpret.loops import repeat
+from collint.interpret.loops import one_pass, repeat
 from collint.interpret.narrowing import narrow
 from collint.interpret.odd_batches import expect_missing_batches
 from collint.interpret.references import objects_in
@@ -104,7 +104,7 @@ def run_for(frame: Frame, node: n.For) -> None:
             if keeps_results:
                 frame.context = frame.machine.context(outer, site, index)
             if frame.alive:
-                _once(frame, template, item, step)
+                _once(frame, template, item, partial(one_pass, frame, template, step))
         frame.context = outer
         frame.run(node.orelse)
         return
@@ -171,13 +171,19 @@ def _mapping_in(node: object, key: n.Expression) -> str:
 def _is_unrolled(frame: Frame, source: Value, items: tuple[Value, ...], node: n.For) -> bool:
     if not items:
         return source.extent.sample == 0
-    if len(items) > MAX_UNROLLED or node.info.has_jump or source.extent.order.varies:
+    if len(items) > MAX_UNROLLED or source.extent.order.varies:
+        return False
+    if node.info.has_jump and frame.shape_of(node, _may_break):
         return False
     if frame.unrolled + len(items) > MAX_UNROLLED_IN_A_CALL:
         return False
     if source.extent.length.varies and not any("absent" in item.notes for item in items):
         return False
     return any(item.kind != v.NUMBER or item.content.varies for item in items)
+
+
+def _may_break(_: Frame, node: n.For) -> bool:
+    return any(type(each) is n.Jump and each.kind == "break" for each in walk(node.body))
 
 
 def _once(frame: Frame, template: Loop, item: Value, step: Callable[[Value], None]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from collint.domain import constants, variation
 from collint.domain import values as v
 from collint.domain.budgets import MAX_PASSES
-from collint.domain.effects import Effects, Loop, communicates, suspends
+from collint.domain.effects import Choice, Effects, Exit, Finally, Loop, communicates, suspends
 from collint.domain.join import Join
 from collint.domain.merging import Test
 from collint.domain.nesting import nested
@@ -95,6 +95,25 @@ def repeat(
         loop = loop._replace(retries=frozenset(before_any_collective(body)))
     _emit(frame, loop, nested(body, "continue"))
     return _leaving(loop, breaks)
+
+
+def one_pass(frame: Frame, loop: Loop, step: Callable[[Value], None], item: Value) -> None:
+    """Run the body for one known item. It stays a loop if a `continue` may part the ranks."""
+    mark = len(frame.pending)
+    body = frame.capture(lambda: step(item))
+    if skips := take_exits(frame, mark, "continue"):
+        frame.restore(rejoin(frame, skips, frame.take()))
+        body = nested(body, "continue")
+    frame.effects += [loop._replace(body=body)] if skips and _continues(body) else body
+
+
+def _continues(effects: Effects) -> bool:
+    return any(
+        (type(each) is Exit and each.kind == "continue")
+        or (type(each) is Choice and _continues(each.then + each.orelse))
+        or (type(each) is Finally and _continues(each.body))
+        for each in effects
+    )
 
 
 def _with_item(frame: Frame, end: State, slot: str, item: Value | None) -> State:

@@ -47,7 +47,13 @@ def of_choice(measure: Measure, choice: Choice, ahead: Ahead) -> Parting | None:
         assert isinstance(part, Stretch)
         skipped = s.then(skipped, part._replace(exits=(), falls_through=True))
     if ahead.loop is not None and ours != theirs:
-        skipped = s.only(skipped, lambda each: _is_missed(each, variation, max(ours, theirs)))
+        depth, due = max(ours, theirs), skipped.reaches
+        later = {each.key for each in due if not _is_missed(each, variation, depth)}
+        skipped, a, b = (
+            s.only(side, lambda e: e.key not in later or _is_missed(e, variation, depth))
+            for side in (skipped, a, b)
+        )
+        leaver = a if ours > theirs else b
     leaving = max(leaver.exits, key=lambda e: _DEPTH[e.kind]) if ours != theirs else None
     if leaving is not None:
         own = choice.condition.if_true if leaver is a else choice.condition.if_false

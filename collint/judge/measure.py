@@ -94,7 +94,8 @@ class Measure:
             case Invoke():
                 return s.called(self.stretch(effect.body), effect)
             case Choice():
-                return s.either(*self.arms(effect))
+                common = s.in_both(self.stretch(effect.then), self.stretch(effect.orelse))
+                return s.either(*self.arms(effect), common if effect.condition.if_true else ())
             case Loop():
                 passes = s.repeated(body := self.stretch(effect.body))
                 if passes.has_tag("vote") and not (passes.exits or suspends(effect.body)):

@@ -93,13 +93,9 @@ _TAGS = {"pull": "pulled", "guess": "weak", "part": "partly-used"}
 
 def of_operation(operation: Operation) -> Stretch:
     reach = Reach(operation, (), operation.guard, operation.assumption, True, operation.tags)
-    least = 0 if operation.guard - _own_premises(operation) or "weak" in operation.tags else 1
+    own = operation.sharding.premises if operation.sharding else frozenset()
+    least = 0 if operation.guard - own or "weak" in operation.tags else 1
     return Stretch((reach,), {reach.key: (least, 1)}, (reach.key,) if least else None)
-
-
-def _own_premises(operation: Operation) -> Guard:
-    sharding = operation.sharding
-    return frozenset() if sharding is None else sharding.premises - sharding.guard
 
 
 def of_exit(leaving: Exit) -> Stretch:
@@ -147,7 +143,15 @@ def then(a: Stretch, b: Stretch) -> Stretch:
     return Stretch(_best(a.reaches + b.reaches), counts, order, _exits(a, b), b.falls_through)
 
 
-def either(a: Stretch, b: Stretch) -> Stretch:
+def in_both(a: Stretch, b: Stretch) -> tuple[Reach, ...]:
+    """What two arms always issue, and so needs none of the options that choose between them."""
+    theirs = {(e.key, e.guard, e.assumption, e.tags) for e in b.reaches if e.always}
+    return tuple(
+        e for e in a.reaches if e.always and (e.key, e.guard, e.assumption, e.tags) in theirs
+    )
+
+
+def either(a: Stretch, b: Stretch, both: tuple[Reach, ...] = ()) -> Stretch:
     if a.fails or b.fails:
         return b if a.fails else a
     counts = {}
@@ -159,7 +163,7 @@ def either(a: Stretch, b: Stretch) -> Stretch:
         each
         if counts[each.key][0] and each.operation.part in shared
         else each._replace(always=False)
-        for each in a.reaches + b.reaches
+        for each in a.reaches + b.reaches + both
     )
     order = a.order if a.order == b.order else None
     return Stretch(_best(reaches), counts, order, _exits(a, b), a.falls_through or b.falls_through)
