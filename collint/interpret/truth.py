@@ -59,12 +59,12 @@ def right_of(frame: Frame, node: n.BoolOp, left: Test, evaluate: Callable[[], No
 
 
 def truth_as(frame: Frame, node: n.Expression, value: Value, site: Site) -> Test:
-    """The job has several ranks, so an open flag that is named for that is on."""
+    """The job has several ranks, so a flag that is named for that is on, unless code clears it."""
     test, names = (
         truth(frame, value, site),
         frame.machine.program.specs.listed["@distributed-names"],
     )
-    is_open = test.outcome is None and not test.variation.varies
+    is_open = test.outcome is None and not test.variation.varies and False not in value.literals
     return (
         Test(site, UNIFORM.plus(PLURAL), True)
         if is_open and last_name(node).lower() in names

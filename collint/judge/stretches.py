@@ -159,6 +159,7 @@ def either(a: Stretch, b: Stretch, both: tuple[Reach, ...] = ()) -> Stretch:
         ours, theirs = a.counts.get(key, (0, 0)), b.counts.get(key, (0, 0))
         counts[key] = (min(ours[0], theirs[0]), max(ours[1], theirs[1]))
     shared = parts_of(a) & parts_of(b) | {""}
+    both = tuple(each for each in both if each.key in a.counts and each.key in b.counts)
     reaches = (
         each
         if counts[each.key][0] and each.operation.part in shared
