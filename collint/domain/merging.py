@@ -198,6 +198,7 @@ class Choose(Join):
         """An option that one side turns off can be on only in the runs of the other."""
         if a.constant is not False and b.constant is not False:
             return joined
+        joined = joined.noted("cleared")
         kept, side = (b, self.test.negated()) if a.constant is False else (a, self.test)
         if len(kept.objects) != 1 or kept.objects[0].is_built or kept.content.varies:
             return joined

@@ -115,6 +115,8 @@ def compare(symbol: str, a: Value, b: Value, site: Site) -> Value:
     if "instant" in a.notes and b.constant in (0, -1):
         return v.FLAG  # This asks whether the clock has been read, or has moved.
     content = variation.join(v.contents(a), v.contents(b))
+    if "length" in a.notes and b.constant == 0 and content.varies:
+        content = content.minus(variation.FITTED)  # Whether any are left evens nothing out.
     if "greatest" in b.notes and a.content.traits & PASS and not content.varies:
         content = content.minus(SYNCED)  # The shorter shares end before they get there.
     if "leader" in b.notes and "rank" in a.notes and b.content.axes:

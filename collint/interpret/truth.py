@@ -12,6 +12,7 @@ from collint.domain.merging import VOTED, Test
 from collint.domain.values import Value
 from collint.domain.variation import (
     COUNT,
+    FITTED,
     LEAST,
     MULTIPLE,
     PASS,
@@ -64,7 +65,7 @@ def truth_as(frame: Frame, node: n.Expression, value: Value, site: Site) -> Test
         truth(frame, value, site),
         frame.machine.program.specs.listed["@distributed-names"],
     )
-    is_open = test.outcome is None and not test.variation.varies and False not in value.literals
+    is_open = test.outcome is None and not test.variation.varies and "cleared" not in value.notes
     return (
         Test(site, UNIFORM.plus(PLURAL), True)
         if is_open and last_name(node).lower() in names
@@ -198,7 +199,7 @@ def _of_content(value: Value, site: Site) -> Variation:
             return UNIFORM
         length = v.contents(value) if "window" in value.notes else value.extent.length
         return (
-            length.assuming("it is empty on only some ranks").plus(COUNT)
+            length.assuming("it is empty on only some ranks").plus(COUNT).minus(FITTED)
             if length.varies
             else length
         )
