@@ -31,6 +31,8 @@ def capped(parting: Parting, arms: tuple[Stretch, Stretch], ahead: Ahead) -> Par
     floor, detail, leaving = parting.floor, "", parting.exit
     if leaving and ahead.loop and reach.operation.kind == "new_group":
         floor = max(floor, Certainty.WEAK)  # Nobody waits for the groups that it is not in.
+    if ahead.rest.fails and not ahead.rest.reaches and not arms[parting.issued_if].reaches:
+        floor = Certainty.UNPROVEN  # The others go straight on to end the job.
     if leaving and choice.role == "cache":
         floor = max(floor, Certainty.WEAK)  # The rest runs on first use only.
     if variation.cause == "rank" and arms[0].has_tag("starts") != arms[1].has_tag("starts"):
