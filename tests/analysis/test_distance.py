@@ -16,7 +16,7 @@ def behind(calls, test="dist.get_rank() == 0"):
     text = "\n".join(
         [
             "import os, torch.distributed as dist",
-            f"def is_due():\n    due = False\n    if {test}:\n        due = True",
+            f"def is_due():\n    due = False\n    if {test}:\n        due = True; print()",
             "    return due",
             "def main():\n    if is_due():\n        f1()",
             *chain,
