@@ -15,6 +15,7 @@ from collint.domain.effects import (
     Loop,
     communicates,
     exit_tests,
+    reductions,
 )
 from collint.domain.variation import (
     EXHAUSTED,
@@ -102,8 +103,18 @@ def _seen(reaches: Iterable[Reach]) -> set[Key]:
 def within_the_least(parting: Parting, loop: Loop) -> Parting:
     """No rank runs out in a loop that is as long as the shortest has said that it is."""
     is_own = parting.via is None and parting.kind in ("exit", "branch", "handler")
-    is_spared = loop.trips.is_of_the_least and is_own and parting.variation.traits & EXHAUSTED
+    is_limited = loop.trips.is_of_the_least or (parting.runs_dry and _ends_at_the_least(loop))
+    is_spared = is_limited and is_own and parting.variation.traits & EXHAUSTED
     return parting._replace(floor=Certainty.UNPROVEN) if is_spared else parting
+
+
+def _ends_at_the_least(loop: Loop) -> bool:
+    """The result of a vote in the loop itself looks like such a count, but may come too late."""
+    tests = [each.variation for each in exit_tests(loop.body)]
+    if any(map(is_within_every_share, tests)):
+        return True
+    has_count = any(each.is_of_the_least and each.traits & FITTED for each in tests)
+    return has_count and not any(reductions(loop.body))
 
 
 def dealt_evenly(parting: Parting, loop: Loop) -> Parting:

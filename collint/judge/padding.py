@@ -29,7 +29,7 @@ def _falls_short(parting: Parting) -> bool:
     """Whether it leaves some ranks with fewer passes of a loop."""
     is_in_a_loop = parting.kind == "branch" and parting.loop is not None
     is_skip = parting.kind == "exit" or (is_in_a_loop and parting.variation.may_be_by_data)
-    return parting.kind == "length" or is_skip
+    return parting.kind == "length" or is_skip or parting.runs_dry
 
 
 def _paddings(steps: Sequence[Step], index: int) -> Iterator[tuple[Parting, Sequence[Step]]]:

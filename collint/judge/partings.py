@@ -95,6 +95,12 @@ class Parting(NamedTuple):
         left = tuple(each for each in self.reaches if each.key not in matched)
         return self._replace(reaches=left) if left else None
 
+    @property
+    def runs_dry(self) -> bool:
+        """Whether a rank leaves a loop because `next` has no more items for it."""
+        is_break = self.exit is not None and self.exit.kind == "break"
+        return is_break and bool(self.variation.traits & EXHAUSTED)
+
     def leaves_at(self, effect: Effect) -> bool:
         """Whether it is this effect, and ranks that take its exit come to nothing after it."""
         return self.kind == "exit" and self.via is None and isinstance(effect, Choice)
