@@ -25,7 +25,7 @@ class Join:
     def values(self, a: Value, b: Value, depth: int = 0) -> Value:
         if a is b or a == b:
             return a
-        if a.base is not b.base and a[:-1] == b[:-1]:
+        if a.base is not b.base and a[:-1] == b[:-1]:  # They differ in nothing else.
             return a if a.base else b
         if a.is_none or b.is_none:
             other = self.alone(b, False) if a.is_none else self.alone(a, True)

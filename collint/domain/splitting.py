@@ -193,6 +193,8 @@ class Split(Choose):
             table = samples.table_of(test.ranks)
             sample = samples.apply(lambda t, x, y: x if t else y, table, a.sample, b.sample)
         joined = joined._replace(content=variation.join(joined.content, differs), sample=sample)
+        if joined.kind == v.ANY and any(each.constant is True for each in (a, b)):
+            joined = joined.noted("raised")
         if test.ranks is not None and sample is None:
             joined = _short_circuited(test, a, b, _short_circuited(test.negated(), b, a, joined))
         if test.variation.varies and (dtypes := _unlike_dtypes(a, b)):

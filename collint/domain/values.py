@@ -41,6 +41,7 @@ NOTES = {
     "scaled": "it is the number of a pass times something",
     "negated": "it has had its sign changed, as for `-(-a // b)`",
     "cleared": "it is a flag that some code sets to False",
+    "raised": "it is a flag that only some ranks set to True",
     "instant": "it is a reading of the clock",
     "fraction": "it is a draw between 0 and 1",
     # Strings.

@@ -55,6 +55,10 @@ def has_call(node: object) -> bool:
     )
 
 
+def ends_in(block: n.Block, *kinds: type) -> bool:
+    return bool(block) and type(block[-1]) in kinds
+
+
 def controls(block: n.Block) -> Iterator[int]:
     """The number of each branch and loop in a block, other than those that only raise."""
     for each in block:

@@ -1,4 +1,4 @@
-"""What holds after a test that the job has to pass."""
+"""What holds after a test that the job has to pass, and in each arm of one."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from collint.domain.merging import Test
 from collint.domain.variation import GAP, PASS, SIZED, SYNCED, UNIFORM, UNKNOWN
 from collint.domain.witness import Site
 from collint.frontend import nodes as n
-from collint.frontend.names import access_path, last_name, measured, walk
+from collint.frontend.names import access_path, ends_in, last_name, measured, walk
 from collint.interpret.aliases import mutate
 from collint.interpret.divisibility import assume_multiples
 from collint.interpret.frame import Frame
-from collint.interpret.narrowing import narrow
+from collint.interpret.narrowing import narrow, settle_flag
 from collint.interpret.refusals import reopened
 from collint.interpret.truth import test_of
 
@@ -30,10 +30,24 @@ def run_assert(frame: Frame, node: n.Assert) -> None:
         frame.may_raise(frozenset({"AssertionError"}), test.variation, site)
     elif test.condition.if_true:
         frame.effects.append(Choice(site, (), (Exit("raise", site),), condition=test.condition))
-    require(frame, node.test, test, holds=True)
+    _require(frame, node.test, test, holds=True)
 
 
-def require(frame: Frame, node: n.Expression, test: Test, *, holds: bool) -> None:
+def enter_arm(frame: Frame, node: n.If, test: Test, *, holds: bool, is_only_way: bool) -> None:
+    """What holds in one arm of a test. It is more if the other arm is known to leave."""
+    own, other = (node.body, node.orelse) if holds else (node.orelse, node.body)
+    narrow(frame, test.deciding or node.test, holds=holds)
+    if ends_in(other, n.Raise):
+        _require(frame, node.test, test, holds=holds)
+    elif is_only_way or ends_in(other, n.Jump, n.Return):
+        settle_flag(frame, node.test, holds=holds)
+        if test.variation.level < UNKNOWN:
+            assume_multiples(frame, node.test, holds=holds)
+    if ends_in(own, n.Jump, n.Return):
+        _where_counts_match(frame, node.test, test, holds=holds)
+
+
+def _require(frame: Frame, node: n.Expression, test: Test, *, holds: bool) -> None:
     """The job goes on only if the test comes out this way."""
     narrow(frame, node, holds=holds)
     if _compares_counts(node, test):
@@ -41,12 +55,12 @@ def require(frame: Frame, node: n.Expression, test: Test, *, holds: bool) -> Non
     if test.variation.varies or test.variation.traits & GAP:
         _equate_lengths(frame, node, holds=holds)
     if type(node) is n.Not:
-        require(frame, node.operand, test.negated(), holds=not holds)
+        _require(frame, node.operand, test.negated(), holds=not holds)
     else:
         assume_multiples(frame, node, holds=holds)
 
 
-def where_counts_match(frame: Frame, node: n.Expression, test: Test, *, holds: bool) -> None:
+def _where_counts_match(frame: Frame, node: n.Expression, test: Test, *, holds: bool) -> None:
     """In the arm of a test where the counts that the ranks have exchanged are found equal."""
     traits = test.variation.traits
     if traits & PASS or not (traits & GAP or traits & (SYNCED | SIZED) == SYNCED | SIZED):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collint.domain.merging import Test
 from collint.domain.values import Value
-from collint.domain.variation import IMPLIED
+from collint.domain.witness import Parted
 from collint.frontend import nodes as n
 from collint.frontend.names import access_path, first_name, has_call, last_name, walk
 from collint.index.symbols import Function
@@ -13,10 +13,12 @@ from collint.interpret.frame import Cell, Frame
 
 def is_spelt_so(frame: Frame, node: n.If, test: Test) -> bool:
     """Whether the source sets what it asks for. Otherwise a helper's work shows in the state."""
-    is_flag = not test.variation.varies or test.variation.traits & IMPLIED
-    return bool(is_flag and frame.shape_of(node, _sets_its_flag)) or frame.shape_of(
-        node, _fills_cache
-    )
+    if frame.shape_of(node, _fills_cache):
+        return True
+    if not test.variation.varies:
+        return frame.shape_of(node, _sets_its_flag)
+    is_by_earlier_use = type(test.variation.witness[-1]) is Parted
+    return is_by_earlier_use and frame.shape_of(node, _always_sets_its_flag)
 
 
 def _fills_cache(_: Frame, node: n.If) -> bool:
@@ -66,15 +68,24 @@ def has_set_any(frame: Frame, unset: dict[Cell, Value]) -> bool:
 
 
 def _sets_its_flag(frame: Frame, node: n.If) -> bool:
-    """A test of an object's flag that this function goes on to set, or a method that it calls."""
-    function, flags = frame.function, _flags(node.test)
-    if function is None or function.owner is None or not flags:
-        return False
+    flags = _flags(node.test)
+    return bool(flags) and not flags.isdisjoint(map(_flag_set_by, walk(_work(frame, node))))
+
+
+def _always_sets_its_flag(frame: Frame, node: n.If) -> bool:
+    """A flag that some test of its own sets is no record of a first use."""
+    return not _flags(node.test).isdisjoint(map(_flag_set_by, _work(frame, node)))
+
+
+def _work(frame: Frame, node: n.If) -> n.Block:
+    """The statements of a method, of a test's arm in it, and of the methods that the arm calls."""
+    function = frame.function
+    if function is None or function.owner is None:
+        return ()
     callees = (each.function for each in walk(node.body) if isinstance(each, n.Call))
     names = [last_name(each) for each in callees if first_name(each) == "self"]
     helpers = filter(None, (frame.machine.program.method(function.owner, each) for each in names))
-    nodes = (each for method in (function, *helpers) for each in walk(method.code.body))
-    return not flags.isdisjoint(map(_flag_set_by, nodes))
+    return (*node.body, *(each for method in (function, *helpers) for each in method.code.body))
 
 
 def _flags(test: n.Expression) -> set[str]:
@@ -88,17 +99,14 @@ def _flags(test: n.Expression) -> set[str]:
             return _flags(inner)
         case n.BoolOp(left=left, right=right):
             return _flags(left) | _flags(right)
-    return (
-        {access_path(test)}
-        if isinstance(test, n.Attribute) and first_name(test) == "self"
-        else set()
-    )
+    is_field = isinstance(test, n.Attribute) and first_name(test) == "self"
+    return {access_path(test)} - {""} if is_field else set()
 
 
 def _flag_set_by(node: object) -> str:
     match node:
         case n.Assign((target,), n.Const(True)):
             return access_path(target)
-        case n.Call(n.Attribute(owner, "copy_" | "fill_")):
+        case n.Evaluate(n.Call(n.Attribute(owner, "copy_" | "fill_"))):
             return access_path(owner).removesuffix(".data")
     return ""

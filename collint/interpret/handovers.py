@@ -24,9 +24,7 @@ def _reads(frame: Frame, block: n.Block) -> bool:
     outlines = frame.module.tree.outlines
     owners = ("", outlines[frame.scope_key].owner if frame.function else "")
     helpers = [each for each in outlines.values() if each.name in names and each.owner in owners]
-    words = {
-        word for name in names.union(*(e.mentions for e in helpers)) for word in name.split("_")
-    }
-    return not (
-        names.isdisjoint(listed["@receivers"]) and words.isdisjoint(listed["@reading-words"])
-    )
+    if not names.isdisjoint(listed["@receivers"]):
+        return True
+    names.update(*(each.mentions for each in helpers))
+    return any(word in listed["@reading-words"] for name in names for word in name.split("_"))

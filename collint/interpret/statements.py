@@ -14,7 +14,7 @@ from collint.domain.merging import Test
 from collint.domain.values import Value
 from collint.domain.variation import SYNCED, UNKNOWN
 from collint.frontend import nodes as n
-from collint.frontend.names import access_path, first_name, has_call, mentioned
+from collint.frontend.names import access_path, ends_in, first_name, has_call, mentioned
 from collint.index.symbols import Class, Function, Variable
 from collint.interpret import assertions, errors, first_use, loop_statements, names, stream_counters
 from collint.interpret.aliases import mutate
@@ -23,14 +23,13 @@ from collint.interpret.assignments import assign
 from collint.interpret.branches import branch
 from collint.interpret.calls import Call
 from collint.interpret.decorators import decorated
-from collint.interpret.divisibility import assume_multiples
 from collint.interpret.expressions import evaluate_call, held
 from collint.interpret.file_races import with_race
 from collint.interpret.frame import Frame
 from collint.interpret.handovers import with_readers
 from collint.interpret.iteration import consume
 from collint.interpret.managers import run_with
-from collint.interpret.narrowing import already_so, narrow, settle_flag
+from collint.interpret.narrowing import already_so
 from collint.interpret.outside import guessed, is_opaque, typed
 from collint.interpret.references import Closure
 from collint.interpret.refusals import reopened
@@ -120,23 +119,14 @@ def _if(frame: Frame, node: n.If) -> None:
         _if(frame, frame.shape_of(node, _elif_first))
         return
     taken = node.body if test.outcome else node.orelse
-    if test.outcome is not None and not frame.arms and _ends_in(taken, n.Raise):
+    if test.outcome is not None and not frame.arms and ends_in(taken, n.Raise):
         test = reopened(test)
 
     is_lazy = leaves = False
 
     def arm(block: n.Block, *, holds: bool) -> None:
         nonlocal is_lazy, leaves
-        narrow(frame, test.deciding or node.test, holds=holds)
-        other = node.orelse if holds else node.body
-        if _ends_in(other, n.Raise):
-            assertions.require(frame, node.test, test, holds=holds)
-        elif leaves or _ends_in(other, n.Jump, n.Return):
-            settle_flag(frame, node.test, holds=holds)
-            if test.variation.level < UNKNOWN:
-                assume_multiples(frame, node.test, holds=holds)
-        if _ends_in(block, n.Jump, n.Return):
-            assertions.where_counts_match(frame, node.test, test, holds=holds)
+        assertions.enter_arm(frame, node, test, holds=holds, is_only_way=leaves)
         may_set_up = holds and test.variation.cause != "rank"
         unset = first_use.unset_fields(frame, node) if may_set_up else None
         frame.run(block)
@@ -158,10 +148,6 @@ def _if(frame: Frame, node: n.If) -> None:
         lambda: arm(node.orelse or frame.shape_of(node, already_so), holds=False),
         describe,
     )
-
-
-def _ends_in(block: n.Block, *kinds: type) -> bool:
-    return bool(block) and type(block[-1]) in kinds
 
 
 def _yields_to_elif(frame: Frame, node: n.If, test: Test) -> bool:

@@ -61,16 +61,11 @@ def right_of(frame: Frame, node: n.BoolOp, left: Test, evaluate: Callable[[], No
 
 def truth_as(frame: Frame, node: n.Expression, value: Value, site: Site) -> Test:
     """The job has several ranks, so a flag that is named for that is on, unless code clears it."""
-    test, names = (
-        truth(frame, value, site),
-        frame.machine.program.specs.listed["@distributed-names"],
-    )
-    is_open = test.outcome is None and not test.variation.varies and "cleared" not in value.notes
-    return (
-        Test(site, UNIFORM.plus(PLURAL), True)
-        if is_open and last_name(node).lower() in names
-        else test
-    )
+    test = truth(frame, value, site)
+    if test.outcome is not None or test.variation.varies or "cleared" in value.notes:
+        return test
+    is_on = last_name(node).lower() in frame.machine.program.specs.listed["@distributed-names"]
+    return Test(site, UNIFORM.plus(PLURAL), True) if is_on else test
 
 
 def shields_its_right(node: n.BoolOp) -> bool:
@@ -211,6 +206,8 @@ def _of_content(value: Value, site: Site) -> Variation:
     if value.kind == v.ANY and content.cause == "data" and OTHER in value.literals:
         if value.choice.level >= UNKNOWN:
             return UNIFORM
+        if "raised" in value.notes:
+            return content.assuming("it is not set already")
         if "field" in value.notes:
             return content.assuming("it is empty or false in only some samples")
         return content.doubted(site, "it may be a flag of this rank's, or something never empty")
