@@ -59,6 +59,9 @@ MAX_STEPS_OF_ASSUMED_CONTENT = 4
 MAX_STEPS_OF_ANY_OUTPUT = 2
 """Steps within which a model's output is trusted to differ, whatever else it is mixed with."""
 
+MAX_TOTAL_CUTS = 2
+"""Tests that each seem to cut a whole loss off from the model. With more, they choose its terms."""
+
 MAX_CALLS_TO_A_GUESS = 3
 """Calls on the way to something that is only named like a model. Deeper, it is a helper's."""
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from collint.domain import graph, variation
 from collint.domain import values as v
+from collint.domain.budgets import MAX_TOTAL_CUTS
 from collint.domain.constants import OTHER
 from collint.domain.effects import BACKWARD, Choice, Effect, Operation, Payload
 from collint.domain.extent import SOME, Extent
@@ -227,4 +228,7 @@ def _cuts(loss: Value, traced: Graph, sharding: Sharding) -> tuple[Cut, ...]:
         is_excused = "find-unused" in sharding.options or traced.modules & LISTED
         if is_total or (is_partial and not is_excused):
             found.append(cut._replace(is_total=is_total))
+    if sum(cut.is_total for cut in found) > MAX_TOTAL_CUTS:
+        missing = "it may only leave out one term of the loss"
+        found = [cut._replace(variation=cut.variation.doubted(cut.site, missing)) for cut in found]
     return tuple(found)
