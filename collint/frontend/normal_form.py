@@ -1,7 +1,6 @@
-"""One spelling for tests that can be written in several, so that no later layer knows the others.
+"""One spelling for what can be written in several, so that no later layer knows the others.
 
-No rewrite changes what a function does, the side on which an arm stands, or a place that can be
-reported.
+Fixes edit the source, and so no rewrite may swap a test's arms or move a place that is reported.
 """
 
 from __future__ import annotations

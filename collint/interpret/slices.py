@@ -42,7 +42,7 @@ def sliced(
         return v.derived((value, start, stop), v.TEXT)
     if value.kind == v.SHAPE:
         return value._replace(extent=Extent(inner=value.extent.inner)) if bounds[0] else value
-    extent = slice_extent(frame, value, start, stop, step, site)
+    extent = _extent_of(frame, value, start, stop, step, site)
     is_tensor = value.kind in v.TENSORS or (value.kind == v.ANY and not value.refs)
     result = value._replace(extent=extent).viewing(value)
     if not is_tensor:
@@ -81,7 +81,7 @@ def _is_a_record(item: Value) -> bool:
     return item.kind == v.ANY and bool(item.objects) and is_unknown and not item.sharding
 
 
-def slice_extent(
+def _extent_of(
     frame: Frame, value: Value, start: Value, stop: Value, step: Value, site: Site
 ) -> Extent:
     whole = value.extent
