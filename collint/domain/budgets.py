@@ -60,7 +60,8 @@ MAX_STEPS_OF_ANY_OUTPUT = 2
 """Steps within which a model's output is trusted to differ, whatever else it is mixed with."""
 
 MAX_TOTAL_CUTS = 2
-"""Tests that each seem to cut a whole loss off from the model. With more, they choose its terms."""
+"""Tests that each seem to cut a whole loss off from the model, where it is summed from a container
+of optional terms. With more, they only choose those terms."""
 
 MAX_CALLS_TO_A_GUESS = 3
 """Calls on the way to something that is only named like a model. Deeper, it is a helper's."""

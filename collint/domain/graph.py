@@ -28,6 +28,8 @@ class Cut(NamedTuple):
     missing: int
     is_total: bool
     """On that side it depends on no parameter at all."""
+    is_of_a_term: bool = False
+    """On that side a container lacks the tensor."""
 
 
 class Graph(NamedTuple):
@@ -127,6 +129,13 @@ def split(a: Graph, b: Graph, site: Site, variation: Variation) -> Graph:
             cuts = (*(each for each in both.cuts if each.site != site), cut)
             return both._replace(modules=a.modules & b.modules, cuts=cuts)
     return both
+
+
+def where_present(item: Graph, site: Site, variation: Variation) -> Graph:
+    """The graph of an item that only some ranks put into a container."""
+    both = split(item, DETACHED, site, variation)
+    cuts = (each._replace(is_of_a_term=True) if each.site == site else each for each in both.cuts)
+    return both._replace(cuts=tuple(cuts))
 
 
 def _lost_before(arm: Graph, test: Site) -> int:

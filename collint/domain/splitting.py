@@ -134,7 +134,7 @@ class Split(Choose):
     def absent(self, value: Value, side: bool) -> Value:
         test, traced = self.test, value.graph
         if test.variation.varies and test.variation.cause == "data":
-            traced = graph.split(traced, graph.DETACHED, test.site, test.variation)
+            traced = graph.where_present(traced, test.site, test.variation)
         choice = variation.join(value.choice, self.implied)
         return value._replace(choice=choice, graph=traced).noted("absent")
 

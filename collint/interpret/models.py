@@ -228,7 +228,7 @@ def _cuts(loss: Value, traced: Graph, sharding: Sharding) -> tuple[Cut, ...]:
         is_excused = "find-unused" in sharding.options or traced.modules & LISTED
         if is_total or (is_partial and not is_excused):
             found.append(cut._replace(is_total=is_total))
-    if sum(cut.is_total for cut in found) > MAX_TOTAL_CUTS:
+    if sum(cut.is_total for cut in found) > MAX_TOTAL_CUTS and any(e.is_of_a_term for e in found):
         missing = "it may only leave out one term of the loss"
         found = [cut._replace(variation=cut.variation.doubted(cut.site, missing)) for cut in found]
     return tuple(found)
