@@ -98,7 +98,15 @@ class _Normaliser:
 
     @cached_property
     def uses(self) -> Counter[str]:
-        return Counter(each.name for each in walk(self.body) if type(each) is n.Name)
+        """How often each name stands anywhere but as the one target of an assignment."""
+        found = Counter[str]()
+        for each in walk(self.body):
+            match each:
+                case n.Name(name):
+                    found[name] += 1
+                case n.Assign((n.Name(name),)):
+                    found[name] -= 1
+        return found
 
     def block(self, block: n.Block) -> n.Block:
         done: list[n.Statement] = []
@@ -135,12 +143,7 @@ class _Normaliser:
         if not _is_a_test(value) or name in self.shared:
             return None
         test = _substituted(node.test, n.Name(name), value)
-        is_sole = test is not None and self.uses[name] == self._settings(name) + 1
-        return node._replace(test=as_test(test)) if test and is_sole else None
-
-    def _settings(self, name: str) -> int:
-        assignments = (each for each in walk(self.body) if type(each) is n.Assign)
-        return sum(each.targets == (n.Name(name),) for each in assignments)
+        return node._replace(test=as_test(test)) if test and self.uses[name] == 1 else None
 
 
 def _is_a_test(node: n.Expression) -> bool:

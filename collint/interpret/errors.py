@@ -14,7 +14,7 @@ from collint.domain.splitting import merger
 from collint.domain.variation import EXHAUSTED, UNIFORM, UNKNOWN
 from collint.domain.witness import Site
 from collint.frontend import nodes as n
-from collint.frontend.names import access_path, last_name, mentioned, walk
+from collint.frontend.names import access_path, ends_in, last_name, mentioned, walk
 from collint.interpret import names
 from collint.interpret.branches import condition_exits, run_arm
 from collint.interpret.failures import (
@@ -198,8 +198,8 @@ def _handle(
     if handler.name:
         names.store(frame, handler.name, v.reference(frame.new_object(site, handler.name)))
     _, handled, effects = run_arm(frame, test, lambda: _run_handler(frame, handler, site))
-    only_fails = [each.kind for each in effects if type(each) is Exit] == ["raise"] * len(effects)
-    if (effects or skipped) and not (effects and only_fails):
+    only_fails = effects and all(type(each) is Exit and each.kind == "raise" for each in effects)
+    if (effects or skipped) and not only_fails:
         choice = Choice(
             site, effects, skipped, varied, role="handler", names=frozenset(handler.exceptions)
         )
@@ -223,7 +223,7 @@ def _run_handler(frame: Frame, handler: n.Handler, site: Site) -> None:
 def _starts_over(frame: Frame, handler: n.Handler) -> bool:
     """Whether it returns only by calling its own function, which then does all the rest."""
     exits = [each for each in walk(handler.body) if isinstance(each, n.Return | n.Jump)]
-    if not (exits and frame.function and isinstance(handler.body[-1], n.Return | n.Raise)):
+    if not (exits and frame.function and ends_in(handler.body, n.Return, n.Raise)):
         return False
     calls = (each.value if isinstance(each, n.Return) else None for each in exits)
     callees = {access_path(each.function) if type(each) is n.Call else "" for each in calls}

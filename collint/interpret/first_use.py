@@ -74,7 +74,8 @@ def _sets_its_flag(frame: Frame, node: n.If) -> bool:
 
 def _always_sets_its_flag(frame: Frame, node: n.If) -> bool:
     """A flag that some test of its own sets is no record of a first use."""
-    return not _flags(node.test).isdisjoint(map(_flag_set_by, _work(frame, node)))
+    flags = _flags(node.test)
+    return bool(flags) and not flags.isdisjoint(map(_flag_set_by, _work(frame, node)))
 
 
 def _work(frame: Frame, node: n.If) -> n.Block:

@@ -21,10 +21,10 @@ def _reads(frame: Frame, block: n.Block) -> bool:
     """By itself, or through a function of its file."""
     listed = frame.machine.program.specs.listed
     names = {last_name(each) for each in walk(block) if isinstance(each, n.Call)}
+    if not names.isdisjoint(listed["@receivers"]):
+        return True
     outlines = frame.module.tree.outlines
     owners = ("", outlines[frame.scope_key].owner if frame.function else "")
     helpers = [each for each in outlines.values() if each.name in names and each.owner in owners]
-    if not names.isdisjoint(listed["@receivers"]):
-        return True
     names.update(*(each.mentions for each in helpers))
     return any(word in listed["@reading-words"] for name in names for word in name.split("_"))

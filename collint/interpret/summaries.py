@@ -21,7 +21,7 @@ from collint.domain.budgets import (
 )
 from collint.domain.constants import OTHER
 from collint.domain.effects import Effects, ExitKind, Invoke
-from collint.domain.join import PLAIN_JOIN
+from collint.domain.join import join
 from collint.domain.leaves import mapped, overwritten
 from collint.domain.objects import Object
 from collint.domain.outlines import is_interchangeable
@@ -274,7 +274,7 @@ def _unsettled(
             held = frame.read((obj, name)) if _kind_of(owner) is obj.cls else None
             if held is not None and held.constant is not OTHER and held.constant != new.constant:
                 content = new.content.doubted(site, missing)
-                yield (obj, name), PLAIN_JOIN.values(held, v.PLAIN._replace(content=content))
+                yield (obj, name), join(held, Value(content))
 
 
 def _perhaps_agreed(frame: Frame, lender: Summary, site: Site) -> Iterator[tuple[Cell, Value]]:

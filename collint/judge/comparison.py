@@ -6,7 +6,6 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-from collint.domain.budgets import MAX_REACHES
 from collint.domain.effects import UNSEEN
 from collint.domain.groups import meets
 from collint.domain.guards import Premise, is_consistent
@@ -141,7 +140,7 @@ def _may_steer(ours: Stretch, theirs: Stretch, test: Variation) -> bool:
 
 def _other_weights(ours: Stretch, theirs: Stretch) -> list[Reach]:
     """The parameters of one layer or model cannot be gathered or reduced in place of another's."""
-    if len(theirs.reaches) >= MAX_REACHES:
+    if theirs.is_capped:
         return []
     layers = parts_of(theirs)
 

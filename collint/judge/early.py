@@ -48,7 +48,8 @@ def _met(early: Reach, ahead: Ahead) -> Reach:
     if not coming:
         return early
     stretches = (ahead.rest,) if ahead.rest.reaches else (ahead.passes, ahead.beyond)
-    if all(e.is_in_order for e in stretches) and not all(_pairs(each, early) for each in coming):
+    is_in_order = not any(each.is_capped for each in stretches)
+    if is_in_order and not all(_pairs(each, early) for each in coming):
         return early._replace(tags=early.tags - {_OPEN, "weak"})
     is_settled = ahead.rest.reaches or ahead.beyond.reaches  # Else a caller follows the last pass.
     return early._replace(tags=(early.tags - {_OPEN} if is_settled else early.tags) | {"weak"})

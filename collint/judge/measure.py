@@ -94,8 +94,9 @@ class Measure:
             case Invoke():
                 return s.called(self.stretch(effect.body), effect)
             case Choice():
-                common = s.in_both(self.stretch(effect.then), self.stretch(effect.orelse))
-                return s.either(*self.arms(effect), common if effect.condition.if_true else ())
+                arms = map(self.stretch, (effect.then, effect.orelse))
+                common = s.in_both(*arms) if effect.condition.if_true else ()
+                return s.either(*self.arms(effect), common)
             case Loop():
                 passes = s.repeated(body := self.stretch(effect.body))
                 if passes.has_tag("vote") and not (passes.exits or suspends(effect.body)):

@@ -79,9 +79,9 @@ class Stretch(NamedTuple):
         return not self.falls_through and not self.exits
 
     @property
-    def is_in_order(self) -> bool:
-        """Whether `reaches` start with the first collective. Past the cap, the surest lead."""
-        return len(self.reaches) < MAX_REACHES
+    def is_capped(self) -> bool:
+        """Whether `reaches` may lack some, and so have the surest first instead of the earliest."""
+        return len(self.reaches) >= MAX_REACHES
 
     def has_tag(self, tag: str) -> bool:
         return any(tag in each.tags for each in self.reaches)
